@@ -1,0 +1,1 @@
+"""Anomaly and misuse detectors: arrays in, scores out. Higher always means stranger."""

@@ -1,0 +1,1 @@
+"""Findings, the incidents they merge into, and how those are explained."""

@@ -1,0 +1,99 @@
+"""What detectors report (a Finding) and what users see (an Alert)."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, get_args
+
+Severity = Literal["low", "medium", "high", "critical"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+Status = Literal["open", "closed"]
+Verdict = Literal["acknowledged", "resolved", "false"]
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def rfc3339(milliseconds: int) -> str:
+    return (EPOCH + timedelta(milliseconds=milliseconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str  # a feature in docs/features.md
+    label: str  # the same in plain words
+    observed: float
+    usual: float | None  # None where nothing has been learned to compare with
+
+
+@dataclass(frozen=True)
+class SampleFlow:
+    time: str
+    src: str
+    dst: str
+    src_port: int
+    dst_port: int
+    protocol: int
+    community_id: str
+
+
+@dataclass(frozen=True)
+class Point:
+    time: str
+    observed: float
+    usual: float | None
+
+
+@dataclass(frozen=True)
+class Technique:
+    id: str  # in MITRE ATT&CK
+    name: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    measures: list[Measure]  # the most telling first
+    series: list[Point]  # the first measure, as the incident went on
+    flows: list[SampleFlow]
+    bpf: str  # selects the incident's packets
+    technique: Technique | None
+    scores: dict[str, float]  # by detector
+
+
+@dataclass(frozen=True)
+class Alert:
+    """An incident as it stands. A later Alert with the same id replaces it."""
+
+    id: str
+    kind: str
+    severity: Severity
+    src: str | None
+    dst: str | None
+    dst_port: int | None
+    domain: str | None
+    status: Status
+    first_seen: str
+    last_seen: str
+    summary: str
+    detectors: list[str]
+    evidence: Evidence
+    verdict: Verdict | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One detector's word on one window or flow. Times are milliseconds of packet time."""
+
+    tick: int
+    kind: str
+    severity: Severity
+    first: int
+    last: int
+    scores: dict[str, float]  # by detector
+    measures: list[Measure]
+    flows: list[tuple[Any, ...]] = field(default_factory=list)  # values in the order of flows.FLOW_KEY
+    src: str | None = None
+    dst: str | None = None
+    dst_port: int | None = None
+    protocol: int | None = None
+    domain: str | None = None

@@ -1,0 +1,1 @@
+"""The two stages of the hybrid, applied to windows."""

@@ -1,0 +1,120 @@
+"""FlowBatch: what every source yields and the engine takes. Times are milliseconds since the epoch.
+
+`src` is the client and `dst` the server. `up` runs from client to server, and `down` back.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Table: TypeAlias = NDArray[Any]  # a structured array: table["name"] is a column
+Record: TypeAlias = Any  # one row of a Table, as compiled code sees it
+
+TICK_MS = 1000
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
+
+# Bits of a row's `state` (true by now) and `events` (became true in this row).
+FIRST = 1 << 0
+FINAL = 1 << 1
+REVERSED = 1 << 2  # the first packet seen came from the server
+OPENED = 1 << 3  # the first packet seen was a SYN
+ANSWERED = 1 << 4  # the other side replied with something other than a refusal
+REFUSED = 1 << 5  # a reset or an ICMP error came instead of an answer
+ESTABLISHED = 1 << 6  # TCP: the client acknowledged the server
+CLIENT_SPOKE = 1 << 7  # sent payload
+SERVER_SPOKE = 1 << 8
+CONVERSED = 1 << 9  # both sent payload
+GREETED = 1 << 10  # TCP: the server sent payload first, as login services do
+SUMMARISED = 1 << 11  # from a flow log: one row for the whole flow, and the packet-level counts are missing
+
+FLOW_KEY = [
+    ("src_high", "u8"),
+    ("src_low", "u8"),
+    ("dst_high", "u8"),
+    ("dst_low", "u8"),
+    ("start", "i8"),  # the flow's first packet
+    ("src_port", "u2"),  # for ICMP, the type of the first packet
+    ("dst_port", "u2"),  # for ICMP, 0
+    ("protocol", "u1"),
+]
+
+# What one flow did in one tick.
+ROW = np.dtype(
+    [
+        *FLOW_KEY,
+        ("state", "u2"),
+        ("events", "u2"),
+        ("name", "i4"),  # index into FlowBatch.names, or -1
+        ("flow_id", "i8"),
+        ("tick", "i8"),  # the end of the tick that counts this row
+        ("first", "i8"),  # the row's first and last packets; a final row with none repeats the flow's last
+        ("last", "i8"),
+        ("up_bytes", "i8"),  # IP bytes
+        ("down_bytes", "i8"),
+        ("up_payload", "i8"),  # bytes above the transport header
+        ("down_payload", "i8"),
+        ("up_packets", "i8"),
+        ("down_packets", "i8"),
+        # The packet-level counts.
+        ("up_messages", "u4"),  # packets with payload
+        ("down_messages", "u4"),
+        ("turns", "u4"),  # times the speaker changed
+        ("logins", "u4"),  # clear-text passwords offered
+        ("denials", "u4"),  # clear-text refusals of a login
+        ("stalls", "u4"),  # client packets that hold a server up: a trickled request, or a closed window
+        ("echoes", "u4"),  # ICMP echo requests and replies
+        ("odd_echoes", "u4"),  # those whose data differs from the echo before
+    ],
+    align=True,
+)
+
+# nfstream's statistics over a whole flow, under each prefix `up_` and `down_`. NaN where a source lacks one.
+STATISTICS = (
+    *("min_size", "mean_size", "stddev_size", "max_size"),
+    *("min_gap_ms", "mean_gap_ms", "stddev_gap_ms", "max_gap_ms"),
+    *("syn_packets", "ack_packets", "psh_packets", "rst_packets", "fin_packets"),
+)
+
+# A flow that has ended: one for each FINAL row, in the same order.
+TOTAL = np.dtype(
+    [
+        ("row", "i8"),  # index into FlowBatch.rows
+        *[(f"{side}_{count}", "i8") for side in ("up", "down") for count in ("packets", "bytes", "payload")],
+        ("turns", "f4"),
+        ("handshake_ms", "f4"),  # from SYN to the client's ACK; 0 if there was none
+        ("statistics", "f4", (2, len(STATISTICS))),  # up, then down
+    ],
+    align=True,
+)
+
+# One DNS question.
+QUERY = np.dtype(
+    [
+        ("row", "i8"),  # index into FlowBatch.rows
+        ("name_hash", "u8"),
+        ("domain_hash", "u8"),
+        ("domain", "S64"),  # the registered part of the name, in lower case
+        ("prefix_length", "u2"),  # characters before the domain
+        ("longest_label", "u2"),
+        ("prefix_symbols", "u2"),  # distinct characters before the domain
+        ("type", "u2"),
+    ],
+    align=True,
+)
+
+# What nDPI made of a server. Text from the wire.
+NAME = np.dtype([("application", "S40"), ("server_name", "S80")])
+
+
+@dataclass(frozen=True)
+class FlowBatch:
+    """Whole ticks, in order. Rows with one `tick` are never split between batches."""
+
+    until: int  # every tick that ends at or before this time has been delivered
+    rows: Table = field(default_factory=lambda: np.zeros(0, ROW))
+    totals: Table = field(default_factory=lambda: np.zeros(0, TOTAL))
+    queries: Table = field(default_factory=lambda: np.zeros(0, QUERY))
+    names: Table = field(default_factory=lambda: np.zeros(0, NAME))

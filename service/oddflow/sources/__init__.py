@@ -1,0 +1,1 @@
+"""Intake: captures, interfaces and flow logs, all turned into FlowBatches."""
