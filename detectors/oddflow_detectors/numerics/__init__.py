@@ -1,0 +1,1 @@
+"""The parts that the methods share: neighbours, clustering, evolution, scaling and metrics."""

@@ -1,0 +1,1 @@
+"""Unsupervised outlier scorers. Higher is stranger."""

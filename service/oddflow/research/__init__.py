@@ -1,0 +1,1 @@
+"""The papers: their experiments, and signatures from payloads."""
