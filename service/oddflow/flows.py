@@ -29,6 +29,7 @@ SERVER_SPOKE = 1 << 8
 CONVERSED = 1 << 9  # both sent payload
 GREETED = 1 << 10  # TCP: the server sent payload first, as login services do
 SUMMARISED = 1 << 11  # from a flow log: one row for the whole flow, and the packet-level counts are missing
+SOLICITED = 1 << 12  # ICMP errors about a flow that was seen
 
 FLOW_KEY = [
     ("src_high", "u8"),
@@ -78,7 +79,7 @@ STATISTICS = (
     *("syn_packets", "ack_packets", "psh_packets", "rst_packets", "fin_packets"),
 )
 
-# A flow that has ended: one for each FINAL row, in the same order.
+# A flow that has ended: one for each FINAL row.
 TOTAL = np.dtype(
     [
         ("row", "i8"),  # index into FlowBatch.rows

@@ -1,0 +1,25 @@
+"""What a port number says about the service behind it."""
+
+import numpy as np
+
+WEB_PORTS = (80, 81, 443, 3000, 3128, 5000, 8000, 8008, 8080, 8081, 8088, 8443, 8888, 9000)
+# Services whose first act is a login.
+LOGIN_PORTS = (
+    *(21, 22, 23, 110, 139, 143, 445, 465, 512, 513, 587, 993, 995, 1433, 1521, 2222, 2323),
+    *(3306, 3389, 5432, 5900, 5901, 5902, 5985, 5986, 6379, 8291, 8728, 27017),
+)
+# Services that every network calls on a timer: names, addresses, time, discovery, directory, logs, management.
+HOUSEKEEPING_PORTS = (53, 67, 68, 88, 123, 135, 137, 138, 161, 162, 389, 514, 546, 547, 853, 1900, 5351, 5353, 5355)
+OTHER_SERVICE_PORTS = (
+    *(1080, 1194, 1434, 1723, 1883, 2049, 2375, 3283, 3478, 3702, 4500, 5060, 5061, 5222, 5223, 5228, 5555, 5683),
+    *(6667, 7547, 8883, 9100, 9200, 10001, 11211, 20000, 37215, 44818, 47808, 52869),
+)
+
+WEB, LOGIN, HOUSEKEEPING, SERVICE = 1, 2, 4, 8
+PORT_ROLES = np.zeros(65536, np.uint8)
+PORT_ROLES[[*range(1, 1024), *WEB_PORTS, *LOGIN_PORTS, *HOUSEKEEPING_PORTS, *OTHER_SERVICE_PORTS]] = SERVICE
+PORT_ROLES[list(WEB_PORTS)] |= WEB
+PORT_ROLES[list(LOGIN_PORTS)] |= LOGIN
+PORT_ROLES[list(HOUSEKEEPING_PORTS)] |= HOUSEKEEPING
+
+FIRST_EPHEMERAL_PORT = 32768

@@ -1,0 +1,68 @@
+"""Spots passwords offered and logins refused in clear-text protocols. Only the counts are kept."""
+
+import numpy as np
+
+from oddflow.flows import Table
+from oddflow_detectors.compiled import helper
+
+TELNET_PORTS = (23, 2323)
+SEARCHED_BYTES = 1500
+
+
+def _patterns(*patterns: tuple[int, bytes]) -> Table:
+    """Rows of offset, length and bytes."""
+    width = max(len(text) for _, text in patterns)
+    return np.array([[offset, len(text), *text.ljust(width)] for offset, text in patterns], np.uint8)
+
+
+DENIALS = _patterns(
+    *[(0, start) for start in (b"530 ", b"535 ", b"-ERR", b"-WRONGPASS")],  # FTP, SMTP, POP3, Redis
+    *[(8, status) for status in (b" 401 ", b" 407 ")],  # HTTP and RTSP
+    (7, b" 403 "),  # SIP
+    *[(tag_length, b" NO ") for tag_length in range(1, 6)],  # IMAP
+    (4, b"\xff\x15\x04"),  # MySQL
+    (5, b"SFATAL"),  # PostgreSQL
+    *[(offset, b"\x6d\x00\x00\xc0") for offset in (9, 12)],  # SMB 1 and 2
+)
+TELNET_DENIALS = _patterns((0, b"ncorrect"), (0, b"ailed"))
+LOGINS = _patterns((0, b"PASS "), (0, b"AUTH "))
+PASSWORD_FIELDS = _patterns(*[(0, name) for name in (b"password=", b"passwd=", b"pass=", b"pwd=", b'password"')])
+
+
+@helper
+def is_denial(payload: Table, server_port: int) -> bool:
+    if server_port in TELNET_PORTS:
+        return _contains(payload, TELNET_DENIALS)
+    return _matches(payload, 0, DENIALS)
+
+
+@helper
+def is_login(payload: Table) -> bool:
+    for place in range(min(4, len(payload))):
+        if not 32 <= payload[place] < 127:
+            return False
+    return _matches(payload, 0, LOGINS) or _contains(payload, PASSWORD_FIELDS)
+
+
+@helper
+def _contains(payload: Table, patterns: Table) -> bool:
+    initials = 0
+    for pattern in range(len(patterns)):
+        initials |= 1 << (patterns[pattern, 2] & 63)
+    for place in range(min(len(payload), SEARCHED_BYTES)):
+        if initials >> (payload[place] & 63) & 1 and _matches(payload, place, patterns):
+            return True
+    return False
+
+
+@helper
+def _matches(payload: Table, place: int, patterns: Table) -> bool:
+    for pattern in range(len(patterns)):
+        start, length = place + patterns[pattern, 0], patterns[pattern, 1]
+        if start + length <= len(payload):
+            matched = 0
+            while matched < length and payload[start + matched] == patterns[pattern, 2 + matched]:
+                matched += 1
+            if matched == length:
+                return True
+    return False
