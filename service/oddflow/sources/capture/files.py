@@ -1,0 +1,55 @@
+"""Capture files and pipes as one stream of frames."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+
+from oddflow.errors import OddflowError
+from oddflow.sources.capture.frames import Frames
+from oddflow.sources.capture.layers import LINKS
+from oddflow.sources.capture.libpcap import unreadable_link
+from oddflow.sources.capture.pcap import BLOCK_BYTES, read_frames
+from oddflow.sources.capture.timeline import Track, merged, steadied
+from oddflow.sources.inputs import Input
+from oddflow.sources.source import Ledger
+
+GLANCE_BYTES = 1 << 16
+ALL_BUFFERS_BYTES = 1 << 26
+
+
+def frames_of(inputs: Sequence[Input], ledger: Ledger) -> Generator[Frames, None, None]:
+    """Refuses at once a file that starts with nothing readable."""
+    block_bytes = max(GLANCE_BYTES, min(BLOCK_BYTES, ALL_BUFFERS_BYTES // len(inputs)))
+    return merged([Track(_start_of(each), partial(_read, each, ledger, block_bytes)) for each in inputs])
+
+
+def _start_of(capture: Input) -> int:
+    if capture.pipe is not None:
+        return 0
+    scratch = Ledger()
+    with capture.open(scratch) as stream, closing(steadied(read_frames(stream, scratch, GLANCE_BYTES))) as blocks:
+        first = next(blocks, None)
+        if first is None:
+            if scratch.problems:
+                raise OddflowError(scratch.problems[stream.name])
+            return 0
+        start, link = int(first.table["time"][0]), int(first.table["link"][0])
+        if not _has_known_link(first) and not any(map(_has_known_link, blocks)):
+            raise unreadable_link(stream.name, link)
+        return start
+
+
+def _has_known_link(frames: Frames) -> bool:
+    return bool(np.isin(frames.table["link"], LINKS).any())
+
+
+def _read(capture: Input, ledger: Ledger, block_bytes: int) -> Iterator[Frames]:
+    with capture.open(ledger) as stream:
+        readable, link = False, None
+        for frames in steadied(read_frames(stream, ledger, block_bytes)):
+            readable, link = readable or _has_known_link(frames), int(frames.table["link"][0])
+            yield frames
+        if link is not None and not readable:
+            raise unreadable_link(stream.name, link)

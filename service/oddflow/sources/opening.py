@@ -1,0 +1,49 @@
+"""Opens what users bring as a Source."""
+
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+from oddflow.errors import OddflowError
+from oddflow.flows import FlowBatch
+from oddflow.sources.capture.files import frames_of
+from oddflow.sources.capture.live import Interface
+from oddflow.sources.capture.metering import metered
+from oddflow.sources.inputs import list_files, recognise
+from oddflow.sources.source import Ledger, Source
+from oddflow.sources.streams import is_pipe
+
+BATCH_ROWS = 1 << 15
+
+
+def open_inputs(
+    inputs: Sequence[Path], *, follow: bool = False, batch_rows: int = BATCH_ROWS, name_all: bool = False
+) -> Source:
+    """Captures or flow logs, from files, folders or `-`, as one stream in time order.
+
+    A bad file is refused here. A bad pipe is refused by the iteration, so that waiting for it can be stopped.
+    """
+    files, ledger = list_files(inputs), Ledger()
+
+    def open_batches() -> Generator[FlowBatch, None, None]:
+        found = recognise(files, ledger)
+        if follow:
+            raise OddflowError(
+                f"only flow logs can be followed; use `tail -c +1 -f {found[0].path} | oddflow replay -`"
+            )
+        return metered(((frames, 0) for frames in frames_of(found, ledger)), ledger, batch_rows, name_all)
+
+    def open_later() -> Generator[FlowBatch, None, None]:
+        try:
+            yield from open_batches()
+        except OddflowError:
+            if not ledger.stopping:
+                raise
+
+    return Source(open_later() if any(map(is_pipe, files)) else open_batches(), ledger)
+
+
+def open_interface(name: str, bpf: str | None = None) -> Source:
+    """Capture starts now. Even a silent link gives a batch each second."""
+    ledger = Ledger()
+    interface = Interface(name, bpf, ledger)
+    return Source(metered(interface.frames(), ledger, BATCH_ROWS, name_all=False), ledger, interface.close)
