@@ -91,7 +91,7 @@ class Scorer(Estimator, ABC):
         if not hasattr(self, "n_features_in_"):
             raise ValueError(f"{type(self).__name__} is not fitted")
         matrix = as_matrix(X, columns=self.n_features_in_)
-        if -LARGEST <= matrix.min(initial=0) and matrix.max(initial=0) <= LARGEST:
+        if matrix.min(initial=0) >= -LARGEST and matrix.max(initial=0) <= LARGEST:
             return matrix
         return np.asarray(np.where(np.isnan(matrix), self._medians, matrix).clip(-LARGEST, LARGEST))
 

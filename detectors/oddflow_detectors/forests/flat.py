@@ -43,14 +43,23 @@ class FlatForest:
 
     @classmethod
     def from_sklearn(cls, forest: Any, feature_names: Iterable[str], metadata: dict[str, Any] | None = None) -> Self:
-        names = tuple(feature_names)
-        if len(names) != forest.n_features_in_:
-            raise ValueError(f"the forest has {forest.n_features_in_} features but {len(names)} names were given")
-        trees = [estimator.tree_ for estimator in forest.estimators_]
+        return cls.from_trees(forest.estimators_, forest.classes_.tolist(), feature_names, metadata)
+
+    @classmethod
+    def from_trees(
+        cls,
+        estimators: Sequence[Any],
+        classes: Iterable[Any],
+        feature_names: Iterable[str],
+        metadata: dict[str, Any] | None = None,
+    ) -> Self:
+        names, trees = tuple(feature_names), [estimator.tree_ for estimator in estimators]
+        if len(names) != trees[0].n_features:
+            raise ValueError(f"the forest has {trees[0].n_features} features but {len(names)} names were given")
         roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
         flat = [_flatten(tree, root) for tree, root in zip(trees, roots, strict=True)]
         arrays = {name: np.concatenate([tree[name] for tree in flat]).astype(dtype) for name, dtype in _ARRAYS.items()}
-        return cls(tuple(forest.classes_.tolist()), names, metadata=metadata or {}, **arrays)
+        return cls(tuple(classes), names, metadata=metadata or {}, **arrays)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Rows by classes. NaN is a missing value."""

@@ -1,8 +1,10 @@
 """The random forest for misuse detection (Zhang, Zulkernine and Haque)."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +15,11 @@ from oddflow_detectors.numerics.rows import at_most
 
 BALANCES = ("sample", "weights", "none")
 _PERMUTED_ROWS = 4000
+
+
+class _Tree(NamedTuple):
+    estimator: Any
+    out_of_bag: Array
 
 
 @dataclass(eq=False, kw_only=True)
@@ -29,7 +36,6 @@ class MisuseForest(Estimator):
     min_class_share: float = 0.1  # and weighs smaller ones up to this share of the largest
     select: bool = True
     min_leaf: int = 1
-    n_jobs: int = -1
     random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike, feature_names: Sequence[str] | None = None) -> Self:
@@ -52,9 +58,8 @@ class MisuseForest(Estimator):
             if error < min(self.oob_errors_.values(), default=np.inf):
                 best, self.mtry_ = forest, mtry
             self.oob_errors_[mtry] = error
-        flat = FlatForest.from_sklearn(best, [names[column] for column in kept])
-        classes = tuple(self.classes_.tolist())
-        self.forest_ = replace(flat, classes=classes, feature_names=names, feature=kept[flat.feature].astype(np.uint32))
+        flat = FlatForest.from_trees([tree.estimator for tree in best], self.classes_.tolist(), map(str, kept))
+        self.forest_ = replace(flat, feature_names=names, feature=kept[flat.feature].astype(np.uint32))
         return self
 
     def predict_proba(self, X: ArrayLike) -> Array:
@@ -93,37 +98,34 @@ class MisuseForest(Estimator):
         wanted = np.sqrt(features) * np.array([0.5, 1, 2]) if self.mtry is None else np.atleast_1d(self.mtry)
         return sorted({int(value) for value in np.clip(np.round(wanted), 1, features)})
 
-    def _grow(self, rows: Array, labels: Array, weights: Array, mtry: int) -> Any:
-        from sklearn.ensemble import RandomForestClassifier
+    def _grow(self, rows: Array, labels: Array, weights: Array, mtry: int) -> list[_Tree]:
+        """scikit-learn's own forest draws rows by weight, which leaves no rare attack out of any bag to judge by."""
+        from sklearn.tree import DecisionTreeClassifier
 
-        forest = RandomForestClassifier(
-            self.trees,
-            max_features=mtry,
-            min_samples_leaf=self.min_leaf,
-            n_jobs=self.n_jobs,
-            random_state=self.random_state,
-        )
-        return forest.fit(rows, labels, sample_weight=weights)
+        def grow(seed: int) -> _Tree:
+            drawn = np.bincount(np.random.default_rng(seed).integers(len(rows), size=len(rows)), minlength=len(rows))
+            tree = DecisionTreeClassifier(max_features=mtry, min_samples_leaf=self.min_leaf, random_state=seed)
+            return _Tree(tree.fit(rows, labels, sample_weight=drawn * weights), np.flatnonzero(drawn == 0))
 
-
-def _out_of_bag(forest: Any, rows: int) -> list[tuple[Any, Array]]:
-    """Each tree with the rows that it never saw, if there are any."""
-    unseen = (np.flatnonzero(np.bincount(drawn, minlength=rows) == 0) for drawn in forest.estimators_samples_)
-    return [(tree, held) for tree, held in zip(forest.estimators_, unseen, strict=True) if len(held)]
+        seeds = np.random.default_rng(self.random_state).integers(1 << 31, size=self.trees).tolist()
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(grow, seeds))
 
 
-def _out_of_bag_error(forest: Any, rows: Array, labels: Array, weights: Array) -> float:
-    votes = np.zeros((len(rows), forest.n_classes_))
-    for tree, held in _out_of_bag(forest, len(rows)):
+def _out_of_bag_error(forest: list[_Tree], rows: Array, labels: Array, weights: Array) -> float:
+    votes = np.zeros((len(rows), labels.max() + 1))
+    for tree, held in forest:
         votes[held] += tree.predict_proba(rows[held], check_input=False)
     judged = votes.any(axis=1)
     return float(np.average((votes.argmax(axis=1) != labels)[judged], weights=weights[judged])) if judged.any() else 1.0
 
 
-def _permutation_importance(forest: Any, rows: Array, labels: Array, weights: Array, rng: np.random.Generator) -> Array:
+def _permutation_importance(
+    forest: list[_Tree], rows: Array, labels: Array, weights: Array, rng: np.random.Generator
+) -> Array:
     """Breiman's measure: the accuracy that a tree loses on its out-of-bag rows when one column is shuffled."""
     losses = np.zeros(rows.shape[1])
-    for tree, unseen in _out_of_bag(forest, len(rows)):
+    for tree, unseen in forest:
         held = at_most(_PERMUTED_ROWS, unseen, rng)
         sample, truth, weight = rows[held], labels[held], weights[held] / weights[held].sum()
         verdicts = tree.tree_.value[:, 0].argmax(axis=1)
@@ -133,4 +135,4 @@ def _permutation_importance(forest: Any, rows: Array, labels: Array, weights: Ar
             sample[:, column] = rng.permutation(original)
             losses[column] += (weight * (right - (verdicts[tree.tree_.apply(sample)] == truth))).sum()
             sample[:, column] = original
-    return losses / len(forest.estimators_)
+    return losses / len(forest)

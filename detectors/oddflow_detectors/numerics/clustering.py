@@ -8,8 +8,10 @@ from oddflow_detectors.compiled import lean_kernel
 from oddflow_detectors.estimator import Array
 from oddflow_detectors.numerics.distances import squared_distances
 from oddflow_detectors.numerics.genetic import next_generation
+from oddflow_detectors.numerics.rows import at_most, distinct_rows, resolution
 
 _BLOCK = 256
+_PLACING_ROWS = 20_000
 
 
 class Partition(NamedTuple):
@@ -41,6 +43,17 @@ class Points:
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         return np.asarray(self.rows[rng.integers(len(self.rows), size=shape)])
+
+
+class Clusters:
+    """The rows of a reference in k-means clusters. The centres of a large table are placed on a sample."""
+
+    def __init__(self, X: Array, clusters: int, rng: np.random.Generator) -> None:
+        rows, _, counts = distinct_rows(at_most(_PLACING_ROWS, X, rng))
+        self.rows = X
+        self.resolution = resolution(rows, counts)
+        self.centres = k_means(Points(rows, counts), clusters, rng)
+        self.partition = Points(X).partition(self.centres)
 
 
 def k_means(points: Points, clusters: int, rng: np.random.Generator) -> Array:

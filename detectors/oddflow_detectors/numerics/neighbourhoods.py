@@ -15,14 +15,15 @@ def inner_distances(points: Array, found: Neighbours) -> Array:
     means = np.empty(rows)
 
     def work(part: slice) -> None:
-        _inner_distances(points, found.index[part], np.empty((width, k)), np.empty((2, k)), means[part])
+        scratch = (np.empty((width, k)), np.empty((2, k)), np.empty(width))
+        _inner_distances(points, found.index[part], *scratch, means[part])
 
     in_parallel(work, rows, cost=k * k * width)
     return means
 
 
 def chaining_distances(points: Array, found: Neighbours) -> Array:
-    """The weighted mean edge of the spanning tree grown from each row through its neighbours; early edges weigh most."""
+    """The weighted mean edge of the spanning tree grown from each row through its neighbours. Early edges lead."""
     (rows, k), width = found.index.shape, points.shape[1]
     means = np.empty(rows)
 
@@ -35,21 +36,29 @@ def chaining_distances(points: Array, found: Neighbours) -> Array:
 
 
 @helper
-def _gather(points: Array, index: Array, columns: Array) -> None:
-    for place in range(len(index)):
-        for column in range(len(columns)):
-            columns[column, place] = points[index[place], column]
+def _gather(points: Array, index: Array, columns: Array) -> int:
+    """Lay the neighbours out column by column, less those in which all agree, and return how many are left."""
+    width = 0
+    for column in range(points.shape[1]):
+        first, varies = points[index[0], column], False
+        for place in range(len(index)):
+            value = columns[width, place] = points[index[place], column]
+            varies |= value != first
+        width += varies
+    return width
 
 
 @lean_kernel
-def _inner_distances(points: Array, index: Array, columns: Array, scratch: Array, means: Array) -> None:
+def _inner_distances(points: Array, index: Array, columns: Array, scratch: Array, spare: Array, means: Array) -> None:
     k = index.shape[1]
     scanned, sums = scratch[0], scratch[1]
     for row in range(len(index)):
-        _gather(points, index[row], columns)
+        joined = spare[: _gather(points, index[row], columns)]
         for place in range(k):
             sums[place] = 0.0
-            squared_distances(points[index[row, place]], columns, place, scanned)
+            for column in range(len(joined)):
+                joined[column] = columns[column, place]
+            squared_distances(joined, columns, place, scanned)
             for earlier in range(place):
                 sums[earlier] += np.sqrt(scanned[earlier])
         total = 0.0
@@ -60,12 +69,12 @@ def _inner_distances(points: Array, index: Array, columns: Array, scratch: Array
 
 @lean_kernel
 def _chaining_distances(
-    points: Array, index: Array, distance: Array, columns: Array, scratch: Array, joined: Array, means: Array
+    points: Array, index: Array, distance: Array, columns: Array, scratch: Array, spare: Array, means: Array
 ) -> None:
     k = index.shape[1]
     scanned, gaps = scratch[0], scratch[1]
     for row in range(len(index)):
-        _gather(points, index[row], columns)
+        joined = spare[: _gather(points, index[row], columns)]
         for place in range(k):
             gaps[place] = distance[row, place] * distance[row, place]
         total = 0.0

@@ -38,11 +38,29 @@ class NeighbourIndex:
         """Each point's k neighbours among the other rows, its own copies first."""
         return self.around(np.arange(len(self.points)))
 
+    @cached_property
+    def radii(self) -> Array:
+        """Each point's k-distance."""
+        return self.graph.distance[:, -1].copy()
+
     def around(self, points: Array) -> Neighbours:
         return self._search(self.points[points], skip=1)
 
     def query(self, X: Array) -> Neighbours:
         return self._search(X, skip=0)
+
+    def reaching(self, X: Array, found: Neighbours, values: Array) -> tuple[Array, Array]:
+        """The reverse neighbours of new rows, less those in `found`: how many they are, and the sum of their values."""
+        counts, sums = np.zeros((2, len(X)))
+        radii = self.radii
+
+        def scan(part: slice) -> None:
+            scratch = (np.empty(_LEAF), self.counts.copy())
+            leaves = self._tree[-1]
+            _reaching(X[part], found.index[part], leaves, radii, values, scratch, counts[part], sums[part])
+
+        in_parallel(scan, len(X), cost=self.points.size)
+        return counts, sums
 
     def _search(self, X: Array, skip: int) -> Neighbours:
         found = Neighbours(np.empty((len(X), self.k), np.uint32), np.empty((len(X), self.k)))
@@ -144,3 +162,28 @@ def _search(
                 copies = counts[points[slot]]
             index[query, place], distance[query, place] = points[slot], np.sqrt(nearest[slot])
             copies -= 1
+
+
+@lean_kernel
+def _reaching(
+    X: Array,
+    index: Array,
+    leaves: Array,
+    radii: Array,
+    values: Array,
+    scratch: tuple[Array, Array],
+    counts: Array,
+    sums: Array,
+) -> None:
+    scanned, copies = scratch
+    for query in range(len(X)):
+        for place in range(index.shape[1]):
+            copies[index[query, place]] -= 1
+        for leaf in range(len(leaves)):
+            squared_distances(X[query], leaves[leaf], _LEAF, scanned)
+            for point in range(leaf * _LEAF, min(len(radii), (leaf + 1) * _LEAF)):
+                if scanned[point - leaf * _LEAF] < radii[point] * radii[point]:
+                    counts[query] += copies[point]
+                    sums[query] += copies[point] * values[point]
+        for place in range(index.shape[1]):
+            copies[index[query, place]] += 1

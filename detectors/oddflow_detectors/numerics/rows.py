@@ -27,6 +27,11 @@ def resolution(points: Array, counts: Array) -> float:
     return 0.01 * (spread if len(points) > 1 and spread > 0 else 1.0)
 
 
+def widened(widths: Array, resolution: float) -> Array:
+    """Widths to divide by: those of piles, which are zero but for rounding, become the resolution."""
+    return np.where(widths > 1e-12 * resolution, widths, resolution)
+
+
 def at_most(limit: int, rows: Array, rng: np.random.Generator) -> Array:
     """A random sample of `rows` in their order, or all of them if they are few."""
     return rows if len(rows) <= limit else rows[np.sort(rng.choice(len(rows), limit, replace=False))]

@@ -1,0 +1,68 @@
+"""The research methods on any table, the papers' experiments, and signatures from payloads."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oddflow.text import printable
+from oddflow_detectors import registry
+
+Table = Annotated[Path, typer.Argument(help="Delimited text, gzipped or not; - for standard input.")]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. May be repeated.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any parameter of the method. May be repeated.")
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Seeds whatever is random.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def score(
+    table: Table,
+    method: Annotated[str, typer.Option(help=", ".join(registry.SCORERS))] = "lof",
+    k: Annotated[int | None, typer.Option("--k", "-k", help="Neighbours, for the methods that use them (20).")] = None,
+    scale: Annotated[bool, typer.Option(help="Min-max scale the numeric columns.")] = True,
+    categories: Annotated[bool, typer.Option(help="Also use text columns with few values, one-hot.")] = False,
+    service: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's service, for proximity.")] = None,
+    ignore: Ignore = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+) -> None:
+    """Print one score a row, in row order. Higher is stranger. Ids and labels are left out."""
+    import polars as pl
+
+    from oddflow.research.table_methods import score_rows, service_ids
+    from oddflow.tables.datasets import features
+    from oddflow.tables.reader import read_table
+
+    rows = read_table(table)
+    data = features(rows, [*(ignore or []), *([service] if service else [])], text=categories)
+    services = service_ids(rows, service) if service else None
+    scores = score_rows(data, method.lower(), settings or [], k=k, seed=seed, scale=scale, services=services)
+    sys.stdout.write(pl.DataFrame({"score": scores}).write_csv())
+    if (unused := [name for name in rows.columns if name not in (*data.names, service)]) and sys.stderr.isatty():
+        print(printable(f"Not used: {', '.join(unused)}"), file=sys.stderr)
+
+
+def select(
+    table: Table,
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column of classes.")] = "label",
+    method: Annotated[str, typer.Option(help=", ".join([*registry.SELECTORS, *registry.EXTRACTORS]))] = "ccfsrfg",
+    ignore: Ignore = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Choose the features that tell the classes apart, and print naive Bayes' cross-validated accuracy on them."""
+    from oddflow.research.table_methods import select_features
+    from oddflow.tables.reader import read_table
+
+    chosen = select_features(read_table(table), label, ignore or [], method.lower(), settings or [], seed)
+    if as_json:
+        print(json.dumps(asdict(chosen)))
+    else:
+        print("features:", printable(", ".join(chosen.features)))
+        print(f"accuracy: {chosen.accuracy:.2%} ({chosen.accuracy_with_all:.2%} with all features)")
