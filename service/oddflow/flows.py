@@ -119,3 +119,5 @@ class FlowBatch:
     totals: Table = field(default_factory=lambda: np.zeros(0, TOTAL))
     queries: Table = field(default_factory=lambda: np.zeros(0, QUERY))
     names: Table = field(default_factory=lambda: np.zeros(0, NAME))
+    # From a labelled flow log, one str for each of `totals`: "benign", "background", an attack's name, or "".
+    labels: NDArray[np.object_] | None = None
