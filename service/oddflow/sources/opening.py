@@ -25,10 +25,14 @@ def open_inputs(
     files, ledger = list_files(inputs), Ledger()
 
     def open_batches() -> Generator[FlowBatch, None, None]:
-        found = recognise(files, ledger)
-        if follow:
+        found = recognise(files, ledger, follow)
+        if not found[0].is_capture:
+            from oddflow.sources.logs.reading import log_batches  # polars is slow to import
+
+            return log_batches(found, ledger, follow, batch_rows)
+        if follow and not found[0].pipe:
             raise OddflowError(
-                f"only flow logs can be followed; use `tail -c +1 -f {found[0].path} | oddflow replay -`"
+                "only flow logs can be followed; for a capture use `tail -c +1 -f FILE | oddflow replay -`"
             )
         return metered(((frames, 0) for frames in frames_of(found, ledger)), ledger, batch_rows, name_all)
 

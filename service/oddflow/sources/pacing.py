@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -40,11 +39,13 @@ def paced(batches: Iterable[FlowBatch], speed: float, stop: threading.Event) -> 
 
 
 def _part(batch: FlowBatch, start: int, end: int, until: int) -> FlowBatch:
+    def is_within(table: Table) -> Table:
+        return (table["row"] >= start) & (table["row"] < end)
+
     def rebased(table: Table) -> Table:
-        part = table[(table["row"] >= start) & (table["row"] < end)]
+        part = table[is_within(table)]
         part["row"] -= start
         return part
 
-    return replace(
-        batch, until=until, rows=batch.rows[start:end], totals=rebased(batch.totals), queries=rebased(batch.queries)
-    )
+    labels = None if batch.labels is None else batch.labels[is_within(batch.totals)]
+    return FlowBatch(until, batch.rows[start:end], rebased(batch.totals), rebased(batch.queries), batch.names, labels)

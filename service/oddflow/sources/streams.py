@@ -5,6 +5,7 @@ import os
 import select
 import stat
 import sys
+import time
 from bz2 import BZ2Decompressor
 from collections.abc import Callable, Generator
 from io import FileIO
@@ -24,6 +25,7 @@ else:
 
 STANDARD_INPUT = Path("-")
 WAIT_SECONDS = 0.2  # how long a stop can go unnoticed
+PEEK_BYTES = 1 << 12
 PACKED_BYTES = 1 << 20
 PIECE_BYTES = 1 << 20
 FIRST_PIECE_BYTES = 1 << 12
@@ -51,7 +53,7 @@ class Stream:
     def __init__(self, path: Path, ledger: Ledger) -> None:
         self.name = name_of(path)
         self._ledger = ledger
-        self._is_pipe = is_pipe(path)
+        self.is_pipe = is_pipe(path)
         try:
             # Without O_NONBLOCK, opening a named pipe would wait for its writer, deaf to a stop.
             descriptor = os.dup(0) if path == STANDARD_INPUT else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -61,34 +63,49 @@ class Stream:
         self._closing = False
         self._pieces: Background[bytes] | None = None
         self._ahead = memoryview(b"")
-        magic = self.peek(6)
-        decompressor = next((new for start, new in DECOMPRESSORS.items() if magic.startswith(start)), None)
+        self._start = self.peek(6)
+        decompressor = next((new for start, new in DECOMPRESSORS.items() if self._start.startswith(start)), None)
         self.is_compressed = decompressor is not None
         if decompressor:
-            self._pieces = Background(self._unpack(decompressor, bytes(self._ahead)), 4, "oddflow-unpack")
+            self._pieces = Background(self._unpack(decompressor, self._start), 4, "oddflow-unpack")
             self._ahead = memoryview(b"")
 
-    def peek(self, size: int, until: bytes | None = None) -> bytes:
-        """The next bytes, left unread: `size` of them, or fewer at the end or once they hold `until`."""
+    def peek(self, size: int) -> bytes:
+        """At least `size` of the next bytes, unless the input ends first. They are left unread."""
         ahead = bytes(self._ahead)
-        while len(ahead) < size and not (until and until in ahead):
-            piece = self._next_piece(size - len(ahead))
+        while len(ahead) < size:
+            piece = self._file_piece(PEEK_BYTES) if self._pieces is None else next(self._pieces, b"")
             if not piece:
                 break
             ahead += piece
         self._ahead = memoryview(ahead)
-        return ahead[:size]
+        return ahead
 
     def read_into(self, space: memoryview) -> int:
         """Fill `space`, or from a pipe take what has come. 0 at the end."""
         filled = self._read_once(space)
-        while not self._is_pipe and 0 < filled < len(space) and (more := self._read_once(space[filled:])):
+        while not self.is_pipe and 0 < filled < len(space) and (more := self._read_once(space[filled:])):
             filled += more
         return filled
 
-    def read(self, size: int) -> bytes:
-        space = memoryview(bytearray(size))
-        return bytes(space[: self.read_into(space)])
+    def read(self, size: int, patience: float) -> tuple[bytes, bool]:
+        """`size` bytes, or fewer at the end, and whether it was a pipe's `patience` in seconds that ran out instead."""
+        pieces, deadline = [], time.monotonic() + patience
+        while size:
+            waits = self.is_pipe and self._pieces is None and not self._ahead
+            if waits and (time.monotonic() > deadline or not self._has_bytes(deadline - time.monotonic())):
+                return b"".join(pieces), True
+            space = memoryview(bytearray(min(size, PIECE_BYTES)))
+            if not (filled := self._read_once(space)):
+                break
+            pieces.append(space[:filled])
+            size -= filled
+        return b"".join(pieces), False
+
+    def was_rewritten(self) -> bool:
+        """Whether a plain file has been emptied since it was opened, even if it has grown back since."""
+        size = os.fstat(self.fileno()).st_size
+        return size < self._file.tell() or os.pread(self.fileno(), len(self._start), 0) != self._start
 
     def fileno(self) -> int:
         return self._file.fileno()
@@ -103,16 +120,13 @@ class Stream:
         self._ahead = self._ahead[size:]
         return size
 
-    def _next_piece(self, size: int) -> bytes:
-        return self._file_piece(size) if self._pieces is None else next(self._pieces, b"")
-
     def _file_piece(self, size: int) -> bytes:
         space = memoryview(bytearray(size))
         return bytes(space[: self._read_file(space)])
 
     def _read_file(self, space: memoryview) -> int:
         while not self._ledger.stopping and not self._closing:
-            if self._is_pipe and not self._has_bytes():
+            if self.is_pipe and not self._has_bytes(WAIT_SECONDS):
                 continue
             try:
                 size = self._file.readinto(space)
@@ -124,10 +138,10 @@ class Stream:
                 return size
         return 0
 
-    def _has_bytes(self) -> bool:
+    def _has_bytes(self, seconds: float) -> bool:
         poll = select.poll()
         poll.register(self._file, select.POLLIN)
-        return bool(poll.poll(WAIT_SECONDS * 1000))
+        return bool(poll.poll(max(seconds, 0) * 1000))
 
     def _unpack(self, new_decompressor: Callable[[], Any], packed: bytes) -> Generator[bytes, None, None]:
         """Every member of the file in turn. Pieces start small, since a call that meets damage yields nothing."""

@@ -1,5 +1,6 @@
 """Frames through the normaliser and the meter, with every packet accounted for."""
 
+from collections import Counter
 from collections.abc import Generator, Iterable
 
 from oddflow.flows import FlowBatch
@@ -14,7 +15,7 @@ def metered(
     blocks: Iterable[tuple[Frames, int]], ledger: Ledger, batch_rows: int, name_all: bool
 ) -> Generator[FlowBatch, None, None]:
     """Each block comes with the time up to which the stream is complete after it, or 0."""
-    normaliser, meter = Normaliser(ledger.ignored), Meter(batch_rows=batch_rows, name_all=name_all)
+    normaliser, meter = Normaliser(), Meter(batch_rows=batch_rows, name_all=name_all)
     try:
         for frames, until in blocks:
             left = len(frames)
@@ -22,15 +23,16 @@ def metered(
                 left -= len(places)
                 ledger.read += len(places)
                 yield from meter.feed(PacketChunk(image, 0 if left else until))
-                _note_counts(meter, ledger)
+                _note_counts(normaliser, meter, ledger)
         yield from meter.flush()
-        _note_counts(meter, ledger)
+        _note_counts(normaliser, meter, ledger)
     finally:
         meter.close()
 
 
-def _note_counts(meter: Meter, ledger: Ledger) -> None:
+def _note_counts(normaliser: Normaliser, meter: Meter, ledger: Ledger) -> None:
     counts = meter.counts()
-    ledger.used, ledger.ignored["undecodable"] = counts["used"], counts["undecodable"]
+    ledger.used = counts["used"] + normaliser.tunnel_fragments
+    ledger.ignored = Counter(normaliser.ignored, undecodable=counts["undecodable"])
     ledger.flows, ledger.open_flows = counts["flows"], counts["open_flows"]
     ledger.evicted_flows = counts["evicted_flows"]

@@ -1,7 +1,6 @@
 """Rewrites frames into the one form that nfstream's engine always decodes: a pcap image of plain IP packets."""
 
 import struct
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,11 +31,13 @@ LARGEST_RECORD = RECORD_HEADER_BYTES + 0xFFFF + 60
 SHORTEST_PACKET = 28  # the engine drops anything shorter
 
 # Why a frame is left out, by the negative number that stands for it. The first four come from `layers`.
-REASONS = ("not_ip", "malformed", "encrypted_wifi", "unknown_link_type", "duplicate", "tunnel_fragment")
-DUPLICATE, TUNNEL_FRAGMENT = -5, -6
+REASONS = ("not_ip", "malformed", "encrypted_wifi", "unknown_link_type", "duplicate")
+DUPLICATE = -5
+TUNNEL_FRAGMENT = -6  # left out, yet used: the inner packet's length covers it
 
 COPY_WINDOW = 5 * MILLISECOND
-MOST_PATHS = 4
+MOST_HOPS = 4
+DOUBLING_CREDIT, FULL_CREDIT = 32, 256  # credit grows while over a quarter of the packets come twice
 RECENT_BITS, FIRSTS_BITS = 12, 14
 RECENT = np.dtype([("key", "i8"), ("time", "i8"), ("path", "i8"), ("copies", "i8")])
 FRAGMENT_WINDOW = 60 * SECOND
@@ -65,18 +66,20 @@ def _hash_addresses(data: Bytes, ip: int, kind: int, key: int) -> int:
 
 
 @helper
-def _is_copy(recent: Table, key: int, path: int, time: int) -> bool:
+def _is_copy(recent: Table, credit: NDArray[np.int64], key: int, path: int, time: int) -> bool:
     """Whether a mirror made this packet, as opposed to a sender who repeats itself.
 
-    A mirror gives a second copy, and maybe one more for each further hop. A flood of equal packets goes on along
-    one path, and so loses only its second.
+    The same packet under another link header was seen at another hop. Under the same header it is a copy only while
+    packets at large come in twos: floods repeat some of their packets, or one packet many times.
     """
     entry = recent[_slot(key, RECENT_BITS)]
-    repeated = entry.key == key and time - entry.time <= COPY_WINDOW
-    copies = entry.copies + 1 if repeated else 1
-    is_copy: bool = copies == 2 or (2 < copies <= MOST_PATHS and path != entry.path)
+    copies = entry.copies + 1 if entry.key == key and time - entry.time <= COPY_WINDOW else 1
+    other_hop = path != entry.path
     entry.key, entry.time, entry.path, entry.copies = key, time, path, copies
-    return is_copy
+    if other_hop and 1 < copies <= MOST_HOPS:
+        return True
+    credit[0] = min(max(credit[0] + (4 if copies == 2 else -1 if copies == 1 else -4), 0), FULL_CREDIT)
+    return bool(copies == 2 and credit[0] >= DOUBLING_CREDIT)
 
 
 @lean_kernel
@@ -86,6 +89,7 @@ def _rewrite(
     image: Bytes,
     places: NDArray[np.int64],
     recent: Table,
+    credit: NDArray[np.int64],
     firsts: Table,
     keep_copies: bool,
 ) -> tuple[int, int]:
@@ -112,7 +116,7 @@ def _rewrite(
             if layout[2] > min(layout[0], end - inner):
                 inner_kind = MALFORMED
                 break
-            if fragment:  # the inner packet's length covers the tunnel's later fragments
+            if fragment:
                 first = firsts[_slot(datagram, FIRSTS_BITS)]
                 first.key, first.time, first.ports = datagram, time, IN_TUNNEL
             kind, ip = inner_kind, inner
@@ -136,7 +140,7 @@ def _rewrite(
         for at in range(transport, min(stop, transport + 32) - 7, 8):
             key = _mix(key, le64(data, at))
         path = _mix(le64(data, start) + ip - start, le64(data, start + 8))
-        if not keep_copies and _is_copy(recent, key, path, time):
+        if not keep_copies and _is_copy(recent, credit, key, path, time):
             places[index] = DUPLICATE
             continue
 
@@ -150,6 +154,8 @@ def _rewrite(
             continue
 
         # The engine reads the transport header whether or not it was captured, and wants all of an IPv6 packet.
+        if offset and kind != IPV4:
+            header = 40  # without the fragment header
         needed = header + (20 if protocol == TCP else 8)
         if fragment:
             length = min(max(length, needed), 0xFFFF)
@@ -173,6 +179,8 @@ def _rewrite(
         if offset:  # give it the first fragment's ports, and no payload that could be taken for a message
             if kind == IPV4:
                 put_be16(image, out + 6, 0)
+            else:
+                put_byte(image, out + 6, protocol)
             if has_first:
                 put_le32(image, out + header, first.ports)
             if protocol == TCP:
@@ -199,13 +207,22 @@ def _rewrite(
 class Normaliser:
     """One for a whole stream, since copies and fragments reach across blocks and files."""
 
-    def __init__(self, ignored: Counter[str], *, keep_copies: bool = False) -> None:
-        self._ignored = ignored
+    def __init__(self, *, keep_copies: bool = False) -> None:
+        self._left_out = np.zeros(-TUNNEL_FRAGMENT, np.int64)
         self._keep_copies = keep_copies
         self._image = np.empty(IMAGE_BYTES, np.uint8)
         self._image[:FILE_HEADER_BYTES] = np.frombuffer(FILE_HEADER, np.uint8)
         self._recent = np.zeros(1 << RECENT_BITS, RECENT)
+        self._credit = np.array([FULL_CREDIT // 4])
         self._firsts = np.zeros(1 << FIRSTS_BITS, FIRST_FRAGMENT)
+
+    @property
+    def ignored(self) -> dict[str, int]:
+        return dict(zip(REASONS, self._left_out[:-1].tolist(), strict=True))
+
+    @property
+    def tunnel_fragments(self) -> int:
+        return int(self._left_out[-1])
 
     def images(self, frames: Frames) -> Iterator[tuple[Bytes, NDArray[np.int64]]]:
         """At least one image, each valid until the next, with the place in it of each frame that it covers.
@@ -215,11 +232,17 @@ class Normaliser:
         while True:
             places = np.empty(len(frames), np.int64)
             done, size = _rewrite(
-                frames.data, frames.table, self._image, places, self._recent, self._firsts, self._keep_copies
+                frames.data,
+                frames.table,
+                self._image,
+                places,
+                self._recent,
+                self._credit,
+                self._firsts,
+                self._keep_copies,
             )
             places = places[:done]
-            for reason, count in zip(REASONS, np.bincount(-1 - places[places < 0]).tolist(), strict=False):
-                self._ignored[reason] += count
+            self._left_out += np.bincount(-1 - places[places < 0], minlength=len(self._left_out))
             yield self._image[:size], places
             frames = frames[done:]
             if not len(frames):
