@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from oddflow.errors import OddflowError
+from oddflow.research.papers import PAPERS
 from oddflow.text import printable
 from oddflow_detectors import registry
 
@@ -66,3 +68,47 @@ def select(
     else:
         print("features:", printable(", ".join(chosen.features)))
         print(f"accuracy: {chosen.accuracy:.2%} ({chosen.accuracy_with_all:.2%} with all features)")
+
+
+def reproduce(
+    paper: Annotated[str, typer.Argument(help=f"One of {', '.join(PAPERS)}, or a part of its name.")],
+    data: Annotated[Path, typer.Option(metavar="DIR", help="Holds the published data sets, at any depth.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where the plots go (plots/PAPER).")] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs to average over.")] = 1,
+    rows: Annotated[int | None, typer.Option(min=2000, help="Sample each data set, for a quick look.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a paper's experiments, and print our figures beside its claims."""
+    from importlib import import_module
+
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    from oddflow.research.data_folder import DataFolder
+    from oddflow.research.report import Report
+    from oddflow.research.table_methods import as_user_errors
+
+    matches = [name for name in PAPERS if paper.lower().removesuffix(".txt").replace("_", "-") in name]
+    if len(matches) != 1:
+        raise OddflowError(f"{paper!r} does not name one paper; choose from {', '.join(PAPERS)}")
+    errors = Console(stderr=True)
+    columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Reading the data", total=None)
+
+        def show(doing: str, done: int, planned: int) -> None:
+            bar.update(task, description=doing, completed=done, total=planned)
+            if not errors.is_terminal:
+                print(f"[{done + 1}/{planned}] {doing}", file=sys.stderr)
+
+        report = Report(show)
+        experiment = import_module(f"oddflow.research.papers.{PAPERS[matches[0]]}")
+        with as_user_errors():
+            experiment.reproduce(DataFolder(data, rows), range(seeds), report)
+    if as_json:
+        print(json.dumps(report.as_json()))
+    else:
+        Console(width=None if sys.stdout.isatty() else 240).print(*report.tables)
+    folder = out or Path("plots", matches[0])
+    folder.mkdir(parents=True, exist_ok=True)
+    print(printable(f"{len(report.save_plots(folder))} plots are in {folder}"), file=sys.stderr)

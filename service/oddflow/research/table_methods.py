@@ -45,7 +45,7 @@ def score_rows(
     scale: bool,
     services: Array | None,
 ) -> Array:
-    with _as_user_errors():
+    with as_user_errors():
         scorer = registry.scorer(method, random_state=seed)
         # One command line serves a loop over all methods.
         if k is not None and "k" in scorer.get_params():
@@ -75,7 +75,7 @@ def select_features(
         bayes = CrossValidatedBayes(values, classes, categorical, np.random.default_rng(seed))
         return [float(each) for each in bayes.accuracies(np.array([*subsets, np.ones(values.shape[1], bool)]))]
 
-    with _as_user_errors():
+    with as_user_errors():
         if method in registry.EXTRACTORS:
             extractor = _configured(registry.extractor(method, random_state=seed), settings)
             made = extractor.fit_transform(data.values, classes)
@@ -113,7 +113,7 @@ def _configured(estimator: Method, settings: Sequence[str]) -> Method:
 
 
 @contextmanager
-def _as_user_errors() -> Iterator[None]:
+def as_user_errors() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
