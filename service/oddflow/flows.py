@@ -105,6 +105,10 @@ QUERY = np.dtype(
     ],
     align=True,
 )
+# The same for compiled code, which reads and writes the domain byte by byte.
+QUERY_BYTES = np.dtype(
+    [(name, ("u1", 64) if name == "domain" else QUERY[name]) for name in QUERY.names or ()], align=True
+)
 
 # What nDPI made of a server. Text from the wire.
 NAME = np.dtype([("application", "S40"), ("server_name", "S80")])

@@ -91,6 +91,9 @@ class Finding:
     last: int
     scores: dict[str, float]  # by detector
     measures: list[Measure]
+    summary: str
+    weight: float  # an incident is described by its weightiest finding
+    quiet_ms: int = 120_000  # the silence after which its incident closes
     flows: list[tuple[Any, ...]] = field(default_factory=list)  # values in the order of flows.FLOW_KEY
     src: str | None = None
     dst: str | None = None

@@ -11,14 +11,6 @@ HEADER_SIZE = 12
 MAX_LABEL, MAX_NAME = 63, 255
 DOMAIN_SIZE = QUERY["domain"].itemsize
 DOT = ord(".")
-# The meter writes the domain byte by byte.
-QUERY_BYTES = np.dtype(
-    {
-        "names": list(QUERY.names or ()),
-        "formats": [("u1", DOMAIN_SIZE) if name == "domain" else QUERY[name] for name in QUERY.names or ()],
-    },
-    align=True,
-)
 # Under a country's two letters, these are public suffixes: example.co.uk is a domain, and co.uk is not.
 PUBLIC_LABELS = np.array(
     [int.from_bytes(label.encode()) for label in ("ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org")]

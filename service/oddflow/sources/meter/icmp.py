@@ -30,9 +30,12 @@ def is_error(protocol: int, kind: int) -> bool:
 @helper
 def is_odd_echo(slot: Record, data: Table, size: int) -> bool:
     """A ping repeats its data, and the reply mirrors it. Two digests let two pings run side by side."""
-    digest = size + 1
+    digest = 0
     for place in range(TIMESTAMP_SIZE, min(len(data), DIGESTED_BYTES)):
-        digest = (digest * 16777619 + data[place]) & 0xFFFFFFFF
+        digest = (digest * 16777619 + data[place]) & 0x7FFFFFFF
+    if digest == 0 and size > TIMESTAMP_SIZE:
+        return False  # zeros, or a later fragment
+    digest += size + 1
     known = slot["echo_digests"]
     if digest in (known[0], known[1]):
         return False

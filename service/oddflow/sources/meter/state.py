@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.flows import FLOW_KEY, NAME, ROW, TOTAL, Table
+from oddflow.flows import FLOW_KEY, NAME, QUERY_BYTES, ROW, TOTAL, Table
 from oddflow.ports import PORT_ROLES
-from oddflow.sources.meter.dns import QUERY_BYTES
 from oddflow.sources.native import PACKET
 
 MAX_FLOWS = 1 << 17

@@ -1,0 +1,75 @@
+"""A bounded population of baselines, in which a newcomer is judged by its peers."""
+
+import numpy as np
+
+from oddflow_detectors.baselines.baseline import DAY, Baseline
+from oddflow_detectors.estimator import Array
+
+Key = tuple[int, int, int]  # a group of peers, and two numbers that name one of its members
+PEERS = 2**64 - 1
+SAMPLES_TO_STAND_ALONE = 12
+BUSY_PEER = 0.95
+NEGLIGIBLE = 0.05
+STALE = 7 * DAY
+
+
+class Population:
+    """Rows are non-negative measures on a log scale, so an excess of 1 is e times the usual ceiling."""
+
+    def __init__(self, width: int, capacity: int = 8192) -> None:
+        self.width, self.capacity = width, capacity
+        self.members: dict[Key, Baseline] = {}
+        self.turned_away = 0
+
+    def usual(self, key: Key, time: float) -> tuple[Array, Array, int]:
+        """The means, the ceilings, and the number of the entity's own samples behind them."""
+        own = self.members.get(key)
+        if own and own.count >= SAMPLES_TO_STAND_ALONE:
+            return *own.usual(time), own.count
+        peers = self.members.get((key[0], PEERS, PEERS))
+        mean, ceiling = peers.usual(time) if peers else (np.zeros(self.width), np.zeros(self.width))
+        if not own or not own.count:
+            return mean, ceiling, 0
+        own_mean, own_ceiling = own.usual(time)
+        trust = own.count / SAMPLES_TO_STAND_ALONE
+        return own_mean, np.maximum(own_ceiling, trust * own_ceiling + (1 - trust) * ceiling), own.count
+
+    def learn(self, keys: list[Key], rows: Array, time: float) -> None:
+        """Take one round of samples. Of several rows with one key, the highest values count."""
+        samples: dict[Key, dict[int, float]] = {key: {} for key in keys}
+        places, measures = np.nonzero(rows > NEGLIGIBLE)
+        for place, measure, value in zip(
+            places.tolist(), measures.tolist(), rows[places, measures].tolist(), strict=True
+        ):
+            sample = samples[keys[place]]
+            sample[measure] = max(value, sample.get(measure, 0))
+        groups = np.array([key[0] for key in keys])
+        for group in sorted({key[0] for key in keys}):
+            ranked = np.sort(rows[groups == group], axis=0)
+            samples[group, PEERS, PEERS] = dict(enumerate(ranked[int(BUSY_PEER * len(ranked))].tolist()))
+        if len(self.members) + len(samples) > self.capacity:
+            self.members = {key: member for key, member in self.members.items() if time - member.seen < STALE}
+        for key, sample in samples.items():
+            if member := self.member(key, time):
+                member.learn(sample, time)
+
+    def member(self, key: Key, time: float) -> Baseline | None:
+        """In a full population the established members stay, and a newcomer has only its peers."""
+        if key not in self.members:
+            if len(self.members) >= self.capacity and key[1:] != (PEERS, PEERS):
+                self.turned_away += 1
+                return None
+            self.members[key] = Baseline(self.width, time)
+        return self.members[key]
+
+    def state(self) -> dict[str, Array]:
+        states = [member.state() for member in self.members.values()]
+        return {
+            "keys": np.array(list(self.members), np.uint64).reshape(-1, 3),
+            "headers": np.array([header for header, _ in states]),
+            "moments": np.array([moments for _, moments in states]),
+        }
+
+    def restore(self, state: dict[str, Array]) -> None:
+        parts = zip(state["keys"].tolist(), state["headers"], state["moments"], strict=True)
+        self.members = {tuple(key): Baseline.restored(header, moments) for key, header, moments in parts}

@@ -1,0 +1,1 @@
+"""Seeded, labelled traffic: what the shipped forest is trained on, and what tests and the demo replay."""

@@ -1,0 +1,27 @@
+"""Password guessing."""
+
+from oddflow.simulate import protocols
+from oddflow.simulate.traffic import Traffic
+from oddflow.simulate.wire import Address
+
+
+def password_guessing(traffic: Traffic, attacker: Address, victim: Address, start: float, end: float) -> None:
+    """Fast or slow, in waves or one by one, at one host or sprayed over many."""
+    dice = traffic.dice
+    port, opening, guess = protocols.failed_logins(dice)
+    port = dice.any_port() if dice.chance(0.2) else port
+    victims = traffic.neighbours(victim, dice.count(15, 150), dice.uniform(0.2, 1)) if dice.chance(0.2) else [victim]
+    connections = max(dice.count(12, 200), len(victims))
+    guesses, at_once = dice.choice([1, 1, 1, 3, 3, 6]), dice.choice([1, 1, 1, 4, 16])
+    if port in (80, 8080, 21, 110, 25, 143) and len(victims) == 1 and dice.chance(0.25):
+        connections, guesses = dice.count(1, 4), dice.count(30, 200)  # the service never hangs up
+    seconds = min(end - start, dice.choice([connections * dice.scale(0.02, 8), (end - start) * dice.scale(0.1, 1)]))
+    waves, jitter, lost = -(-connections // at_once), dice.random(), dice.choice([0, 0, 0.3])
+    times = [time for time in dice.beats(start, end, seconds / waves, jitter, waves) for _ in range(at_once)]
+    for number, time in enumerate(times):
+        target = victims[number % len(victims)]
+        if connections > 30 and dice.chance(lost):
+            traffic.knock(time, attacker, target, port, "refuse")
+            continue
+        script = opening + [say for _ in range(dice.choice([guesses] * 3 + [max(1, guesses // 2)])) for say in guess()]
+        traffic.connect(time + dice.random() / 20, attacker, target, port, script, dice.scale(0.001, 1))

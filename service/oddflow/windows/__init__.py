@@ -1,0 +1,1 @@
+"""Sliding windows over flows, by scope and horizon."""

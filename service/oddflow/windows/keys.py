@@ -1,0 +1,88 @@
+"""Finds the slot of a window's key in bounded memory, and remembers what each window has seen lately."""
+
+from typing import Any
+
+import numpy as np
+
+from oddflow.flows import Record, Table
+from oddflow.hashing import mix, mix_address
+from oddflow.windows.scopes import PANES_MS, SHORT
+from oddflow.windows.state import NONE, WAYS
+from oddflow_detectors.compiled import helper
+
+ADMISSIONS_PER_TICK = 256  # of keys that have only been seen in one unanswered flow
+VALUED_BONUS_MS = 3_600_000
+
+
+@helper
+def source_key(high: Any, low: Any) -> Any:
+    return mix_address(1, high, low)
+
+
+@helper
+def tag_of(key: Any) -> Any:
+    return np.uint32(key >> np.uint64(32) | np.uint64(1))  # 0 marks an empty place
+
+
+@helper
+def first_way(scope: Record, key: Any) -> int:
+    return int(scope["first_slot"] + (np.int64(key) & (scope["capacity"] - WAYS)))
+
+
+@helper
+def find(scope: Record, ways: Table, key: Any) -> int:
+    start, tag = first_way(scope, key), tag_of(key)
+    for way in range(start, start + WAYS):
+        if ways[way]["tag"] == tag:
+            return int(np.int64(ways[way]["slot"]))
+    return NONE
+
+
+@helper
+def admit(scope: Record, doorkeeper: Table, key: Any) -> bool:
+    """Past the tick's allowance a key must come twice, which spoofed sources do not."""
+    place = np.int64(key) & (len(doorkeeper) - 1)
+    if scope["admissions_left"] > 0 or doorkeeper[place] == tag_of(key):
+        scope["admissions_left"] -= 1
+        return True
+    doorkeeper[place] = tag_of(key)
+    scope["turned_away"] += 1
+    return False
+
+
+@helper
+def claim(scope: Record, ways: Table, slots: Table, key: Any) -> int:
+    """A slot for a new key: a fresh one, or else the least missed of its set. NONE if all are in use this tick."""
+    start, chosen, lowest = first_way(scope, key), NONE, 1 << 62
+    for way in range(start, start + WAYS):
+        if ways[way]["tag"] == 0:
+            ways[way]["tag"], ways[way]["slot"] = tag_of(key), scope["first_slot"] + scope["used"]
+            scope["used"] += 1
+            return int(np.int64(ways[way]["slot"]))
+    for way in range(start, start + WAYS):
+        slot = slots[ways[way]["slot"]]
+        worth = slot["time"] + slot["valued"] * VALUED_BONUS_MS
+        if worth < lowest and not slot["waiting"] and not slot["touched"]:
+            chosen, lowest = way, worth
+    if chosen == NONE:
+        scope["turned_away"] += 1
+        return NONE
+    scope["evicted"] += 1
+    ways[chosen]["tag"] = tag_of(key)
+    return int(np.int64(ways[chosen]["slot"]))
+
+
+@helper
+def sight(sightings: Table, seed: Any, item: Any, time: int) -> int:
+    """Note an item as seen now, and give the time at which it was seen before, to the short pane. NONE if never."""
+    key = mix(seed, item)
+    start, tag = np.int64(key) & (len(sightings) - 4), tag_of(key)
+    chosen, before = start, NONE
+    for place in range(start, start + 4):
+        if sightings[place]["tag"] == tag:
+            chosen, before = place, (np.int64(sightings[place]["pane"]) - 1) * PANES_MS[SHORT]
+            break
+        if sightings[place]["pane"] < sightings[chosen]["pane"]:
+            chosen = place
+    sightings[chosen]["tag"], sightings[chosen]["pane"] = tag, time // PANES_MS[SHORT] + 1
+    return int(before)

@@ -1,0 +1,116 @@
+"""Turns rows, ended flows and DNS questions into counts that merge by addition."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from oddflow import flows
+from oddflow.addresses import IPV4_PREFIX
+from oddflow.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
+from oddflow.ports import LOGIN, SERVICE
+from oddflow.windows.columns import COUNT_WIDTH, PACKET_LEVEL
+from oddflow.windows.columns import Column as C
+from oddflow_detectors.compiled import helper, lean_kernel
+
+IGNORED, INBOUND_ONLY, EVERYWHERE = range(3)  # which windows a row counts in
+MISSING_IN_LOGS = np.array(PACKET_LEVEL)
+ORDINARY_QUERY_TYPES = (1, 2, 6, 12, 28, 43, 48, 64, 65)  # addresses, delegation, reverse look-ups, DNSSEC, HTTPS
+
+
+@helper
+def is_local(high: Any, low: Any, ranges: Table) -> bool:
+    for index in range(len(ranges)):
+        if (ranges[index, 0], ranges[index, 1]) <= (high, low) <= (ranges[index, 2], ranges[index, 3]):
+            return True
+    return False
+
+
+@helper
+def is_backwards(row: Record) -> bool:
+    """Only the server's side has been heard, as in a reflection. The traffic is then aimed at the client."""
+    return bool(row["state"] & (flows.REVERSED | flows.ANSWERED) == flows.REVERSED)
+
+
+@helper
+def reach_of(row: Record) -> int:
+    if row["state"] & flows.SOLICITED or _is_to_group(row):
+        return IGNORED
+    if row["events"] == flows.FINAL and row["up_packets"] + row["down_packets"] == 0:
+        return EVERYWHERE if row["state"] & flows.ESTABLISHED else IGNORED
+    kind = row["src_port"]
+    if row["protocol"] == ICMP and kind not in (0, 8, 13, 15, 17):  # no request that finds a host
+        return INBOUND_ONLY
+    if row["protocol"] == ICMPV6 and kind not in (128, 129):
+        return INBOUND_ONLY
+    return INBOUND_ONLY if is_backwards(row) else EVERYWHERE
+
+
+@helper
+def _is_to_group(row: Record) -> bool:
+    low = np.int64(row["dst_low"])
+    if row["dst_high"] != 0 or low >> 32 != IPV4_PREFIX >> 32:
+        return bool(row["dst_high"] >> np.uint64(56) == 0xFF)
+    is_subnet_broadcast = low & 0xFF == 0xFF and row["protocol"] == UDP and (low ^ np.int64(row["src_low"])) >> 16 == 0
+    return bool(low >> 24 & 0xF0 == 0xE0 or low & 0xFFFFFFFF == 0xFFFFFFFF or is_subnet_broadcast)
+
+
+@lean_kernel
+def summarise(rows: Table, totals: Table, local_ranges: Table, port_roles: Table, out: Table) -> None:
+    for index in range(len(rows)):
+        _summarise_row(rows[index], local_ranges, port_roles, out[index])
+    for total in totals:
+        row, counts = rows[total["row"]], out[total["row"]]
+        if row["protocol"] == TCP and row["state"] & flows.CONVERSED:
+            log_size = math.log1p(total["up_payload"] + total["down_payload"])
+            counts[C.ended] = 1
+            counts[C.ended_log_size], counts[C.ended_log_size_squared] = log_size, log_size**2
+            counts[C.ended_log_upload] = math.log1p(total["up_payload"])
+            counts[C.ended_log_seconds] = math.log1p((row["last"] - row["start"]) / 1000)
+            counts[C.ended_turns] += total["turns"]
+
+
+@helper
+def _summarise_row(row: Record, local_ranges: Table, port_roles: Table, counts: Table) -> None:
+    for column in range(COUNT_WIDTH):
+        counts[column] = 0
+    events, state, protocol = row["events"], row["state"], row["protocol"]
+    packets, replies = row["up_packets"], row["down_packets"]
+    size, payload, reply_payload = row["up_bytes"], row["up_payload"], row["down_payload"]
+    if is_backwards(row):
+        packets, replies, size, payload, reply_payload = replies, packets, row["down_bytes"], reply_payload, payload
+    if events & flows.FIRST:
+        counts[C.flows] = 1
+        counts[C.opened] = state & flows.OPENED != 0
+        counts[C.tcp_flows], counts[C.udp_flows] = protocol == TCP, protocol == UDP
+        counts[C.service_flows] = port_roles[row["dst_port"]] & SERVICE != 0
+        counts[C.login_flows] = port_roles[row["dst_port"]] & LOGIN != 0 and protocol == TCP
+        counts[C.reflected] = is_backwards(row)
+    counts[C.answered], counts[C.refused] = events & flows.ANSWERED != 0, events & flows.REFUSED != 0
+    counts[C.established], counts[C.conversed] = events & flows.ESTABLISHED != 0, events & flows.CONVERSED != 0
+    counts[C.greeted] = events & flows.GREETED != 0
+    counts[C.up_packets], counts[C.down_packets] = packets, replies
+    counts[C.up_payload], counts[C.down_payload] = payload, reply_payload
+    # Any host answers pings, and SYNs to an open port, so those answers make no conversation.
+    if not state & flows.ESTABLISHED and (protocol in (TCP, ICMP, ICMPV6) or not state & flows.ANSWERED):
+        counts[C.bare_packets], counts[C.bare_bytes] = packets, size
+        counts[C.bare_tcp_data] = payload if protocol == TCP else 0
+    elif payload > reply_payload and is_local(row["src_high"], row["src_low"], local_ranges):
+        counts[C.uploaded] = (payload - reply_payload) * (not is_local(row["dst_high"], row["dst_low"], local_ranges))
+    counts[C.logins], counts[C.denials] = row["logins"], row["denials"]
+    counts[C.stalls], counts[C.turns] = row["stalls"], row["turns"]
+    counts[C.echoes], counts[C.odd_echoes] = row["echoes"], row["odd_echoes"]
+    if row["odd_echoes"]:
+        counts[C.odd_echo_bytes] = (payload + reply_payload) * row["odd_echoes"] / row["echoes"]
+    if state & flows.SUMMARISED:
+        for column in MISSING_IN_LOGS:
+            counts[column] = np.nan
+
+
+@helper
+def summarise_query(query: Record, is_new: bool, counts: Table) -> None:
+    counts[C.queries], counts[C.new_names] = 1, is_new
+    counts[C.new_name_bytes] = is_new * query["prefix_length"]
+    counts[C.new_name_labels] = is_new * query["longest_label"]
+    counts[C.new_name_symbols] = is_new * query["prefix_symbols"]
+    counts[C.odd_queries] = is_new and query["type"] not in ORDINARY_QUERY_TYPES

@@ -1,0 +1,56 @@
+"""One vector as a Python object, for the few that become findings."""
+
+from typing import Any
+
+from oddflow.addresses import to_text
+from oddflow.alerts.model import Finding, Measure, Severity
+from oddflow.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
+from oddflow.windows.columns import Column
+from oddflow.windows.features import FEATURES
+from oddflow.windows.scopes import Scope
+
+
+class Window:
+    """The parties are those that the window's key fixes, or that most of its traffic has in common."""
+
+    def __init__(self, vector: Record, samples: Table) -> None:
+        self.scope, self.horizon = Scope(vector["scope"]), int(vector["horizon"])
+        self.tick, self.first, self.last = int(vector["tick"]), int(vector["first"]), int(vector["last"])
+        self.values: list[float] = vector["values"].tolist()
+        self.flows: list[tuple[Any, ...]] = samples[: vector["sample_count"]].tolist()
+        self.name = vector["name"].tobytes().partition(b"\0")[0].decode("ascii", "replace") or None
+        newest = samples[0]
+        src, dst = to_text(newest["src_high"], newest["src_low"]), to_text(newest["dst_high"], newest["dst_low"])
+        top = to_text(vector["top_high"], vector["top_low"]) if vector["top_high"] or vector["top_low"] else None
+        self.src: str | None = src
+        self.dst: str | None = dst
+        self.dst_port: int | None = int(newest["dst_port"]) if newest["protocol"] in (TCP, UDP) else None
+        self.protocol: int | None = int(newest["protocol"])
+        if self.scope == Scope.source:
+            self.dst, self.dst_port, self.protocol = top, None, None
+        elif self.scope == Scope.destination:
+            self.src, self.dst = top, to_text(vector["host_high"], vector["host_low"])
+            if self.values[Column.ports] > 1 or self.dst != dst:
+                self.dst_port = None
+            self.protocol = self._main_protocol()
+        elif self.scope == Scope.pair:
+            self.dst_port, self.protocol = None, self._main_protocol()
+        elif self.scope == Scope.fan_out:
+            self.dst = None
+
+    def __getitem__(self, name: str) -> float:
+        feature = FEATURES[name]
+        divisor = 1 if feature.per is None else self.values[feature.per]
+        return self.values[feature.column] / divisor if divisor else 0
+
+    def _main_protocol(self) -> int | None:
+        if self["tcp_share"] > 0.9 or self["udp_share"] > 0.9:
+            return TCP if self["tcp_share"] > 0.9 else UDP
+        return (
+            self.protocol if self.protocol in (ICMP, ICMPV6) and self["tcp_share"] + self["udp_share"] < 0.1 else None
+        )
+
+    def finding(self, kind: str, severity: Severity, summary: str, measures: list[Measure], **rest: Any) -> Finding:
+        parties: dict[str, Any] = {name: getattr(self, name) for name in ("src", "dst", "dst_port", "protocol")}
+        fields = {"flows": self.flows, "domain": self.name, **parties, **rest}
+        return Finding(self.tick, kind, severity, self.first, self.last, measures=measures, summary=summary, **fields)

@@ -1,0 +1,57 @@
+"""FlowBatches in, window vectors out."""
+
+from collections.abc import Iterable, Iterator
+from ipaddress import IPv4Network, IPv6Network
+from typing import NamedTuple
+
+import numpy as np
+
+from oddflow.flows import QUERY_BYTES, FlowBatch, Table
+from oddflow.windows import loop
+from oddflow.windows.columns import COUNT_WIDTH
+from oddflow.windows.scopes import PANES_MS, SHORT, Scope
+from oddflow.windows.state import NAME_SIZE, new_state
+from oddflow.windows.summary import summarise
+
+
+class Readings(NamedTuple):
+    """Windows in tick order. They are overwritten by the next Readings."""
+
+    vectors: Table
+    samples: Table  # for each vector, its newest flows
+
+
+class Windows:
+    def __init__(self, local_networks: Iterable[IPv4Network | IPv6Network]) -> None:
+        self._state = new_state(local_networks)
+        self._clock = self._state.clock[0]
+
+    def step(self, batch: FlowBatch) -> Iterator[Readings]:
+        state, clock = self._state, self._clock
+        counts = np.empty((len(batch.rows), COUNT_WIDTH), np.float32)
+        summarise(batch.rows, batch.totals, state.local_ranges, state.port_roles, counts)
+        server_names = np.zeros(len(batch.names) + 1, f"S{NAME_SIZE}")  # the first stands for no name
+        server_names[1:] = batch.names["server_name"]
+        name_bytes = server_names.view(np.uint8).reshape(-1, NAME_SIZE)
+        clock["next_row"] = clock["next_query"] = 0
+        more = True
+        while more:
+            clock["vectors"] = 0
+            more = loop.run(state, batch.rows, counts, batch.queries.view(QUERY_BYTES), name_bytes, batch.until)
+            if count := clock["vectors"]:
+                yield Readings(state.vectors[:count], state.vector_samples[:count])
+
+    def finish(self) -> Iterator[Readings]:
+        """Read what the last, partial pane holds."""
+        return self.step(FlowBatch(until=int(self._clock["time"]) + PANES_MS[SHORT]))
+
+    def sizes(self) -> dict[str, int]:
+        return {f"{scope.name}_windows": int(self._state.scopes[scope]["used"]) for scope in Scope}
+
+    def shed(self) -> dict[str, int]:
+        scopes = self._state.scopes
+        return {
+            "evicted_windows": int(scopes["evicted"].sum()),
+            "unadmitted_windows": int(scopes["turned_away"].sum()),
+            "deferred_readings": int(self._clock["deferred"]),
+        }
