@@ -27,7 +27,7 @@ _COMMUNITY = communityid.CommunityID()
 
 def community_id(protocol: int, src: str, dst: str, src_port: int, dst_port: int) -> str:
     src_port = ECHO_REQUESTS.get((protocol, src_port), src_port)
-    ports = (src_port, dst_port) if protocol in communityid.FlowTuple.PORT_PROTOS else ()
+    ports = (src_port, dst_port) if protocol in communityid.algo.PORT_PROTOS else ()
     return str(_COMMUNITY.calc(communityid.FlowTuple(protocol, src, dst, *ports)))
 
 
