@@ -45,7 +45,7 @@ def score(
     services = service_ids(rows, service) if service else None
     scores = score_rows(data, method.lower(), settings or [], k=k, seed=seed, scale=scale, services=services)
     sys.stdout.write(pl.DataFrame({"score": scores}).write_csv())
-    if (unused := [name for name in rows.columns if name not in (*data.names, service)]) and sys.stderr.isatty():
+    if unused := [name for name in rows.columns if name not in (*data.names, service)]:
         print(printable(f"Not used: {', '.join(unused)}"), file=sys.stderr)
 
 
@@ -112,3 +112,40 @@ def reproduce(
     folder = out or Path("plots", matches[0])
     folder.mkdir(parents=True, exist_ok=True)
     print(printable(f"{len(report.save_plots(folder))} plots are in {folder}"), file=sys.stderr)
+
+
+def signatures(
+    inputs: Annotated[list[Path], typer.Argument(help="The captures that hold the attack.")],
+    alert: Annotated[str | None, typer.Option(metavar="ID", help="The alert whose flows to learn from.")] = None,
+    bpf: Annotated[str | None, typer.Option(metavar="FILTER", help="Select the attack by a filter instead.")] = None,
+    benign: Annotated[
+        list[Path] | None, typer.Option(help="Benign captures; may be repeated. By default the rest of the input.")
+    ] = None,
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="The state folder that holds the alert.")] = None,
+    url: Annotated[str | None, typer.Option(help="A running oddflow that holds the alert.")] = None,
+    sid: Annotated[int, typer.Option(min=1, max=2**31, help="The first rule's id.")] = 1_000_001,
+    as_json: Json = False,
+) -> None:
+    """Turn the payloads of an alert's flows into candidate Suricata rules, with their hits and false hits."""
+    from datetime import datetime
+
+    from oddflow.research.payloads import read_payloads
+    from oddflow.research.rules import candidates
+
+    if bool(alert) == bool(bpf):
+        raise OddflowError("say which packets are the attack, with either --alert ID or --bpf FILTER")
+    if not benign and not all(path.is_file() or path.is_dir() for path in inputs if str(path) == "-" or path.exists()):
+        raise OddflowError("a pipe can be read only once; give the benign traffic with --benign")
+    name, times = "a filter", []
+    if alert:
+        from oddflow.cli.triage import _find
+        from oddflow.settings import load_settings
+
+        found = _find(load_settings({"state": state}, None), url, alert, inputs)
+        name, bpf = f"{found['kind']} {found['id']}", found["evidence"]["bpf"]
+        for end, margin in (("first_seen", -1), ("last_seen", 1)):
+            times.append(round(1000 * (datetime.fromisoformat(found[end]).timestamp() + margin)))
+    attack = read_payloads(inputs, bpf, *times)
+    usual = read_payloads(benign) if benign else read_payloads(inputs, f"not ({bpf})")
+    for candidate in candidates(attack, usual, name, sid):
+        print(json.dumps(candidate.as_json()) if as_json else candidate.as_text())

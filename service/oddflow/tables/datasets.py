@@ -111,7 +111,7 @@ def _refuse_stray_text(column: pl.Series) -> None:
     if not (numbers := distinct.filter(is_number(distinct))).is_empty():
         numeric = column.is_in(numbers.implode())
         stray = column.is_in(distinct.filter(~is_number(distinct)).implode()).arg_true()
-        if 0 < 4 * len(stray) <= numeric.sum():
+        if 0 < len(stray) <= numeric.sum():
             raise OddflowError(
                 f"column {column.name!r} holds numbers, but row {stray[0] + 1} has {column[stray[0]][:40]!r}; "
                 "mend the cell or leave the column out with --ignore"

@@ -38,7 +38,8 @@ def with_numbers(cells: pl.DataFrame, source: str) -> pl.DataFrame:
 
 
 def _without_missing(cells: pl.Series) -> pl.Series:
-    cells = cells.str.replace("\u2212", "-", literal=True)
+    # Typesetters' and accountants' minus signs.
+    cells = cells.str.replace(r"^(?:\u2212(.+)|\(([\d.,]+)\)|([\d.,]+)-)$", "-${1}${2}${3}")
     return cells.set(cells.str.to_lowercase().is_in(MISSING).fill_null(False), None)
 
 

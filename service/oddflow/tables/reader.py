@@ -23,6 +23,7 @@ MAX_COLUMNS = 10_000
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 200
+_TOTALS = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -66,13 +67,14 @@ def read_cells(source: str | Path | bytes, name: str | None = None) -> pl.DataFr
         )
     except pl.exceptions.PolarsError as error:
         raise OddflowError(f"{name} has a quote that is never closed, or is not delimited text") from error
-    cells = cells.select(pl.all().str.strip_chars().replace("", None)).filter(pl.any_horizontal(pl.all().is_not_null()))
+    cells = cells.select(pl.all().str.strip_chars().replace("", None)).filter(pl.any_horizontal(pl.all() != "-"))
+    cells = _without_footer(cells)
     if header:
         cells = _under_header(cells, header, name)
     else:
         used = [column.name for column in cells if column.null_count() < len(column)]
         cells = cells[:, cells.columns.index(used[0]) : cells.columns.index(used[-1]) + 1]
-        names = published_names([cell or "" for cell in cells.row(0)])
+        names = next(filter(None, (published_names([cell or "" for cell in row]) for row in cells[:5].rows())), None)
         cells.columns = names or [f"column_{place + 1}" for place in range(cells.width)]
     return cells
 
@@ -175,6 +177,19 @@ def _is_header(rows: list[_Row]) -> bool:
     # Some names are numbers. It is still a header if it has words where the next row has numbers.
     below = _numbers(rows[1].cells) if len(rows) > 1 else []
     return not published_names(rows[0].cells) and (False, True) in zip(first, below, strict=False)
+
+
+def _without_footer(cells: pl.DataFrame) -> pl.DataFrame:
+    """Less a last row of totals, and last rows that hold one remark where the table has many cells."""
+    tail = [[cell for cell in row if cell] for row in cells.tail(20).rows()]
+    wide = any(len(row) > 3 for row in tail)
+    while len(cells) > 1 and len(tail) > 1:
+        first, *others = tail.pop()
+        totals = _TOTALS.fullmatch(first) and others and not any(_TOTALS.fullmatch(row[0]) for row in tail[-1:])
+        if not totals and not (wide and not others and _numbers([first]) == [False]):
+            break
+        cells = cells[:-1]
+    return cells
 
 
 def _under_header(cells: pl.DataFrame, header: list[str], name: str) -> pl.DataFrame:
