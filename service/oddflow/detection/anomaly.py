@@ -152,7 +152,8 @@ class Anomaly:
         if is_upload and window.scope == Scope.source and judgement.own_samples >= SAMPLES_FOR_EXFILTRATION:
             kind, usual = "exfiltration", (lead.usual or 0) / 1e6
             where = f", most of it to {window.dst}," if window.dst else ""
-            summary = f"{window.src} sent {lead.observed / 1e6:,.0f} MB out{where} in {span}, against its usual {usual:,.1f} MB."
+            sent = f"{lead.observed / 1e6:,.0f} MB out{where} in {span}"
+            summary = f"{window.src} sent {sent}, against its usual {usual:,.1f} MB."
         else:
             if window.scope == Scope.source and not is_upload:
                 window.dst = None  # its busiest peer need have nothing to do with it

@@ -33,16 +33,20 @@ def _span(window: Window) -> str:
     return duration(window["seconds"])
 
 
+def _answers(window: Window) -> str:
+    accepted = round(window["answered"])
+    return f", and {accepted:,} of its probes got through" if accepted else ""
+
+
 def _port_scan(window: Window) -> Account:
     ports = " ".join(filter(None, [f"{window['ports']:,.0f}", PROTOCOL_NAMES.get(window.protocol), "ports"]))
-    sentence = f"{window.src} probed {ports} on {window.dst} in {_span(window)}, and {window['answered']:,.0f} probes were answered."
+    sentence = f"{window.src} probed {ports} on {window.dst} in {_span(window)}{_answers(window)}."
     return Account("medium", sentence, ("ports", "talking_port_share", "service_share"))
 
 
 def _host_sweep(window: Window) -> Account:
     sentence = (
-        f"{window.src} tried {window['peers']:,.0f} hosts on {service(window)} in {_span(window)}, "
-        f"and {window['answered']:,.0f} probes were answered."
+        f"{window.src} tried {window['peers']:,.0f} hosts on {service(window)} in {_span(window)}{_answers(window)}."
     )
     return Account("medium", sentence, ("peers", "answered_share", "peers_per_network"))
 
@@ -104,10 +108,9 @@ def _beacon(window: Window) -> Account:
     deed = "called" if window["answered"] or not window["reconnects"] else "tried in vain to reach"
     server = f"{window.dst} ({window.name})" if window.name else window.dst
     how = "" if window["reconnects"] else " over one connection"
-    sentence = (
-        f"{window.src} {deed} {server} on {service(window)}{how} every {duration(window['period']).removeprefix('about a ')}, "
-        f"{window['beats']:,.0f} times in {_span(window)}."
-    )
+    period = duration(window["period"]).removeprefix("about a ")
+    count = f"{window['flows' if window['reconnects'] else 'beats']:,.0f} times in {_span(window)}"
+    sentence = f"{window.src} {deed} {server} on {service(window)}{how} every {period}, {count}."
     return Account("low", sentence, ("beats", "regularity", "period", "jitter"))
 
 

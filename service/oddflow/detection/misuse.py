@@ -1,50 +1,48 @@
-"""The first stage: a random forest for each scope names the attacks that it knows."""
+"""The first stage: random forests name the attacks that they know."""
 
 import math
 from collections.abc import Collection
 from pathlib import Path
 
-import numpy as np
-
 from oddflow.alerts.model import Finding, Measure
 from oddflow.detection.kinds import ACCOUNTS
-from oddflow.flows import Table
-from oddflow.windows.features import FEATURES, JUDGED_BY, FeatureSet
-from oddflow.windows.scopes import Scope
+from oddflow.detection.known import KNOWN_ATTACKS
+from oddflow.windows.features import FEATURES, FeatureSet
 from oddflow.windows.window import Window
 from oddflow.windows.windows import Readings
 from oddflow_detectors.forests.flat import FlatForest
 
 SHIPPED_FORESTS = Path(__file__).parent / "forests"
-BENIGN = "benign"
-MIN_VOTE = 0.7
+MIN_VOTE = 0.65
 MIN_QUIET_MS, MAX_QUIET_MS = 120_000, 12 * 3_600_000
 QUIET_GAPS = 10  # an attack is over once it has been silent for this many of its own pauses
 
 
 class Misuse:
-    """Windows named as a `withheld` kind pass on as if the forests had never learned it."""
+    """Kinds can be withheld, to see what the anomaly stage makes of an attack that no forest knows."""
 
     def __init__(self, folder: Path = SHIPPED_FORESTS, withheld: Collection[str] = ()) -> None:
-        self._features = {scope: FeatureSet(names) for scope, names in JUDGED_BY.items()}
-        self._forests = {scope: FlatForest.load(folder / f"{scope.name}.npz") for scope in JUDGED_BY}
-        self._reported = {}
-        for scope, forest in self._forests.items():
-            forest.require_features(JUDGED_BY[scope])
-            self._reported[scope] = np.array([kind != BENIGN and kind not in withheld for kind in forest.classes])
+        self._forests = []
+        for attack in KNOWN_ATTACKS:
+            if attack.kind not in withheld:
+                forest = FlatForest.load(folder / f"{attack.name}.npz")
+                forest.require_features(attack.features)
+                self._forests.append((attack, FeatureSet(attack.features), forest))
 
     def examine(self, readings: Readings) -> dict[int, Finding]:
-        """Findings by their vector's place in the readings."""
-        vectors, findings = readings.vectors, {}
-        scopes = np.where(vectors["census"], len(Scope), vectors["scope"])
-        for scope, forest in self._forests.items():
-            chosen = np.flatnonzero(scopes == scope)
+        """Findings by their vector's place in the readings. The first forest to name a window has it."""
+        vectors, findings = readings.vectors, dict[int, Finding]()
+        for attack, features, forest in self._forests:
+            chosen = attack.candidates(vectors)
             if not len(chosen):
                 continue
-            votes: Table = forest.predict_proba(self._features[scope].of(vectors, chosen))
-            for row, label in zip(*np.nonzero((votes >= MIN_VOTE) & self._reported[scope]), strict=True):
-                window = Window(vectors[chosen[row]], readings.samples[chosen[row]])
-                findings[int(chosen[row])] = _finding(window, forest.classes[label], votes[row, label], forest)
+            votes = forest.predict_proba(features.of(vectors, chosen))[:, 1]
+            named = votes >= MIN_VOTE
+            for place, vote in zip(chosen[named].tolist(), votes[named].tolist(), strict=True):
+                if place not in findings:
+                    findings[place] = _finding(
+                        Window(vectors[place], readings.samples[place]), attack.kind, vote, forest
+                    )
         return findings
 
 
@@ -61,7 +59,7 @@ def _finding(window: Window, kind: str, vote: float, forest: FlatForest) -> Find
         account.severity,
         account.sentence,
         measures,
-        scores={"forest": round(float(vote), 3)},
+        scores={"forest": round(vote, 3)},
         weight=measures[0].observed,
         quiet_ms=min(max(round(QUIET_GAPS * 1000 * pause), MIN_QUIET_MS), MAX_QUIET_MS),
     )

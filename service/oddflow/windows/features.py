@@ -1,4 +1,4 @@
-"""The named features of each scope. Each is a column of a window, or one column over another."""
+"""The named features. Each is a column of a window, or one column over another."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,6 @@ import numpy as np
 
 from oddflow.flows import Table
 from oddflow.windows.columns import Column as C
-from oddflow.windows.scopes import Scope
 from oddflow_detectors.compiled import lean_kernel
 
 
@@ -21,7 +20,6 @@ class Feature(NamedTuple):
 _RATIOS = [
     Feature("flow_rate", "flows a second", C.flows, C.seconds),
     Feature("answered_share", "share of flows answered", C.answered, C.flows),
-    Feature("refused_share", "share of flows refused", C.refused, C.flows),
     Feature("conversed_share", "share of flows with data both ways", C.conversed, C.flows),
     Feature("established_share", "share of flows with a full handshake", C.established, C.flows),
     Feature("greeted_share", "share of conversations that the server began", C.greeted, C.conversed),
@@ -56,6 +54,8 @@ _RATIOS = [
     Feature("download_per_beat", "bytes received a contact", C.down_payload, C.beats),
     Feature("flows_per_beat", "flows a contact", C.flows, C.beats),
     Feature("odd_echo_share", "share of pings with fresh data", C.odd_echoes, C.echoes),
+    Feature("odd_echo_size", "bytes in a ping with fresh data", C.odd_echo_bytes, C.odd_echoes),
+    Feature("new_name_rate", "new names a second", C.new_names, C.seconds),
     Feature("new_name_share", "share of queries for a new name", C.new_names, C.queries),
     Feature("subdomain_length", "characters in a new subdomain", C.new_name_bytes, C.new_names),
     Feature("label_length", "characters in a new name's longest label", C.new_name_labels, C.new_names),
@@ -64,42 +64,6 @@ _RATIOS = [
 ]
 FEATURES = {column.name: Feature(column.name, column.meaning, column) for column in C}
 FEATURES |= {feature.name: feature for feature in _RATIOS}
-
-_OUTCOMES = ("answered_share", "conversed_share", "established_share", "tcp_share", "udp_share")
-_LOGINS = (
-    *("ended", "greeted_share", "denials", "denials_per_conversation", "logins_per_conversation", "log_size"),
-    *("log_upload", "size_spread", "turns_per_conversation", "login_port", "web_port", "housekeeping_port"),
-)
-_NAMES = ("new_names", "new_name_share", "subdomain_length", "label_length", "odd_query_share")
-
-# What each scope's forest may look at. Rates are left out where an attack can be as slow as it likes.
-JUDGED_BY = {
-    Scope.destination: (
-        *("flows", "flow_rate", "peers", "ports", "flows_per_port", "packets_per_flow", "reflected_share", "is_icmp"),
-        *("bare_packets", "bare_rate", "bare_share", "bare_size", "bare_data_share", "tcp_share"),
-        *("open_flows", "stalls", "stalls_per_flow", "conversed_share"),
-    ),
-    Scope.channel: (
-        *_OUTCOMES,
-        *_LOGINS,
-        *_NAMES,
-        *("flows", "flow_rate", "logins", "denials_per_turn", "service_port", "is_icmp", "local_dst"),
-        *("open_flows", "stalls", "stalls_per_flow", "odd_echoes", "odd_echo_share"),
-        *("beats", "period", "regularity", "jitter", "reconnects", "beat_bytes"),
-        *("upload_per_beat", "download_per_beat", "flows_per_beat"),
-    ),
-    Scope.pair: (
-        *("silent_ports", "talking_port_share", "flows_per_port", "service_share", "upload_per_flow"),
-        *("tcp_share", "established_share"),
-    ),
-    Scope.fan_out: (
-        *_OUTCOMES,
-        *_LOGINS,
-        *("peers", "silent_peers", "talking_peer_share", "flows_per_peer", "peers_per_network", "upload_per_flow"),
-        *("service_port", "is_icmp", "peer_focus", "source_port_variety"),
-    ),
-    Scope.domain: (*_NAMES, "subdomain_symbols"),
-}
 
 
 class FeatureSet:

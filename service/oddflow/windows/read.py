@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from oddflow.flows import ICMP, ICMPV6, Record, Table
-from oddflow.ports import HOUSEKEEPING, LOGIN, SERVICE, WEB
+from oddflow.ports import HOUSEKEEPING, LOGIN, SERVICE, SHELL, WEB
 from oddflow.windows import keys, rhythm
 from oddflow.windows.columns import COUNT_WIDTH, DISTINCT_WIDTH, WIDTH
 from oddflow.windows.columns import Column as C
@@ -128,6 +128,7 @@ def _derive(values: Table) -> None:
     values[C.failed] = max(values[C.flows] - values[C.answered], 0)
     values[C.silent_peers] = max(values[C.peers] - values[C.talking_peers], 0)
     values[C.silent_ports] = max(values[C.ports] - values[C.talking_ports], 0)
+    values[C.tries] = np.fmax(values[C.ended], max(values[C.logins], values[C.denials]))
     if values[C.ended]:
         mean = values[C.ended_log_size] / values[C.ended]
         values[C.size_spread] = math.sqrt(max(values[C.ended_log_size_squared] / values[C.ended] - mean**2, 0))
@@ -137,6 +138,7 @@ def _derive(values: Table) -> None:
 def _describe_endpoints(sample: Record, roles: int, local_ranges: Table, values: Table) -> None:
     values[C.web_port], values[C.login_port] = roles & WEB != 0, roles & LOGIN != 0
     values[C.housekeeping_port], values[C.service_port] = roles & HOUSEKEEPING != 0, roles & SERVICE != 0
+    values[C.shell_port] = roles & SHELL != 0
     values[C.is_icmp] = sample["protocol"] in (ICMP, ICMPV6)
     values[C.local_src] = is_local(sample["src_high"], sample["src_low"], local_ranges)
     values[C.local_dst] = is_local(sample["dst_high"], sample["dst_low"], local_ranges)

@@ -24,7 +24,7 @@ from oddflow.sources.meter.state import CLOSED, DATAGRAM, LOOKUP, STREAM, UNANSW
 from oddflow_detectors.compiled import helper
 
 BOTH_SIDES = 0b11
-TRICKLE_MS = 1000
+TRICKLE_MS, TRICKLE_SIZE = 900, 300
 
 
 @helper
@@ -90,10 +90,8 @@ def _speak(slot: Record, row: Record, packet: Record, side: int) -> None:
         row["up_payload"] += payload
         row["up_messages"] += 1
         slot["up_payload"] += payload
-        unanswered_request = is_tcp and slot["state"] & (ESTABLISHED | CLIENT_SPOKE | SERVER_SPOKE) == (
-            ESTABLISHED | CLIENT_SPOKE
-        )
-        if unanswered_request and packet["time"] - slot["client_spoke_at"] >= TRICKLE_MS:
+        unanswered = is_tcp and slot["state"] & ESTABLISHED and slot["speaker"] == 0
+        if unanswered and payload <= TRICKLE_SIZE and packet["time"] - slot["client_spoke_at"] >= TRICKLE_MS:
             row["stalls"] += 1
         slot["client_spoke_at"] = packet["time"]
         reach(slot, row, CLIENT_SPOKE)
