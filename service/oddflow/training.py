@@ -11,37 +11,26 @@ from rich.progress import track
 from sklearn.ensemble import RandomForestClassifier
 
 from oddflow.addresses import IPV4_PREFIX
-from oddflow.detection.misuse import BENIGN, SHIPPED_FORESTS
+from oddflow.detection.known import KNOWN_ATTACKS, KnownAttack
+from oddflow.detection.misuse import SHIPPED_FORESTS
 from oddflow.detection.settings import DetectionSettings
 from oddflow.flows import ICMP, ICMPV6, Record, Table
-from oddflow.simulate.benign import BEHAVIOURS
+from oddflow.simulate.benign import BEHAVIOURS, servers
 from oddflow.simulate.scenario import FlowKey, Incident, Scenario, reverse
 from oddflow.sources.opening import open_inputs
-from oddflow.windows.columns import PACKET_LEVEL
-from oddflow.windows.features import FEATURES, JUDGED_BY, FeatureSet
+from oddflow.windows.columns import PACKET_LEVEL, Column
+from oddflow.windows.features import FEATURES, FeatureSet
 from oddflow.windows.scopes import Scope
 from oddflow.windows.state import VECTOR
 from oddflow.windows.window import Window
 from oddflow.windows.windows import Windows
 from oddflow_detectors.forests.flat import FlatForest
 
-SCENES = 400
+SCENES, TREES = 400, 40
 WINDOWS_PER_KEY = 12  # so that a long behaviour counts no more than a short one
-UNSURE = ""
-
-# For each kind and the scopes that name it: a feature that sizes it, the size below which it is as good as
-# benign, and the size from which it must be named. Windows in between are left out of training.
-EVIDENCE = {
-    "port_scan": {Scope.pair: ("ports", 14, 20)},
-    "host_sweep": {Scope.fan_out: ("peers", 14, 20)},
-    "flood": {Scope.destination: ("bare_packets", 600, 1000)},
-    "slow_dos": {Scope.channel: ("stalls", 20, 40), Scope.destination: ("stalls", 30, 60)},
-    "password_guessing": {Scope.channel: ("tries", 8, 10), Scope.fan_out: ("talking_peers", 10, 14)},
-    "dns_tunnel": {Scope.domain: ("new_names", 20, 35), Scope.channel: ("new_names", 20, 35)},
-    "icmp_tunnel": {Scope.channel: ("odd_echoes", 15, 25)},
-    "beacon": {Scope.channel: ("beats", 12, 15)},
-}
-SEEN_IN_LOGS = ("port_scan", "host_sweep", "flood", "password_guessing", "beacon", BENIGN)
+BENIGN, UNSURE = "benign", "unsure"
+LEAST_SCATTERED_PEERS = 80  # ordinary hosts fail to reach a few dozen scattered servers
+LEAST_FLOOD_RATE = 40
 
 
 def scene(seed: int) -> Scenario:
@@ -59,9 +48,11 @@ def scene(seed: int) -> Scenario:
         if dice.chance(0.15):  # a mirror that sees one direction
             outbound = dice.chance(0.5)
             traffic.packets[first_packet:] = [p for p in traffic.packets[first_packet:] if (p.src == host) == outbound]
-    for kind in [*EVIDENCE, "password_guessing", "beacon", "host_sweep"]:
+    for kind in (*(attack.kind for attack in KNOWN_ATTACKS), "beacon", "flood", "host_sweep"):
         scenario.hosts = [dice.choice(busy_hosts) if kind == "host_sweep" else traffic.local(), traffic.local()]
-        scenario.add_attack(kind, scenario.start + dice.uniform(0, 20))
+        incident = scenario.add_attack(kind, scenario.start + dice.uniform(0, 20))
+        if kind == "flood" and dice.chance(0.3):
+            servers.busy_server(traffic, incident.victim, scenario.start, scenario.end)
     return scenario
 
 
@@ -74,42 +65,33 @@ def _key_of(flow: Record) -> FlowKey:
     return src, dst, protocol, *((0, 0) if protocol in (ICMP, ICMPV6) else (src_port, dst_port))
 
 
-def label(window: Window, incidents: dict[FlowKey, Incident], parties: set[bytes]) -> str:
-    keys = [_key_of(flow) for flow in window.flows]
-    causes = [incidents.get(key) or incidents.get(reverse(key)) for key in keys]
+def label(window: Window, incidents: dict[FlowKey, Incident], floods: set[str], attackers: set[str]) -> str:
+    """The kind of attack behind all of a window's sample flows, or that there is none."""
+    causes = [incidents.get(key) or incidents.get(reverse(key)) for key in map(_key_of, window.flows)]
     cause = causes[0]
     if cause is None or any(other is not cause for other in causes):
-        shares_key = window.scope in (Scope.channel, Scope.fan_out) and keys[0][0] in parties
-        return UNSURE if any(causes) or shares_key else BENIGN
-    if window.scope not in EVIDENCE[cause.kind]:
+        is_mixed = window.dst in floods if window.scope == Scope.destination else window.src in attackers
+        return UNSURE if any(causes) or is_mixed else BENIGN
+    if cause.kind == "host_sweep" and window["peers_per_network"] < 1.5 and window["peers"] < LEAST_SCATTERED_PEERS:
         return BENIGN
-    feature, harmless, certain = EVIDENCE[cause.kind][window.scope]
-    size = max(window["ended"], window["denials"], window["logins"]) if feature == "tries" else window[feature]
-    if cause.kind == "host_sweep" and window["peers_per_network"] < 1.5:
-        size /= 5  # scattered failures are common, so it takes more of them
-    if cause.kind == "dns_tunnel" and window.scope == Scope.channel and window.dst != _text(cause.victim):
-        return UNSURE  # through the resolver, among the host's other look-ups
-    if cause.kind == "flood" and window["bare_rate"] < 50:
+    if cause.kind == "flood" and window["bare_rate"] < LEAST_FLOOD_RATE:
         return UNSURE
-    return cause.kind if size >= certain else BENIGN if size < harmless else UNSURE
-
-
-def _text(address: bytes) -> str:
-    return str(ip_address(address))
+    return cause.kind
 
 
 def labelled_windows(seed: int) -> tuple[Table, Table]:
     scenario = scene(seed)
     incidents = {key: incident for incident in scenario.incidents for key in incident.flows}
-    attackers = {incident.attacker for incident in scenario.incidents}
-    by_key: dict[tuple[object, ...], list[bytes]] = {}
+    floods = {str(ip_address(incident.victim)) for incident in scenario.incidents if incident.kind == "flood"}
+    attackers = {str(ip_address(incident.attacker)) for incident in scenario.incidents}
+    by_key: dict[tuple[str, Scope, str | None], list[bytes]] = {}
     for vector, window in _windows_of(scenario):
-        if window.scope in JUDGED_BY and not vector["census"] and (kind := label(window, incidents, attackers)):
-            sender = None if window.scope == Scope.destination else window.src
-            by_key.setdefault((kind, window.scope, sender or window.dst), []).append(vector.tobytes())
+        if (kind := label(window, incidents, floods, attackers)) != UNSURE:
+            host = window.dst if window.scope == Scope.destination else window.src
+            by_key.setdefault((kind, window.scope, host), []).append(vector.tobytes())
     kept = [
-        (key[0], vector)
-        for key, vectors in by_key.items()
+        (kind, vector)
+        for (kind, *_), vectors in by_key.items()
         for vector in scenario.dice.sample(vectors, min(len(vectors), WINDOWS_PER_KEY))
     ]
     return np.frombuffer(b"".join(vector for _, vector in kept), VECTOR), np.array([kind for kind, _ in kept], "U20")
@@ -123,25 +105,30 @@ def _windows_of(scenario: Scenario) -> Iterator[tuple[Record, Window]]:
             batches = list(source)
     for batch in [*batches, None]:
         for readings in windows.step(batch) if batch else windows.finish():
-            for vector, samples in zip(*readings, strict=True):
-                yield vector, Window(vector, samples)
+            judged = np.unique(np.concatenate([attack.candidates(readings.vectors) for attack in KNOWN_ATTACKS]))
+            for place in judged[~readings.vectors["census"][judged]]:
+                yield readings.vectors[place], Window(readings.vectors[place], readings.samples[place])
 
 
-def fit(scope: Scope, vectors: Table, labels: Table) -> FlatForest:
-    chosen = np.flatnonzero(vectors["scope"] == scope)
+def fit(attack: KnownAttack, vectors: Table, labels: Table) -> FlatForest:
+    """Against ordinary traffic and the other attacks, except that slow guessing and tunnels do beacon."""
+    chosen = attack.candidates(vectors)
+    if attack.kind == "beacon":
+        chosen = chosen[np.isin(labels[chosen], (BENIGN, "beacon"))]
+    features = FeatureSet(attack.features)
+    matrix, is_attack = features.of(vectors, chosen), labels[chosen] == attack.kind
     # The same windows as a flow log would give them, so that the forest knows what to do without packets.
-    as_logged = vectors.copy()
-    as_logged["values"][:, PACKET_LEVEL] = np.nan
-    logged = chosen[:: 2 if scope != Scope.domain else len(chosen)]
-    features = FeatureSet(JUDGED_BY[scope])
-    matrix = np.concatenate([features.of(vectors, chosen), features.of(as_logged, logged)])
-    targets = np.concatenate([labels[chosen], np.where(np.isin(labels[logged], SEEN_IN_LOGS), labels[logged], BENIGN)])
-    forest = RandomForestClassifier(
-        40, criterion="entropy", min_samples_leaf=5, max_features=0.35, random_state=0, n_jobs=-1
-    )
-    ordinary = FeatureSet(list(FEATURES)).of(vectors, chosen[labels[chosen] == BENIGN])
-    usual = {name: round(float(median), 3) for name, median in zip(FEATURES, np.median(ordinary, axis=0), strict=True)}
-    return FlatForest.from_sklearn(forest.fit(matrix, targets), JUDGED_BY[scope], {"usual": usual})
+    logged = vectors[chosen]
+    logged["values"][:, PACKET_LEVEL] = np.nan
+    logged["values"][:, Column.tries] = logged["values"][:, Column.ended]
+    without_packets = features.of(logged, still_judged := attack.candidates(logged))
+    if np.isnan(without_packets).any():
+        matrix, is_attack = np.concatenate([matrix, without_packets]), np.append(is_attack, is_attack[still_judged])
+    forest = RandomForestClassifier(TREES, criterion="entropy", min_samples_leaf=8, random_state=0, n_jobs=-1)
+    ordinary = np.flatnonzero((labels == BENIGN) & (vectors["scope"] == attack.scope))
+    medians = np.median(FeatureSet(list(FEATURES)).of(vectors, ordinary), axis=0)
+    usual = {name: round(float(median), 3) for name, median in zip(FEATURES, medians, strict=True)}
+    return FlatForest.from_sklearn(forest.fit(matrix, is_attack), attack.features, {"usual": usual})
 
 
 def simulate_windows(seeds: range) -> tuple[Table, Table]:
@@ -154,8 +141,8 @@ def simulate_windows(seeds: range) -> tuple[Table, Table]:
 
 def write_forests(vectors: Table, labels: Table, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
-    for scope in JUDGED_BY:
-        fit(scope, vectors, labels).save(folder / f"{scope.name}.npz")
+    for attack in KNOWN_ATTACKS:
+        fit(attack, vectors, labels).save(folder / f"{attack.name}.npz")
 
 
 if __name__ == "__main__":

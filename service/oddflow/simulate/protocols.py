@@ -42,10 +42,10 @@ def text_login(dice: Dice, prompt: bytes, verdict: bytes, think: float) -> Scrip
 
 def failed_logins(dice: Dice) -> tuple[int, Script, Callable[[], Script]]:
     """A service: its port, how a connection opens, and one wrong guess."""
-    think = dice.choice([0.0, dice.uniform(0, 3)])
+    think = dice.choice([0.0, dice.uniform(0, 3), dice.uniform(1.5, 4)])
 
     def sealed() -> Script:
-        return [Say(CLIENT, dice.near(size, 0.1)), Say(SERVER, size // 2, think)]
+        return [Say(CLIENT, dice.near(size, spread)), Say(SERVER, size // 2, think)]
 
     def spoken(prompt: bytes, verdict: bytes) -> Callable[[], Script]:
         return lambda: text_login(dice, prompt, verdict, think)
@@ -53,7 +53,7 @@ def failed_logins(dice: Dice) -> tuple[int, Script, Callable[[], Script]]:
     def posted() -> Script:
         return http(400, page, "200 OK", f"user=admin&password={dice.word(8)}")
 
-    size, page = dice.count(60, 700), dice.count(300, 8000)
+    size, page, spread = dice.count(60, 700), dice.count(300, 8000), dice.uniform(0, 0.4)
     greeting, rdp = [Say(SERVER, dice.randint(12, 120))], [*alternating(47, 19), *tls(dice.randint(800, 1800))]
     services: list[tuple[int, Script, Callable[[], Script]]] = [
         *[(22, ssh_handshake(dice), sealed)] * 4,

@@ -16,8 +16,8 @@ def dns_tunnel(traffic: Traffic, host: Address, server: Address, start: float, e
     kinds = dice.choice([[TXT], [NULL], [CNAME], [MX], [SRV], [TXT, CNAME, MX], [A], [A], [AAAA]])
     is_plain = kinds[0] in (A, AAAA)
     busy = dice.uniform(0.7, 1) if is_plain else dice.choice([0.02, dice.random(), 1])
-    poll, full, label = dice.randint(7, 36), dice.count(45 if is_plain else 30, 210), dice.choice([63, 60, 57, 32])
-    count, src_port, is_direct = dice.count(60, 1500), dice.choice([0, dice.high_port()]), dice.chance(0.3)
+    poll, full, label = dice.randint(7, 36), dice.count(28, 210), dice.choice([63, 60, 57, 32])
+    count, src_port, is_direct = dice.count(40, 1500), dice.choice([0, dice.high_port()]), dice.chance(0.3)
     has_domain, answer = (
         not is_direct or dice.chance(0.6),
         dice.choice([None, 16, dice.count(30, 900), dice.count(30, 900)]),
@@ -33,7 +33,7 @@ def dns_tunnel(traffic: Traffic, host: Address, server: Address, start: float, e
 
 def icmp_tunnel(traffic: Traffic, host: Address, server: Address, start: float, end: float) -> None:
     dice = traffic.dice
-    count, size, busy = dice.count(40, 1200), dice.count(40, 1400), dice.choice([1, dice.uniform(0.3, 1)])
+    count, size, busy = dice.count(25, 1200), dice.count(30, 1400), dice.choice([1, dice.uniform(0.3, 1)])
     spread, answers = dice.choice([0, 0.7]), dice.choice(["mirror", "data", "data", "none"])
 
     def data() -> bytes:
@@ -49,7 +49,7 @@ def beacon(traffic: Traffic, host: Address, server: Address, start: float, end: 
     dice = traffic.dice
     period = dice.scale(max(1.5, (end - start) / 3000), max(2, min(3600, (end - start) / 20)))
     missed, jitter = dice.choice([0, 0, 0.1, 0.2]), dice.choice([0.01, dice.uniform(0, 0.25), dice.uniform(0, 0.45)])
-    times = [time for time in dice.beats(start, end, period, jitter, dice.count(25, 150)) if not dice.chance(missed)]
+    times = [time for time in dice.beats(start, end, period, jitter, dice.count(14, 150)) if not dice.chance(missed)]
     method, odd_port = (
         dice.choice(["connections", "connections", "one", "unanswered"]),
         dice.choice([4444, 6667, dice.any_port()]),
@@ -57,7 +57,7 @@ def beacon(traffic: Traffic, host: Address, server: Address, start: float, end: 
     upload, download, tasks = dice.count(100, 1400), dice.count(50, 15_000), dice.choice([0, 0.1])
     if method == "connections":
         port, certificate = dice.choice([80, 80, 443, 443, 8080, 8443, odd_port]), dice.count(200, 6000)
-        server, hold = traffic.local() if dice.chance(0.15) else server, dice.choice([0, dice.scale(0.01, period * 2)])
+        server, hold = traffic.local() if dice.chance(0.25) else server, dice.choice([0, dice.scale(0.01, period * 2)])
         for time in times:
             size = dice.count(1000, 90_000) if dice.chance(tasks) else dice.near(download, 0.02)
             traffic.connect(

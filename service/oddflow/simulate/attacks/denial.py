@@ -9,9 +9,19 @@ AMPLIFIERS = (19, 53, 123, 161, 389, 1900, 3702, 11211, 47808)
 
 
 def flood(traffic: Traffic, attacker: Address, victim: Address, start: float, end: float) -> None:
+    """One vector, or several at once."""
+    vectors = traffic.dice.choice([1, 1, 1, 2, 3])
+    pace = traffic.dice.random()
+    for _ in range(vectors):
+        _vector(traffic, attacker, victim, start, end, pace, traffic.dice.count(700, 10_000 / vectors))
+
+
+def _vector(
+    traffic: Traffic, attacker: Address, victim: Address, start: float, end: float, pace: float, count: int
+) -> None:
     dice = traffic.dice
     method = dice.choice(["syn", "syn", "tcp", "udp", "udp", "ping", "icmp", "reflection", "reflection", "syn-ack"])
-    is_reflected, count = method in ("reflection", "syn-ack"), dice.count(1500, 12_000)
+    is_reflected = method in ("reflection", "syn-ack")
     spread = dice.choice(["many", "all"] if is_reflected else ["one", "one", "many", "all"])
     sources = (
         [attacker]
@@ -23,7 +33,9 @@ def flood(traffic: Traffic, attacker: Address, victim: Address, start: float, en
     size = dice.count(400, 1472) if method == "reflection" or any_dst_port else dice.choice([0, dice.count(1, 1472)])
     # A lone UDP or TCP flow must be fast to be told from a stream.
     is_one_flow = spread == "one" and fixed_src_port and method in ("udp", "tcp") and not any_dst_port
-    rate = dice.scale(3000 if is_one_flow else 60 if method == "reflection" else 150, 300_000)
+    slowest = 2500 if is_one_flow else 50 if method == "reflection" else 100
+    rate = slowest * (200_000 / slowest) ** pace**1.5
+    count = max(count, 4000) if is_one_flow else count
     answers, flags = dice.choice([0, 0, 1, dice.random()]), dice.choice([ACK, RST, FIN, PSH | ACK, FIN | ACK, 0])
     service = dice.choice([80, 443] if method == "syn-ack" else [*AMPLIFIERS, dice.any_port()])
     padding, data = dice.choice([0, 0, 0, 120, size]), bytes(size)
@@ -54,12 +66,13 @@ def slow_dos(traffic: Traffic, attacker: Address, victim: Address, start: float,
     """Connections held by headers or a body that never end, or by a response that is never read."""
     dice = traffic.dice
     port, method = (
-        dice.choice([80, 80, 8080, 8000, dice.any_port()]),
+        dice.choice([80, 80, 8080, 443, dice.any_port()]),
         dice.choice(["headers", "headers", "body", "read"]),
     )
-    count, pause = dice.count(40, 500), min(dice.scale(2, 100), (end - start) / 4)
-    rounds, opening = max(2, min(dice.count(3, 15), 2000 // count, int((end - start) / pause))), dice.count(20, 400)
+    count, pause = dice.count(25, 500), min(dice.scale(2, 100), (end - start) / 4)
+    rounds, opening = max(1, min(dice.count(1, 15), 2000 // count, int((end - start) / pause))), dice.count(20, 400)
     attackers = [attacker] if dice.chance(0.8) else [traffic.remote() for _ in range(dice.count(2, 30))]
+    trickle = dice.count(1, 120)
     times_out, accepted = dice.chance(0.4), dice.choice([1, 1, dice.uniform(0.4, 1)])
     for time in dice.arrivals(start, start + dice.scale(0.1, pause * 2), count):
         if not dice.chance(accepted):
@@ -71,8 +84,9 @@ def slow_dos(traffic: Traffic, attacker: Address, victim: Address, start: float,
             request = (
                 b"GET / HTTP/1.1\r\n" if method == "headers" else b"POST / HTTP/1.1\r\nContent-Length: 8192\r\n\r\n"
             )
-            script = [Say(CLIENT, request.ljust(opening))] + [Say(CLIENT, dice.count(1, 40), pause)] * rounds
+            script = [Say(CLIENT, request.ljust(opening))] + [Say(CLIENT, dice.near(trickle, 0.4), pause)] * rounds
             script += protocols.http(0, 480, "408 Request Timeout")[1:] * times_out
+        script = protocols.tls(3000) + script if port == 443 else script
         traffic.connect(
             time, dice.choice(attackers), victim, port, script, 0 if times_out or dice.chance(0.5) else None
         )

@@ -17,11 +17,15 @@ def password_guessing(traffic: Traffic, attacker: Address, victim: Address, star
         connections, guesses = dice.count(1, 4), dice.count(30, 200)  # the service never hangs up
     seconds = min(end - start, dice.choice([connections * dice.scale(0.02, 8), (end - start) * dice.scale(0.1, 1)]))
     waves, jitter, lost = -(-connections // at_once), dice.random(), dice.choice([0, 0, 0.3])
+    aborted = dice.choice([0, 0, 0.02, 0.15]) * (connections > 20)
     times = [time for time in dice.beats(start, end, seconds / waves, jitter, waves) for _ in range(at_once)]
     for number, time in enumerate(times):
         target = victims[number % len(victims)]
         if connections > 30 and dice.chance(lost):
             traffic.knock(time, attacker, target, port, "refuse")
+            continue
+        if dice.chance(aborted):
+            traffic.connect(time, attacker, target, port, opening[:2])
             continue
         script = opening + [say for _ in range(dice.choice([guesses] * 3 + [max(1, guesses // 2)])) for say in guess()]
         traffic.connect(time + dice.random() / 20, attacker, target, port, script, dice.scale(0.001, 1))

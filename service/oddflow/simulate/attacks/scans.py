@@ -58,7 +58,7 @@ def _times(traffic: Traffic, start: float, end: float, count: int) -> list[float
 def port_scan(traffic: Traffic, attacker: Address, victim: Address, start: float, end: float) -> None:
     dice = traffic.dice
     scanner = Scanner(traffic, attacker, ["syn", "syn", "connect", "flags", "udp"])
-    count = dice.choice([dice.count(25, 200), 100, 1000, dice.count(100, 4000)])
+    count = dice.choice([dice.count(18, 200), 100, 1000, dice.count(100, 4000)])
     popular = {
         *dice.sample(SERVICES, min(count // 2, len(SERVICES))),
         *dice.sample(range(1, 1024), min(count // 5, 900)),
@@ -80,7 +80,7 @@ def host_sweep(traffic: Traffic, attacker: Address, victim: Address, start: floa
     dice = traffic.dice
     is_worm = dice.chance(0.25)  # it tries addresses anywhere, at random
     scanner = Scanner(traffic, attacker, ["syn", "syn", "connect", "flags", "udp", "ping"])
-    count = dice.count(200, 2500) if is_worm else dice.choice([254, dice.count(25, 250), dice.count(100, 3000)])
+    count = dice.count(200, 2500) if is_worm else dice.choice([254, dice.count(20, 250), dice.count(100, 3000)])
     if is_worm:
         targets, alive = [traffic.remote() for _ in range(count)], dice.uniform(0, 0.08)
     else:

@@ -36,6 +36,16 @@ def monitoring(traffic: Traffic, host: Address, start: float, end: float) -> Non
                         traffic.knock(time, host, target, port, "drop", 2)
 
 
+def remote_check(traffic: Traffic, host: Address, start: float, end: float) -> None:
+    """A monitor logs in with a key, runs one quick command and leaves."""
+    dice, server = traffic.dice, traffic.local()
+    session = protocols.ssh_handshake(dice) + protocols.alternating(
+        360, 330, 640, 28, 112, 670, 150, dice.count(80, 3000), 36, 176, 60
+    )
+    for time in dice.beats(start, end, dice.scale(10, 600), 0.02, 60):
+        traffic.connect(time, host, server, 22, session)
+
+
 def industrial_polling(traffic: Traffic, host: Address, start: float, end: float) -> None:
     dice = traffic.dice
     port, period = dice.choice([502, 502, 102, 2404, 4840, 20000, 44818]), dice.scale(0.3, 30)

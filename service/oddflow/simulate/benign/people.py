@@ -145,6 +145,21 @@ def ping(traffic: Traffic, host: Address, start: float, end: float) -> None:
             traffic.ping(start, host, target, data, None if dice.chance(loss) else data)
 
 
+def odd_ping(traffic: Traffic, host: Address, start: float, end: float) -> None:
+    """Someone looks for a path's MTU, or a watchdog numbers its small pings."""
+    dice, target = traffic.dice, traffic.anyone()
+    if dice.chance(0.4):
+        for time in dice.arrivals(start, min(end, start + 300), dice.count(8, 25)):
+            data = b"a" * dice.randint(1200, 1472)
+            for repeat in range(dice.randint(2, 4)):
+                traffic.ping(time + repeat, host, target, data, data if len(data) < 1400 else None)
+        return
+    size = dice.randint(20, 64)
+    for time in dice.beats(start, end, dice.scale(1, 120), most=dice.count(20, 600)):
+        data = dice.randbytes(size)
+        traffic.ping(time, host, target, data, data)
+
+
 def traceroute(traffic: Traffic, host: Address, start: float, end: float) -> None:
     dice, target = traffic.dice, traffic.remote()
     routers, pace, size = dice.randint(0, 25), dice.scale(0.002, 3), dice.choice([12, 24, 32])

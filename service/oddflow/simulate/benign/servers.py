@@ -59,11 +59,13 @@ def connection_pool(traffic: Traffic, host: Address, start: float, end: float) -
     dice, server = traffic.dice, traffic.local()
     port = dice.choice([80, 443, 8080, 5432, 3306, 6379, 5672, 5044, 514])
     one_way, unused = dice.chance(0.35), dice.random()
-    for time in dice.arrivals(start, start + dice.scale(0.1, 30), dice.count(1, 8) if one_way else dice.count(10, 200)):
+    for time in dice.arrivals(
+        start, start + dice.scale(0.1, 30), dice.count(1, 10) if one_way else dice.count(10, 200)
+    ):
         script = [] if one_way or dice.chance(unused) else protocols.alternating(200, 300)
         for _ in range(dice.count(10, 80) if one_way else dice.count(0.3, 5) * bool(script)):
             script.append(Say(CLIENT, dice.count(20, 900), dice.scale(0.3, 40)))
-            script += [] if one_way else [Say(SERVER, dice.count(20, 3000))]
+            script += [] if one_way or dice.chance(0.15) else [Say(SERVER, dice.count(20, 3000))]
         traffic.connect(time, host, server, port, script, dice.choice([None, dice.scale(5, 300)]))
 
 
