@@ -74,7 +74,7 @@ class Settings(DetectionSettings, StateSettings, AccessSettings, NotifySettings)
     @classmethod
     def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         """A list may be typed with spaces between its items, or with commas where they are not URLs."""
-        annotation = cls.model_fields[info.field_name or ""].annotation
+        annotation: Any = cls.model_fields[info.field_name or ""].annotation
         items = [value] if isinstance(value, str) else value
         if get_origin(annotation) is list and isinstance(items, list) and all(isinstance(item, str) for item in items):
             words = " ".join(items)

@@ -1,25 +1,148 @@
 """The commands that run a sensor or its server."""
 
-import json
+import logging
+import os
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from oddflow.cli.options import Inputs, with_settings
+from oddflow import wiring
+from oddflow.cli import terminal
+from oddflow.cli.options import Inputs, refuse_to_overwrite, with_settings
 from oddflow.detection.settings import DetectionSettings
-from oddflow.settings import Settings
+from oddflow.errors import OddflowError
+from oddflow.health import Health
+from oddflow.runtime.stopping import stop_on_signals
+from oddflow.settings import AccessSettings, NotifySettings, Settings, StateSettings
+
+ALL_SETTINGS = (DetectionSettings, StateSettings, AccessSettings, NotifySettings)
+DEMO_SPEED = 10.0
+INTERRUPTED = 130
+Speed = Annotated[float | None, typer.Option(help="Pace by the timestamps: 1 is real time, 60 a minute each second.")]
+log = logging.getLogger(__name__)
 
 
-@with_settings(DetectionSettings)
-def replay(settings: Settings, inputs: Inputs, as_json: Annotated[bool, typer.Option("--json")] = False) -> None:
-    """Find incidents in captures or flow logs."""
+@with_settings(*ALL_SETTINGS)
+def replay(
+    settings: Settings,
+    inputs: Inputs,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each alert in its final state, one a line.")] = False,
+    speed: Speed = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Serve the alerts, and keep serving afterwards.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep reading a flow log as it grows and rotates.")] = False,
+    openmetrics: Annotated[
+        Path | None, typer.Option(help="Write metrics at their original times, for backfill.")
+    ] = None,
+) -> None:
+    """Find incidents in captures or flow logs, read as one stream in time order. Nothing is kept without --state."""
+    _replay(settings, inputs, as_json=as_json, speed=speed, serve=serve, follow=follow, openmetrics=openmetrics)
+
+
+def _replay(
+    settings: Settings,
+    inputs: list[Path],
+    *,
+    speed: float | None,
+    serve: bool,
+    as_json: bool = False,
+    follow: bool = False,
+    openmetrics: Path | None = None,
+    browse: bool = False,
+) -> None:
+    if speed is not None and not speed > 0:
+        raise OddflowError("--speed must be above 0; without it, a replay runs as fast as it can")
+    from oddflow.runtime.sensor import Listener, Sensor
     from oddflow.sources.opening import open_inputs
+    from oddflow.sources.pacing import paced
 
-    with open_inputs(inputs) as source:
-        from oddflow.engine import Engine
+    terminal.announce_compiling()
+    with ExitStack() as stack:
+        source, health = open_inputs(inputs, follow=follow), Health()
+        stopping = stack.enter_context(stop_on_signals(source.stop))
+        sensor = Sensor(stack.enter_context(source), " ".join(path.name for path in inputs[:3]), health, live=False)
+        health.sensor = sensor.status
+        stored = serve or settings.state or settings.notifies()
+        service = wiring.Service(stack, settings, health, stopping, serve=serve) if stored else None
+        if browse and service and service.url:
+            typer.launch(service.url)
+        report = terminal.Report(settings.suppress, as_they_come=bool(speed or follow or Path("-") in inputs))
+        listeners: list[Listener] = [report.take]
+        if openmetrics:
+            from oddflow.runtime.backfill import Backfill
 
-        engine = Engine(settings)
-        alerts = {alert.id: alert for batch in source for alert in engine.step(batch)}
-        alerts |= {alert.id: alert for alert in engine.finish()}
-    for alert in sorted(alerts.values(), key=lambda alert: (alert.first_seen, alert.id)):
-        print(json.dumps(alert.as_json()) if as_json else alert.summary)
+            refuse_to_overwrite(openmetrics, inputs)
+            backfill, backfill_file = Backfill(), stack.enter_context(openmetrics.open("wb"))
+            listeners.append(backfill.take)
+        batches = paced(source, speed, stopping) if speed else source
+        with terminal.progress_bar(sensor.status):
+            if service:
+                service.detect(sensor, batches, listeners)
+                report.rules = service.rules()
+            else:
+                wiring.detect(sensor, batches, settings, listeners)
+        if openmetrics:
+            backfill.write(backfill_file, report.shown())
+            backfill_file.close()
+        report.print_alerts(as_json)
+        terminal.print_summary(sensor.status(), report.tally())
+        if stopping.is_set() and not (serve or follow):
+            raise typer.Exit(INTERRUPTED)
+        if service and serve and not stopping.is_set():
+            log.info("Still serving on %s. Ctrl-C stops.", service.url)
+            stopping.wait()
+
+
+@with_settings(*ALL_SETTINGS)
+def watch(
+    settings: Settings,
+    interface: Annotated[str, typer.Argument(help="As `ip link` names it, or `any`.")],
+    bpf: Annotated[
+        str | None, typer.Option("--filter", "--bpf", help="Capture only what this BPF filter passes.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print new alerts as JSON, one a line.")] = False,
+) -> None:
+    """Find incidents on a live interface, and serve them. State is kept in your data folder, or in --state."""
+    from oddflow.runtime.sensor import Sensor
+    from oddflow.sources.opening import open_interface
+
+    terminal.announce_compiling()
+    settings.state = settings.state or wiring.default_state()
+    with ExitStack() as stack:
+        source, health = open_interface(interface, bpf), Health()
+        stopping = stack.enter_context(stop_on_signals(source.stop))
+        sensor = Sensor(stack.enter_context(source), interface, health, live=True)
+        health.sensor = sensor.status
+        console = terminal.print_json if as_json else terminal.print_lines
+        service = wiring.Service(stack, settings, health, stopping, serve=True, console=console)
+        log.info("Watching %s, with state in %s. Ctrl-C stops.", interface, settings.state)
+        service.detect(sensor, source)
+        terminal.print_summary(sensor.status())
+
+
+@with_settings(AccessSettings, NotifySettings, also=("state",))
+def serve(settings: Settings) -> None:
+    """Serve a state folder without capturing: that of `oddflow watch`, or --state."""
+    settings.state = settings.state or wiring.default_state()
+    with stop_on_signals() as stopping, ExitStack() as stack:
+        wiring.Service(stack, settings, Health(), stopping, serve=True, create=False)
+        stopping.wait()
+
+
+@with_settings(*ALL_SETTINGS)
+def demo(
+    settings: Settings,
+    speed: Speed = DEMO_SPEED,
+    browser: Annotated[bool, typer.Option(help="Open the page, if there is a desktop.")] = True,
+) -> None:
+    """Watch a simulated office under attack, in the browser. No packet is sent."""
+    from oddflow.simulate.demo import write_demo
+
+    desktop = sys.platform == "darwin" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+    with tempfile.TemporaryDirectory(prefix="oddflow-") as folder:
+        log.info("Simulating a small office under attack.")
+        write_demo(capture := Path(folder, "demo.pcap"))
+        _replay(settings, [capture], speed=speed, serve=True, browse=browser and desktop and sys.stderr.isatty())

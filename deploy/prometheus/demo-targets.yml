@@ -1,0 +1,1 @@
+- targets: ["oddflow:8400"]

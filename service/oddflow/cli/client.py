@@ -1,0 +1,94 @@
+"""How the terminal reaches stored alerts: always through the API, that of a running oddflow or its own."""
+
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from oddflow.errors import OddflowError
+from oddflow.settings import Settings
+from oddflow.web.listening import url_of
+from oddflow.wiring import default_state
+
+
+class Api:
+    def __init__(self, client: httpx.Client) -> None:
+        self._client = client
+
+    def call(self, method: str, path: str, body: object = None, **query: Any) -> Any:
+        with self.open(method, path, body, **query) as answer:
+            return answer.json() if answer.read() else None
+
+    @contextmanager
+    def open(self, method: str, path: str, body: object = None, **query: Any) -> Iterator[httpx.Response]:
+        given = {name: value for name, value in query.items() if value is not None}
+        with self._client.stream(method, path, json=body, params=given) as answer:
+            if not answer.is_success:
+                raise OddflowError(_reason(answer))
+            yield answer
+
+
+def _reason(answer: httpx.Response) -> str:
+    if answer.status_code == 401:
+        return "the server wants its token: give the right one with --token-file or ODDFLOW_TOKEN"
+    answer.read()
+    if answer.headers.get("content-type") != "application/json":
+        return f"the server answered {answer.status_code} {answer.reason_phrase}"
+    detail = answer.json().get("detail")
+    if not isinstance(detail, list):
+        return str(detail)
+    names = [part.replace("_", "-") for part in detail[0]["loc"][1:2]]
+    return "".join(f"--{name}: " for name in names) + str(detail[0]["msg"])
+
+
+@contextmanager
+def connect(settings: Settings, url: str | None) -> Iterator[Api]:
+    """To --url, or else --state, or else the server on this machine, or else the state folder of `oddflow watch`."""
+    if settings.state and not url:
+        with _over_folder(settings.state) as client:
+            yield Api(client)
+        return
+    address, token = url or url_of(settings.host, settings.port), settings.secret()
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    try:
+        # A proxy from the environment is for --url alone: it must not be handed a local server's token.
+        with httpx.Client(base_url=address, headers=headers, timeout=60, trust_env=bool(url)) as client:
+            if url or _answers(client) or not default_state().exists():
+                yield Api(client)
+                return
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise OddflowError(f"no oddflow answers at {address} ({error}); give its --url, or a --state folder") from None
+    with _over_folder(default_state()) as client:
+        yield Api(client)
+
+
+def _answers(client: httpx.Client) -> bool:
+    try:
+        return client.get("/healthz").is_success
+    except httpx.ConnectError:
+        return False
+
+
+@contextmanager
+def _over_folder(state: Path) -> Iterator[httpx.Client]:
+    """A server for this command alone. It takes no lock, so it works beside a running sensor."""
+    from oddflow.health import Health
+    from oddflow.store.folder import StateFolder
+    from oddflow.web.server import serving
+
+    with (
+        StateFolder(state).open_database(create=False) as database,
+        tempfile.TemporaryDirectory(prefix="oddflow-") as private,
+        socket.socket(socket.AF_UNIX) as listener,
+    ):
+        listener.bind(path := f"{private}/api")
+        listener.listen()
+        with (
+            serving(listener, Settings(), database, Health()),
+            httpx.Client(base_url="http://localhost", transport=httpx.HTTPTransport(uds=path), timeout=60) as client,
+        ):
+            yield client

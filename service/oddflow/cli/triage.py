@@ -1,0 +1,210 @@
+"""The commands that work on stored alerts."""
+
+import json
+import re
+import sys
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+import typer
+
+from oddflow.alerts.model import rfc3339
+from oddflow.alerts.suppression import PARTS
+from oddflow.cli import terminal
+from oddflow.cli.client import connect
+from oddflow.cli.options import Inputs, refuse_to_overwrite, with_settings
+from oddflow.detection.settings import DetectionSettings
+from oddflow.errors import OddflowError
+from oddflow.health import Health
+from oddflow.settings import AccessSettings, Settings
+from oddflow.text import printable
+from oddflow.wiring import detect
+
+Url = Annotated[str | None, typer.Option(help="A running oddflow. By default the one on this machine.")]
+AlertId = Annotated[str, typer.Argument(metavar="ID", help="The alert's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one record a line.")]
+Address = Annotated[str | None, typer.Option(metavar="CIDR", help="An address or range, v4 or v6.")]
+Port = Annotated[int | None, typer.Option(help="The targeted port.")]
+Domain = Annotated[str | None, typer.Option(help="This domain and all below it.")]
+Moment = Annotated[str | None, typer.Option(metavar="TIME", help="As 2015-01-22T11:50:00Z, or 2h for that long ago.")]
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+on_store = with_settings(AccessSettings, also=("state",))
+
+
+def _moment(text: str | None, direction: int) -> str | None:
+    """A duration counts from now. Anything else is for the API to judge."""
+    if duration := re.fullmatch(r"(\d{1,5}) ?([smhdw])", text or ""):
+        return rfc3339(int((time.time() + direction * int(duration[1]) * SECONDS[duration[2]]) * 1000))
+    return text
+
+
+def _path(alert_id: str) -> str:
+    return f"/alerts/{quote(alert_id, safe='')}"
+
+
+@on_store
+def alerts(
+    settings: Settings,
+    alert_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Explain this alert.")] = None,
+    since: Moment = None,
+    until: Moment = None,
+    kind: Annotated[list[str] | None, typer.Option(help="Such as port_scan. Repeatable.")] = None,
+    severity: Annotated[list[str] | None, typer.Option(help="low, medium, high or critical. Repeatable.")] = None,
+    min_severity: Annotated[str | None, typer.Option(help="This severity and those above.")] = None,
+    status: Annotated[str | None, typer.Option(help="open or closed.")] = None,
+    verdict: Annotated[list[str] | None, typer.Option(help="none, acknowledged, resolved or false.")] = None,
+    address: Annotated[str | None, typer.Option(metavar="CIDR", help="An address or range, as either party.")] = None,
+    src: Address = None,
+    dst: Address = None,
+    dst_port: Port = None,
+    domain: Domain = None,
+    suppressed: Annotated[str | None, typer.Option(help="hide (the default), show or only.")] = None,
+    order: Annotated[Literal["newest", "worst"], typer.Option(help="What comes first.")] = "newest",
+    limit: Annotated[int | None, typer.Option(min=1, help="By default 50, or all with --json and --csv.")] = None,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    url: Url = None,
+) -> None:
+    """List stored alerts, or explain one."""
+    filters: dict[str, Any] = {
+        "since": _moment(since, -1),
+        "until": _moment(until, -1),
+        "order": order,
+        "suppressed": suppressed,
+        "kind": kind,
+        "severity": severity,
+        "min_severity": min_severity,
+        "status": status,
+        "verdict": verdict,
+        "address": address,
+        "src": src,
+        "dst": dst,
+        "dst_port": dst_port,
+        "domain": domain,
+    }
+    with connect(settings, url) as api:
+        if alert_id:
+            alert = api.call("GET", _path(alert_id))
+            print(json.dumps(alert)) if as_json else terminal.explain(alert)
+            return
+        if as_json or as_csv:
+            with api.open(
+                "GET", "/alerts/export", format="csv" if as_csv else "jsonl", limit=limit, **filters
+            ) as answer:
+                return sys.stdout.writelines(answer.iter_text())
+        limit = limit or 50
+        with api.open("GET", "/alerts/export", limit=limit + 1, **filters) as answer:
+            found = [json.loads(text) for text in answer.iter_lines()]
+    for alert in found[:limit]:
+        typer.echo(terminal.line(alert))
+    if not 0 < len(found) <= limit:
+        print("There are more: raise --limit, or filter." if found else "No alert matches.", file=sys.stderr)
+
+
+@on_store
+def verdict(
+    settings: Settings,
+    alert_id: AlertId,
+    word: Annotated[Literal["acknowledged", "resolved", "false", "none"], typer.Argument(metavar="VERDICT")],
+    note: Annotated[str, typer.Option(help="Why, for whoever looks next.")] = "",
+    url: Url = None,
+) -> None:
+    """Judge an alert. `false` also quiets that behaviour of that host; `none` takes a verdict back."""
+    with connect(settings, url) as api:
+        judged = api.call(
+            "PUT", f"{_path(alert_id)}/verdict", {"verdict": None if word == "none" else word, "note": note}
+        )
+    typer.echo(terminal.line(judged))
+
+
+@on_store
+def suppress(
+    settings: Settings,
+    reason: Annotated[str, typer.Option(help="Why this is harmless.")],
+    src: Address = None,
+    dst: Address = None,
+    dst_port: Port = None,
+    kind: Annotated[str | None, typer.Option(help="Such as port_scan.")] = None,
+    domain: Domain = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="TIME", help="As 2030-01-31T18:00:00Z, or 7d from now.")
+    ] = None,
+    url: Url = None,
+) -> None:
+    """Hide the alerts, past and future, that match every part given."""
+    rule = {"src": src, "dst": dst, "dst_port": dst_port, "kind": kind, "domain": domain, "reason": reason}
+    with connect(settings, url) as api:
+        print(_describe(api.call("POST", "/suppressions", rule | {"expires": _moment(expires, +1)})))
+
+
+@on_store
+def suppressions(
+    settings: Settings,
+    undo: Annotated[int | None, typer.Option(metavar="ID", help="Remove this one. Its alerts come back.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """List suppressions, or undo one."""
+    with connect(settings, url) as api:
+        if undo is not None:
+            api.call("DELETE", f"/suppressions/{undo}")
+            return print(f"Suppression {undo} is undone.", file=sys.stderr)
+        rules = api.call("GET", "/suppressions")["items"]
+    for rule in rules:
+        print(json.dumps(rule) if as_json else _describe(rule))
+    if not rules:
+        print("There are no suppressions.", file=sys.stderr)
+
+
+def _describe(rule: dict[str, Any]) -> str:
+    parts = " ".join(f"{name}={rule[name]}" for name in PARTS if rule[name] is not None)
+    expiry = f", {'until' if rule['active'] else 'expired'} {rule['expires']}" if rule["expires"] else ""
+    return printable(f"{rule['id']}  {parts}  ({terminal.counted(rule['hits'], 'hit')}{expiry})  {rule['reason']}")
+
+
+@with_settings(DetectionSettings, AccessSettings, also=("state",))
+def extract(
+    settings: Settings,
+    alert_id: AlertId,
+    inputs: Inputs,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The capture to write.")],
+    margin: Annotated[float, typer.Option(min=0, max=1e9, help="Seconds to keep before and after the incident.")] = 1,
+    url: Url = None,
+) -> None:
+    """Cut an alert's packets out of captures, for Wireshark. If it is not stored, they are replayed to find it."""
+    from oddflow.sources.extract import extract_packets
+
+    refuse_to_overwrite(output, inputs)
+    terminal.announce_compiling()
+    alert = _find(settings, url, alert_id, inputs)
+    first, last = (datetime.fromisoformat(alert[end]).timestamp() for end in ("first_seen", "last_seen"))
+    start, end = round((first - margin) * 1000), round((last + margin) * 1000) + 1
+    count = extract_packets(inputs, output, alert["evidence"]["bpf"], start, end)
+    if not count:
+        raise OddflowError(
+            f"no packet of this alert is in the input; it lasted from {alert['first_seen']} to {alert['last_seen']}"
+        )
+    print(f"Wrote {terminal.counted(count, 'packet')} to {output}.", file=sys.stderr)
+
+
+def _find(settings: Settings, url: str | None, alert_id: str, inputs: list[Path]) -> Any:
+    try:
+        with connect(settings, url) as api:
+            return api.call("GET", _path(alert_id))
+    except OddflowError:
+        if url or settings.state or not all(path.is_file() or path.is_dir() for path in inputs):
+            raise
+    # A plain replay keeps nothing, but an id depends on the traffic alone.
+    from oddflow.runtime.sensor import Sensor
+    from oddflow.sources.opening import open_inputs
+
+    report = terminal.Report([], as_they_come=False)
+    with open_inputs(inputs) as source:
+        detect(Sensor(source, "", Health(), live=False), source, settings, [report.take])
+    for alert in report.shown():
+        if alert.id == alert_id:
+            return alert.as_json()
+    raise OddflowError(f"no alert {alert_id} is stored here or found in the input; give its --state or --url")

@@ -1,0 +1,82 @@
+"""The main loop: batches from a source go through the engine, and on to whoever listens."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Literal
+
+from oddflow.alerts.model import Alert
+from oddflow.flows import FlowBatch
+from oddflow.health import Health, SensorStatus
+from oddflow.sources.source import Source
+
+if TYPE_CHECKING:
+    from oddflow.engine import Engine, EngineStatus
+
+Listener = Callable[[FlowBatch, list[Alert]], None]
+WORST_LAG_SECONDS = 60
+
+
+class Sensor:
+    def __init__(self, source: Source, name: str, health: Health, *, live: bool) -> None:
+        self._source, self._name, self._health, self._live = source, name, health, live
+        self._phase: Literal["starting", "running", "finished"] = "starting"
+        self._engine_status: EngineStatus | None = None
+        self._clock: int | None = None
+
+    def run(
+        self, batches: Iterable[FlowBatch], make_engine: Callable[[], "Engine"], listeners: Sequence[Listener]
+    ) -> None:
+        remaining = iter(batches)
+        first = list(islice(remaining, 1))  # sets the source reading while the engine loads
+        engine = make_engine()
+        for batch in chain(first, remaining):
+            changed: list[Alert] = []
+            # A live sensor outlasts a fault. A replay that went on would pass for complete.
+            with self._health.containing("engine") if self._live else nullcontext():
+                changed = engine.step(batch)
+            self._engine_status, self._clock, self._phase = engine.status(), batch.until, "running"
+            if self._live:
+                self._health.report("capture", "; ".join(self._source.stats().problems) or None)
+            for listener in listeners:
+                listener(batch, changed)
+        if not self._live:  # a live sensor's incidents stay open, and carry on after a restart
+            closed = engine.finish()
+            for listener in listeners:
+                listener(FlowBatch(self._clock or 0), closed)
+        self._engine_status, self._phase = engine.status(), "finished"
+
+    def status(self) -> SensorStatus:
+        """May be called from any thread."""
+        source, engine = self._source.stats(), self._engine_status
+        lag = max(0.0, time.time() - self._clock / 1000) if self._live and self._clock else 0.0
+        failing = dict.fromkeys(engine.failing if engine else [], "this detector raises errors, which the log shows")
+        if lag > WORST_LAG_SECONDS:
+            failing["pace"] = f"detection is {lag:.0f} s behind the traffic"
+        return SensorStatus(
+            source=self._name,
+            live=self._live,
+            phase=self._phase,
+            progress=self._progress(source.bytes_done, source.bytes_total),
+            clock=self._clock,
+            lag_seconds=lag,
+            read=source.read,
+            used=source.used,
+            ignored=source.ignored,
+            dropped=source.dropped,
+            flows=source.flows,
+            tables={"flows": source.open_flows} | (engine.tables if engine else {}),
+            shed={"flows": source.evicted_flows} | (engine.shed if engine else {}),
+            stage_seconds={"meter": source.busy_seconds} | (engine.stage_seconds if engine else {}),
+            warm_up=engine.warm_up if engine else {},
+            failures=engine.failures if engine else {},
+            failing=failing,
+            warnings=[*([] if self._live else source.problems), *(f"skipped {name}" for name in source.skipped)],
+        )
+
+    def _progress(self, done: int, total: int | None) -> float | None:
+        if self._phase == "finished":
+            return 1.0
+        # A paced replay is read well ahead of what has been detected on, so its share of the bytes would mislead.
+        return done / total if total and not (done == total and self._phase == "running") else None

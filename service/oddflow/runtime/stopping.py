@@ -1,0 +1,36 @@
+"""SIGINT and SIGTERM ask for an orderly stop, which has a deadline."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+DEADLINE_SECONDS = 4.5
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def stop_on_signals(stop_source: Callable[[], None] = lambda: None) -> Iterator[threading.Event]:
+    asked, done = threading.Event(), threading.Event()
+
+    def stop() -> None:
+        stop_source()
+        asked.set()
+        if not done.wait(DEADLINE_SECONDS):
+            # As safe as any crash: what was served or sent is already stored.
+            log.error("oddflow: could not finish within %s s of the signal, and stopped", DEADLINE_SECONDS)
+            os._exit(1)
+
+    def handle(*_: object) -> None:
+        # On a thread of its own, since the interrupted code may hold the events' locks.
+        threading.Thread(target=stop, name="oddflow-stop", daemon=True).start()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield asked
+    finally:
+        done.set()
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,83 @@
+"""The tables. Times are milliseconds since the epoch. A change here needs a migration and a new VERSION."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+
+VERSION = "1"
+Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite clusters a table only on a plain INTEGER key
+metadata = MetaData()
+
+# One row. Every writer updates it first, so revisions become visible in order.
+ledger = Table("ledger", metadata, Column("revision", BigInteger, nullable=False))
+
+# Only what is searched or judged, so that a scan stays short. The rest is in `documents`.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("serial", Serial, primary_key=True, autoincrement=False),  # its first revision
+    Column("id", Text, nullable=False, unique=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("raised", BigInteger, nullable=False),  # the revision at which it was last news: new, or worse
+    Column("written", BigInteger, nullable=False),  # by the wall clock, so that an old capture's alerts stay too
+    Column("kind", Text, nullable=False),
+    Column("severity", Integer, nullable=False),
+    Column("src", LargeBinary),
+    Column("dst", LargeBinary),
+    Column("dst_port", Integer),
+    Column("domain", LargeBinary),
+    Column("status", Text, nullable=False),
+    Column("first_seen", BigInteger, nullable=False),
+    Column("last_seen", BigInteger, nullable=False),
+    Column("span", Integer, nullable=False),  # the order of magnitude of its duration
+    Column("verdict", Text),
+    Column("note", Text),
+    Column("to_learn", Boolean),  # true from a "false" verdict until the baselines have taken it in
+    Column("suppressed_by", Integer),
+    *(
+        Index(f"alerts_{name}", name)
+        for name in ("revision", "raised", "written", "first_seen", "last_seen", "to_learn")
+    ),
+    *(
+        Index(f"alerts_{name}", name, "first_seen")
+        for name in ("kind", "severity", "src", "dst", "dst_port", "domain", "status", "verdict", "suppressed_by")
+    ),
+    Index("alerts_span", "span", "first_seen", "last_seen"),
+    Index("alerts_census", "kind", "severity", "status", "verdict", "suppressed_by"),
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    Column("serial", Serial, primary_key=True, autoincrement=False),
+    Column("json", Text, nullable=False),
+)
+
+suppressions = Table(
+    "suppressions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("rule", Text, nullable=False),  # JSON
+    Column("origin", Text, nullable=False),
+    Column("alert_id", Text),  # the alert whose verdict made it
+    Column("created", BigInteger, nullable=False),
+    Column("hits", BigInteger, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+traffic = Table(
+    "traffic",
+    metadata,
+    Column("host", LargeBinary, primary_key=True),  # empty for the whole link
+    Column("step", Integer, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in ("sent", "received", "packets", "flows", "written")),
+    Index("traffic_written", "step", "written"),
+    sqlite_with_rowid=False,
+)
+
+# How far each notifier has come, as a value of `alerts.raised`.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("notifier", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+)

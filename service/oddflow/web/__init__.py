@@ -1,0 +1,1 @@
+"""The HTTP API and the web page. They read the store, and know nothing of capture or detection."""

@@ -1,0 +1,84 @@
+// Why an incident was raised, and what to do next.
+import { ceiling, level, timeAxis } from "./axes.js";
+import { copyable, h, meter, svg, table } from "./dom.js";
+import { endpoint, number, protocol, stamp, title, visible } from "./format.js";
+
+const ADVICE = {
+  port_scan: "Is the source a scanner of yours? If not, see which ports answered, and what it connected to afterwards.",
+  host_sweep: "Is the source an inventory or monitoring tool? An inside host that sweeps may be compromised.",
+  flood: "Check that the target still answers. Sources may be forged, so filter upstream by port and protocol.",
+  slow_dos: "Check the server's free connections. Shorten its request timeouts, and limit connections per client.",
+  password_guessing: "Look in the target's log for a login from this source that succeeded.",
+  dns_tunnel: "Find out who owns the domain, and which process on the source asks for it.",
+  icmp_tunnel: "Look at the echo data in the packets, and find the process that sends it.",
+  beacon: "Updaters and monitors call home too. Find out who owns the destination, and which process calls it.",
+  exfiltration: "Is this a backup or a sync that you know? If not, find the process, and what it could read.",
+  anomaly: "No known attack fits. Ask whether this host's job has changed.",
+};
+
+function seriesChart(series, width) {
+  const [left, right, top, baseline] = [52, width - 6, 8, 112];
+  const times = series.map((point) => Date.parse(point.time));
+  const { x, marks } = timeAxis(times[0], Math.max(times.at(-1), times[0] + 1000), left, right, top, baseline);
+  const values = series.flatMap((point) => [point.observed, point.usual ?? 0]);
+  const [least, most] = [Math.min(0, ...values), ceiling(Math.max(0, ...values))];
+  const y = (value) => baseline - ((value - least) / (most - least)) * (baseline - top);
+  const line = (name) => series.flatMap((point, at) => (point[name] === null ? [] : `${x(times[at])},${y(point[name])}`));
+  const dot = (point, at) =>
+    svg("circle", { cx: x(times[at]), cy: y(point.observed), r: series.length > 30 ? 1.5 : 3 },
+      svg("title", {}, `${stamp(point.time)}: ${number(point.observed)}`));
+  return svg(
+    "svg",
+    { width, height: baseline + 20, role: "img", "aria-label": "Observed and usual values over time" },
+    marks,
+    [least, (least + most) / 2, most].map((value) => level(y(value), left, right, number(value))),
+    svg("polygon", { class: "area", points: [`${left},${baseline}`, ...line("observed"), `${x(times.at(-1))},${baseline}`].join(" ") }),
+    svg("polyline", { class: "usual", points: line("usual").join(" ") }),
+    svg("polyline", { class: "observed", points: line("observed").join(" ") }),
+    series.map(dot),
+  );
+}
+
+function measureRow({ label, observed, usual }) {
+  const most = Math.max(observed, usual ?? 0) || 1;
+  const times = usual > 0 && observed >= 2 * usual && h("span", { class: "ratio" }, `${number(+(observed / usual).toPrecision(2))}×`);
+  const bars = usual !== null && h("div", { class: "pair" }, meter(observed / most, "observed"), meter(usual / most, "usual"));
+  const unknown = h("span", { class: "muted", title: "Nothing has been learned to compare with" }, "–");
+  return [title(label), h("strong", {}, number(observed)), usual === null ? unknown : number(usual), bars, times];
+}
+
+function flowRow(flow) {
+  const ported = [6, 17, 132].includes(flow.protocol);
+  const party = (address, port) => h("code", {}, ported ? endpoint(address, port) : address);
+  const community = h("code", { class: "muted whole" }, flow.community_id);
+  return [stamp(flow.time).slice(11), party(flow.src, flow.src_port), party(flow.dst, flow.dst_port), protocol(flow.protocol), community];
+}
+
+const shellWord = (text) => (/^\w[\w.-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+
+export function evidence(alert, width) {
+  const { measures, series, flows, bpf, technique, scores } = alert.evidence;
+  const section = (heading, ...content) => h("section", {}, h("h3", {}, heading), content);
+  const key = (name) => h("span", { class: `key ${name}` }, name);
+  const detector = (name) => title(name) + (Object.hasOwn(scores, name) ? ` (score ${number(scores[name])})` : "");
+  const attack = technique && `https://attack.mitre.org/techniques/${technique.id.split(".").map(encodeURIComponent).join("/")}/`;
+  return [
+    measures.length > 0 && section(
+      "Observed against usual",
+      series.length > 1 && [
+        h("div", { class: "legend" }, h("span", { class: "grow" }, title(measures[0].label)), key("observed"),
+          series.some((point) => point.usual !== null) && key("usual")),
+        h("div", { class: "plot" }, seriesChart(series, width)),
+      ],
+      table(["Measure", "Observed", "Usual", "", ""], measures.map(measureRow), [1, 2, 4]),
+    ),
+    Object.hasOwn(ADVICE, alert.kind) && section("What to check", h("p", {}, ADVICE[alert.kind])),
+    flows.length > 0 && section(
+      "Sample flows",
+      h("div", { class: "unbroken" }, table(["Time", "Client", "Server", "Protocol", "Community ID"], flows.map(flowRow))),
+    ),
+    section("Its packets", bpf && copyable(bpf), copyable(`oddflow extract ${shellWord(alert.id)} CAPTURE -o incident.pcap`)),
+    h("p", { class: "muted" }, `Found by: ${alert.detectors.map(detector).join(", ")}. `,
+      technique && ["ATT&CK: ", h("a", { href: attack, target: "_blank", rel: "noreferrer" }, visible(`${technique.id} ${technique.name}`))]),
+  ];
+}
