@@ -29,7 +29,8 @@ from oddflow_detectors.forests.flat import FlatForest
 SCENES, TREES = 400, 40
 WINDOWS_PER_KEY = 12  # so that a long behaviour counts no more than a short one
 BENIGN, UNSURE = "benign", "unsure"
-LEAST_SCATTERED_PEERS = 80  # ordinary hosts fail to reach a few dozen scattered servers
+# Below these, ordinary traffic does the very same, and so an attack's window is labelled as ordinary too.
+LEAST_SCATTERED_PEERS, LEAST_STALLS, LEAST_CONTACTS_IN_ONE_FLOW = 80, 20, 20
 LEAST_FLOOD_RATE = 40
 
 
@@ -74,7 +75,11 @@ def label(window: Window, incidents: dict[FlowKey, Incident], floods: set[str], 
         return UNSURE if any(causes) or is_mixed else BENIGN
     if cause.kind == "host_sweep" and window["peers_per_network"] < 1.5 and window["peers"] < LEAST_SCATTERED_PEERS:
         return BENIGN
-    if cause.kind == "flood" and window["bare_rate"] < LEAST_FLOOD_RATE:
+    if cause.kind == "slow_dos" and window["stalls"] < LEAST_STALLS:
+        return BENIGN
+    if cause.kind == "beacon" and not window["reconnects"] and window["contacts"] < LEAST_CONTACTS_IN_ONE_FLOW:
+        return BENIGN
+    if cause.kind == "flood" and window.scope == Scope.destination and window["bare_rate"] < LEAST_FLOOD_RATE:
         return UNSURE
     return cause.kind
 
@@ -124,7 +129,9 @@ def fit(attack: KnownAttack, vectors: Table, labels: Table) -> FlatForest:
     without_packets = features.of(logged, still_judged := attack.candidates(logged))
     if np.isnan(without_packets).any():
         matrix, is_attack = np.concatenate([matrix, without_packets]), np.append(is_attack, is_attack[still_judged])
-    forest = RandomForestClassifier(TREES, criterion="entropy", min_samples_leaf=8, random_state=0, n_jobs=-1)
+    forest = RandomForestClassifier(
+        TREES, criterion="entropy", min_samples_leaf=8, max_features=0.5, random_state=0, n_jobs=-1
+    )
     ordinary = np.flatnonzero((labels == BENIGN) & (vectors["scope"] == attack.scope))
     medians = np.median(FeatureSet(list(FEATURES)).of(vectors, ordinary), axis=0)
     usual = {name: round(float(median), 3) for name, median in zip(FEATURES, medians, strict=True)}

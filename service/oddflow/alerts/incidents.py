@@ -8,6 +8,7 @@ from oddflow.alerts.model import Alert, Finding
 
 MAX_INCIDENTS = 5000
 MEMORY_MS = 24 * 3_600_000  # as long as the longest window, whose evidence can reopen an incident
+REOPENING_MS = 900_000  # an attack that comes back this soon only paused
 SLACK_MS = 10_000  # windows of one attack are read up to a short pane apart
 BY_VICTIM = ("flood", "slow_dos")
 NEEDS_COMPANY = ("beacon", "exfiltration", "anomaly")  # innocent often enough that a second sign counts
@@ -34,12 +35,10 @@ def explains(strong: Finding, weak: Finding) -> bool:
         return same_src or (same_dst and (strong.kind in BY_VICTIM or weak.src is None))
     if weak.kind == "beacon":
         return same_src and same_dst and strong.dst_port in (None, weak.dst_port) and strong.kind != "anomaly"
-    if strong.kind in BY_VICTIM and same_dst:
-        return (
-            weak.kind in ("port_scan", "password_guessing")
-            and strong.src in (None, weak.src)
-            and weak.first >= strong.first - 5000
-        )
+    if strong.kind == "port_scan":  # a fast one
+        return weak.kind == "flood" and same_src and same_dst and weak.dst_port is None
+    if strong.kind == "flood" and weak.kind == "port_scan":  # one of the many senders of a flood at random ports
+        return same_dst and strong.src is None and strong.dst_port is None
     return False
 
 
@@ -60,7 +59,7 @@ class Incidents:
         if any(explains(_whole(other), finding) for other in self._related(finding).values()):
             return
         incident = self._by_key.get(key)
-        if incident and (incident.is_open or finding.first <= incident.last):
+        if incident and (incident.is_open or finding.first <= incident.last + REOPENING_MS):
             incident.add(finding)
         elif incident or len(self._by_key) < MAX_INCIDENTS or self._make_room(finding):
             since = self._forget(key).last + 1 if incident else 0

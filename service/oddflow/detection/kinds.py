@@ -109,9 +109,9 @@ def _beacon(window: Window) -> Account:
     server = f"{window.dst} ({window.name})" if window.name else window.dst
     how = "" if window["reconnects"] else " over one connection"
     period = duration(window["period"]).removeprefix("about a ")
-    count = f"{window['flows' if window['reconnects'] else 'beats']:,.0f} times in {_span(window)}"
+    count = f"{window['contacts']:,.0f} times in {_span(window)}"
     sentence = f"{window.src} {deed} {server} on {service(window)}{how} every {period}, {count}."
-    return Account("low", sentence, ("beats", "regularity", "period", "jitter"))
+    return Account("low", sentence, ("contacts", "regularity", "period", "jitter"))
 
 
 ACCOUNTS: dict[str, Callable[[Window], Account]] = {

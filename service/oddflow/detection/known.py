@@ -39,10 +39,10 @@ _HOST_SWEEP = (
     *("service_port", "web_port", "source_port_variety"),
 )
 _FLOOD = (
-    *("bare_packets", "bare_rate", "bare_share", "bare_size", "bare_data_share", "flows", "peers"),
+    *("bare_rate", "bare_share", "bare_size", "bare_data_share", "peers"),
     *("flows_per_port", "packets_per_flow", "reflected_share", "is_icmp", "tcp_share"),
 )
-_SLOW_DOS = ("stalls", "stalls_per_flow", "established", "conversed_share", "upload_per_packet")
+_SLOW_DOS = ("stalls", "stalls_per_flow", "conversed_share", "upload_per_packet")
 _GUESSING = (
     *("tries", "denials", "denials_per_conversation", "logins_per_conversation", "greeted_share"),
     *("log_size", "size_spread", "log_seconds", "turns_per_conversation", "login_port", "shell_port", "web_port"),
@@ -51,20 +51,20 @@ _GUESSING = (
 _NAMES = ("new_names", "new_name_share", "new_name_rate", "subdomain_length", "label_length", "odd_query_share")
 _ICMP_TUNNEL = ("odd_echoes", "odd_echo_share", "odd_echo_size", "jitter")
 _BEACON = (
-    *("beats", "period", "regularity", "jitter", "reconnects", "beat_bytes", "upload_per_beat", "download_per_beat"),
+    *("contacts", "period", "regularity", "jitter", "reconnects", "beat_bytes", "upload_per_beat", "download_per_beat"),
     *("answered_share", "udp_share", "is_icmp", "web_port", "login_port", "housekeeping_port", "local_dst"),
 )
 
 KNOWN_ATTACKS = (
     KnownAttack("flood", Scope.destination, Column.bare_packets, 500, _FLOOD),
-    KnownAttack("slow_dos", Scope.destination, Column.stalls, 30, _SLOW_DOS),
-    KnownAttack("slow_dos", Scope.channel, Column.stalls, 25, _SLOW_DOS),
+    KnownAttack("slow_dos", Scope.destination, Column.open_flows, 20, _SLOW_DOS),
+    KnownAttack("slow_dos", Scope.channel, Column.open_flows, 15, _SLOW_DOS),
     KnownAttack("port_scan", Scope.pair, Column.silent_ports, 15, _PORT_SCAN),
     KnownAttack("host_sweep", Scope.fan_out, Column.peers, 16, _HOST_SWEEP),
     KnownAttack("password_guessing", Scope.channel, Column.tries, 9, (*_GUESSING, "denials_per_turn")),
     KnownAttack("password_guessing", Scope.fan_out, Column.talking_peers, 10, _GUESSING),
-    KnownAttack("dns_tunnel", Scope.domain, Column.new_names, 20, (*_NAMES, "subdomain_symbols")),
+    KnownAttack("dns_tunnel", Scope.domain, Column.new_names, 30, (*_NAMES, "subdomain_symbols")),
     KnownAttack("dns_tunnel", Scope.channel, Column.new_names, 30, _NAMES),
     KnownAttack("icmp_tunnel", Scope.channel, Column.odd_echoes, 15, _ICMP_TUNNEL),
-    KnownAttack("beacon", Scope.channel, Column.beats, 10, _BEACON),
+    KnownAttack("beacon", Scope.channel, Column.contacts, 10, _BEACON),
 )

@@ -13,7 +13,7 @@ from oddflow.windows.windows import Readings
 from oddflow_detectors.forests.flat import FlatForest
 
 SHIPPED_FORESTS = Path(__file__).parent / "forests"
-MIN_VOTE = 0.65
+MIN_VOTE = 0.6
 MIN_QUIET_MS, MAX_QUIET_MS = 120_000, 12 * 3_600_000
 QUIET_GAPS = 10  # an attack is over once it has been silent for this many of its own pauses
 

@@ -10,13 +10,14 @@ from oddflow.windows import keys, rhythm
 from oddflow.windows.columns import COUNT_WIDTH, DISTINCT_WIDTH, WIDTH
 from oddflow.windows.columns import Column as C
 from oddflow.windows.scopes import HORIZONS, LONG, MEDIUM, PANES_MS, SHORT
-from oddflow.windows.state import CURRENT, MAX_VECTORS_AT_ONCE, NAME_SIZE, NONE, PREVIOUS, SAMPLES, State
+from oddflow.windows.state import CURRENT, MAX_VECTORS_AT_ONCE, NAME_SIZE, NONE, PEER, PORT, PREVIOUS, SAMPLES, State
 from oddflow.windows.summary import is_local
 from oddflow.windows.update import CHANNEL, DESTINATION, FAN_OUT, SOURCE, notability, value_of
 from oddflow_detectors.compiled import helper
 
 PROMPT_GROWTH = 1.5  # a window that grew less waits for the end of the short pane
 DISTINCT_ENOUGH = 1.25  # horizons that hold about the same are read once
+CLEAR_LEAD = 0.45  # of the whole vote; a sole candidate keeps half of its lead when a pane ends
 CENSUS_LIMITS = (2048, 256, 1024)  # local hosts, other hosts, channels
 
 
@@ -105,7 +106,7 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
     _derive(values)
     _describe_endpoints(sample, state.port_roles[sample["dst_port"]], state.local_ranges, values)
 
-    vector["top_high"] = vector["top_low"] = 0
+    vector["top_high"] = vector["top_low"] = vector["top_port"] = 0
     if slot["scope"] == CHANNEL:
         rhythm.describe(state.rhythms[index - scope["first_slot"]], vector["first"], state.scratch[1], values)
     elif slot["scope"] == FAN_OUT:
@@ -116,10 +117,12 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
             values[C.source_peers] = value_of(sources, state.slots[source], source, state.pool, wide, C.peers.value)
             values[C.source_ports] = value_of(sources, state.slots[source], source, state.pool, wide, C.ports.value)
     elif slot["scope"] <= DESTINATION:
-        vote, weight = state.votes[index, horizon], values[C.bare_packets] + values[C.flows]
+        vote, weight = state.votes[index, PEER, horizon], values[C.bare_packets] + values[C.flows]
         if slot["scope"] == SOURCE:
             weight = values[C.up_payload] + values[C.up_packets]
-        if vote["lead"] > 0.45 * weight:
+        elif state.votes[index, PORT, horizon]["lead"] > CLEAR_LEAD * weight:
+            vector["top_port"] = state.votes[index, PORT, horizon]["low"]
+        if vote["lead"] > CLEAR_LEAD * weight:
             vector["top_high"], vector["top_low"] = vote["high"], vote["low"]
 
 

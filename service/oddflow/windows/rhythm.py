@@ -54,6 +54,9 @@ def describe(rhythms: Table, since: int, scratch: Table, values: Table) -> None:
         if regular / count > values[C.regularity] + 0.1 * which:
             values[C.period], values[C.regularity], values[C.jitter] = period, regular / count, _median(scratch, count)
             values[C.reconnects] = which == NEW_FLOWS
+            values[C.contacts] = min(
+                rhythm["count"] + 1, values[C.beats], values[C.flows] if which == NEW_FLOWS else np.inf
+            )
             for index in range(count):
                 scratch[index] = rhythm["sizes"][index]
             values[C.beat_bytes] = _median(scratch, count)

@@ -15,6 +15,7 @@ from oddflow.windows.scopes import HORIZONS, LAYOUTS, SCOPES, Scope, scope_table
 NONE = -1
 WAYS = 8
 CURRENT, PREVIOUS = 0, 1
+PEER, PORT = 0, 1  # what is voted on
 SAMPLES = 3
 NAME_SIZE = 64
 PAUSES = 24
@@ -57,6 +58,7 @@ VECTOR = np.dtype(
         ("host_low", "u8"),
         ("top_high", "u8"),  # the peer behind most of a source's or destination's traffic; 0 if there is none
         ("top_low", "u8"),
+        ("top_port", "u2"),  # likewise
         ("scope", "u1"),
         ("horizon", "u1"),
         ("census", "?"),  # read to be learned from, not because it grew
@@ -103,7 +105,7 @@ def new_state(local_networks: Iterable[IPv4Network | IPv6Network]) -> State:
         slots=np.zeros(slots, SLOT),
         pool=np.zeros(int((scopes["capacity"] * scopes["width"]).sum()) * 2 * HORIZONS, np.float32),
         samples=np.zeros((slots, SAMPLES), SAMPLE),
-        votes=np.zeros((scopes[Scope.channel]["first_slot"], HORIZONS), VOTE),
+        votes=np.zeros((scopes[Scope.channel]["first_slot"], 2, HORIZONS), VOTE),
         rhythms=np.zeros((LAYOUTS[Scope.channel].capacity, 2), RHYTHM),
         names=np.zeros((slots, NAME_SIZE), np.uint8),
         sightings=np.zeros((SCOPES, 1 << 19), SIGHTING),

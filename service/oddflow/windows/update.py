@@ -11,7 +11,7 @@ from oddflow.windows import keys, rhythm, summary
 from oddflow.windows.columns import COUNT_WIDTH, DISTINCT_WIDTH
 from oddflow.windows.columns import Column as C
 from oddflow.windows.scopes import HORIZONS, LONG, PANES_MS, Scope
-from oddflow.windows.state import CURRENT, NAME_SIZE, NONE, PREVIOUS, SAMPLES, State
+from oddflow.windows.state import CURRENT, NAME_SIZE, NONE, PEER, PORT, PREVIOUS, SAMPLES, State
 from oddflow_detectors.compiled import helper
 
 NO_TIME = 1 << 62
@@ -51,10 +51,14 @@ def add_row(state: State, row: Record, counts: Table, name: Table) -> None:
         if row["events"]:
             _add_events(state.scopes[which], state.slots[index], state.samples[index], state.sightings[which], row)
         if which == SOURCE:
-            _vote(state.votes[index], row["dst_high"], row["dst_low"], counts[C.up_payload] + counts[C.up_packets])
+            _vote(
+                state.votes[index, PEER], row["dst_high"], row["dst_low"], counts[C.up_payload] + counts[C.up_packets]
+            )
         elif which == DESTINATION:
             high, low = _peer_of(row, DESTINATION)
-            _vote(state.votes[index], high, low, counts[C.bare_packets] + counts[C.flows])
+            weight = counts[C.bare_packets] + counts[C.flows]
+            _vote(state.votes[index, PEER], high, low, weight)
+            _vote(state.votes[index, PORT], np.uint64(0), _port_of(row), weight)
 
 
 @helper
@@ -135,7 +139,8 @@ def _slide(scope: Record, slot: Record, index: int, pool: Table, votes: Table, t
         first[CURRENT, horizon] = NO_TIME
         slot["reported"][horizon] = notability(scope, slot, index, pool, horizon) if passed == 1 else 0
         if index < len(votes):
-            votes[index, horizon]["lead"] *= 0.5 if passed == 1 else 0
+            for subject in (PEER, PORT):
+                votes[index, subject, horizon]["lead"] *= 0.5 if passed == 1 else 0
     slot["time"] = time
 
 
@@ -190,6 +195,11 @@ def _peer_of(row: Record, which: int) -> tuple[Any, Any]:
 
 
 @helper
+def _port_of(row: Record) -> Any:
+    return np.uint64(row["src_port"] if summary.is_backwards(row) and row["dst_port"] else row["dst_port"])
+
+
+@helper
 def _add_events(scope: Record, slot: Record, samples: Table, sightings: Table, row: Record) -> None:
     events = row["events"]
     if events & flows.ESTABLISHED:
@@ -202,7 +212,7 @@ def _add_events(scope: Record, slot: Record, samples: Table, sightings: Table, r
         _keep_sample(slot, samples, row)
     high, low = _peer_of(row, slot["scope"])
     peer, network = mix(high, low), mix(high, low >> np.uint64(8 if high == 0 else 63))
-    port = np.uint64(row["src_port"] if summary.is_backwards(row) else row["dst_port"])
+    port = _port_of(row)
     items = (peer, network, peer, port, port)  # in the order of the distinct columns
     needs = (flows.FIRST, flows.FIRST, flows.CONVERSED, flows.FIRST, flows.CONVERSED)
     for column in range(DISTINCT_WIDTH):

@@ -5,7 +5,6 @@ from typing import Any
 from oddflow.addresses import to_text
 from oddflow.alerts.model import Finding, Measure, Severity
 from oddflow.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
-from oddflow.windows.columns import Column
 from oddflow.windows.features import FEATURES
 from oddflow.windows.scopes import Scope
 
@@ -30,9 +29,7 @@ class Window:
             self.dst, self.dst_port, self.protocol = top, None, None
         elif self.scope == Scope.destination:
             self.src, self.dst = top, to_text(vector["host_high"], vector["host_low"])
-            if self.values[Column.ports] > 1 or self.dst != dst:
-                self.dst_port = None
-            self.protocol = self._main_protocol()
+            self.dst_port, self.protocol = int(vector["top_port"]) or None, self._main_protocol()
         elif self.scope == Scope.pair:
             self.dst_port, self.protocol = None, self._main_protocol()
         elif self.scope == Scope.fan_out:

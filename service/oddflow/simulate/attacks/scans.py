@@ -58,7 +58,7 @@ def _times(traffic: Traffic, start: float, end: float, count: int) -> list[float
 def port_scan(traffic: Traffic, attacker: Address, victim: Address, start: float, end: float) -> None:
     dice = traffic.dice
     scanner = Scanner(traffic, attacker, ["syn", "syn", "connect", "flags", "udp"])
-    count = dice.choice([dice.count(18, 200), 100, 1000, dice.count(100, 4000)])
+    count = dice.choice([dice.count(18, 200), 100, 1000, dice.count(100, 8000)])
     popular = {
         *dice.sample(SERVICES, min(count // 2, len(SERVICES))),
         *dice.sample(range(1, 1024), min(count // 5, 900)),

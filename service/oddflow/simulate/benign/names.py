@@ -48,6 +48,8 @@ def busy_domain(traffic: Traffic, host: Address, start: float, end: float) -> No
             (A, 500, lambda: f"r{dice.randrange(9)}---sn-{dice.word(8)}.{domain}"),
             (A, 300, lambda: f"{dice.word(dice.count(4, 24))}-{dice.getrandbits(30)}.eu-west-1.elb.{domain}"),
             (A, 800, lambda: ".".join([*(dice.word(dice.count(3, 14)) for _ in range(dice.randint(1, 4))), domain])),
+            (A, 100, lambda: f"{dice.word(dice.count(8, 45))}.{dice.choice([domain, f'edgesuite.{domain}'])}"),
+            (A, 100, lambda: f"{dice.word(dice.count(3, 12))}.{dice.domain()}.{dice.choice(['', 'cdn.'])}{domain}"),
             (A, 60, lambda: f"{dice.word(32, HEX)}.{dice.choice(['', 'safeframe.', 'nrb.'])}{domain}"),
             (SRV, 40, lambda: f"_{dice.word(5)}._tcp.{dice.word(dice.count(4, 30))}._sites.dc._msdcs.{domain}"),
         ]
