@@ -34,8 +34,8 @@ class Aloci(Scorer):
 
     def _fit(self, X: Array) -> Array:
         self._require_at_least(1, "grids", "level_gap", "min_rows")
-        if not self.level_gap <= self.levels <= 40:
-            raise ValueError(f"levels must be from level_gap ({self.level_gap}) to 40, not {self.levels}")
+        if not 1 <= self.levels <= 40:
+            raise ValueError(f"levels must be from 1 to 40, not {self.levels}")
         rng = np.random.default_rng(self.random_state)
         self._rows_seen, self._low, self._high = len(X), X.min(axis=0), X.max(axis=0)
         # The rows fill half of the root cell's side, so that no shift pushes one out of it.
@@ -44,7 +44,7 @@ class Aloci(Scorer):
         self.shifts_[0] = 0
         self._salts = rng.integers(1 << 63, size=(self.grids, X.shape[1] + 1)) | 1
         points, inverse, counts = distinct_rows((X - self._low) / self._side)
-        self._scales = [self._count(points, counts, level) for level in range(self.levels - self.level_gap + 1)]
+        self._scales = [self._count(points, counts, level) for level in range(1, self.levels + 1)]
         return np.asarray(self._deviations(points, unseen=0)[inverse])
 
     def _score(self, X: Array) -> Array:
@@ -53,14 +53,18 @@ class Aloci(Scorer):
         inside = self._deviations(((X - self._low) / self._side).clip(-2, 2), unseen=1)
         return np.asarray(np.maximum(inside, np.sqrt(self._rows_seen) * outside * np.minimum(outside, 1)))
 
+    def _sampling(self, level: int) -> int:
+        """The coarsest counting cells are set against the root. Only they can show a row far from all others."""
+        return max(0, level - self.level_gap)
+
     def _count(self, points: Array, counts: Array, level: int) -> tuple[_Cells, _Cells]:
         """The rows in each counting cell; and for each sampling cell, the first three power sums of those counts."""
         small, large, sizes = [], [], []
         for grid in range(self.grids):
             only = slice(grid, grid + 1)
-            keys, first, cell = np.unique(self._nearest(points, level + self.level_gap, only)[0], True, True)
+            keys, first, cell = np.unique(self._nearest(points, level, only)[0], True, True)
             small.append(keys)
-            large.append(self._nearest(points[first], level, only)[0])
+            large.append(self._nearest(points[first], self._sampling(level), only)[0])
             sizes.append(np.bincount(cell, counts))
         keys, size = np.concatenate(small), np.concatenate(sizes)
         parents, parent = np.unique(np.concatenate(large), return_inverse=True)
@@ -70,12 +74,12 @@ class Aloci(Scorer):
 
     def _deviations(self, points: Array, unseen: int) -> Array:
         scores = np.zeros(len(points))
-        for level, (counting, sampling) in enumerate(self._scales):
-            keys, grids = self._nearest(points, level + self.level_gap)
-            cells, shifts = 2.0 ** (level + self.level_gap), self.shifts_[grids]
+        for level, (counting, sampling) in enumerate(self._scales, 1):
+            keys, grids = self._nearest(points, level)
+            cells, shifts = 2.0**level, self.shifts_[grids]
             centres = (np.floor((points + shifts) * cells) + 0.5) / cells - shifts
             own = counting.get(keys) + unseen
-            sums = sampling.get(self._nearest(centres, level)[0])
+            sums = sampling.get(self._nearest(centres, self._sampling(level))[0])
             rows, squares, cubes = (sums[power] + _SMOOTHING * own ** (power + 1) for power in range(3))
             mean = squares / rows
             deviation = np.sqrt((cubes / rows - mean**2).clip(0))

@@ -67,7 +67,10 @@ def read_cells(source: str | Path | bytes, name: str | None = None) -> pl.DataFr
         )
     except pl.exceptions.PolarsError as error:
         raise OddflowError(f"{name} has a quote that is never closed, or is not delimited text") from error
-    cells = cells.select(pl.all().str.strip_chars().replace("", None)).filter(pl.any_horizontal(pl.all() != "-"))
+    text = pl.all().str.strip_chars()
+    if f'{separator} "'.encode() in data[:_HEAD_BYTES]:  # polars keeps quotes that follow a space
+        text = text.str.replace(r'^"(.*)"$', "${1}")
+    cells = cells.select(text.replace("", None)).filter(pl.any_horizontal(pl.all() != "-"))
     cells = _without_footer(cells)
     if header:
         cells = _under_header(cells, header, name)
@@ -145,7 +148,8 @@ def _head(data: bytes, name: str) -> tuple[str, list[_Row]]:
     starts = (
         place
         for place, row in enumerate(rows)
-        if (2 * row.filled > usual and len(row.cells) >= width - 1) or _numbers(row.cells[:1]) == [True]
+        if (2 * (row.filled + (not row.cells[0])) > usual and len(row.cells) >= width - 1)
+        or _numbers(row.cells[:1]) == [True]
     )
     return separator, rows[next(starts, 0) :]
 
@@ -210,7 +214,8 @@ def _unique(names: list[str]) -> list[str]:
     taken: dict[str, None] = {}
     repeats: Counter[str] = Counter()
     for name in names:
-        spelling = base = name or "unnamed"
+        # polars would take these names for patterns.
+        spelling = base = f"{name}_" if re.fullmatch(r"\*|\^.*\$", name, re.DOTALL) else name or "unnamed"
         while spelling in taken:
             repeats[base] += 1
             spelling = f"{base}_{repeats[base] + 1}"

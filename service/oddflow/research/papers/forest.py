@@ -20,6 +20,7 @@ from oddflow_detectors.numerics.scaling import signed_log
 COSTS = np.array([[0, 1, 2, 2, 2], [1, 0, 2, 2, 2], [2, 1, 0, 2, 2], [3, 2, 2, 0, 2], [4, 2, 2, 2, 0]])
 MTRY = (5, 10, 15, 20, 25, 30, 35, 38)
 MISUSE_SHARES = (0, 0.25, 0.5, 0.75, 1)
+TIGHTER_BUDGETS = (0.01, 0.005, 0.002)
 INJECTED = (0.01, 0.02, 0.05, 0.10)
 NORMAL_SERVICES = {"ftp": 1, "pop_3": 1, "telnet": 1, "http": 0.05, "smtp": 0.1}
 CLAIMED_RANKS = {
@@ -153,3 +154,6 @@ def _test(train: Labelled, test: Labelled, seeds: Sequence[int], report: Report)
             named = 1 + ((votes + 0.01) @ COSTS)[:, 1:].argmin(axis=1)
             add("hybrid, misuse stage alone", named * misuse)
             add("hybrid", named * (misuse | anomaly))
+            for budget in TIGHTER_BUDGETS:
+                _, misuse, anomaly = hybrid.set_params(false_positive_rate=budget).calibrate().judge(test.X)
+                add(f"hybrid, calibrated to {budget:.1%} and not 2%", named * (misuse | anomaly))

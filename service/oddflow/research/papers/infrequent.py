@@ -99,7 +99,8 @@ def _selection(unsw: Labelled, seeds: Sequence[int], report: Report) -> None:
     progress = report.plot("CCFSRFG: best fitness", "generation", "accuracy less penalty")
     table.add("paper, all features", {"accuracy %": "45.91", "features": "42"})
     table.add("paper", {"accuracy %": "72.78", "features": "3", "seconds": "34992", "chosen": " ".join(PAPER_FEATURES)})
-    X, names, chosen = unsw.data.finite().values, np.array(unsw.data.names), {}
+    X, names = unsw.data.finite().values, np.array(unsw.data.names)
+    chosen: dict[str, None] = {}
     for seed in seeds:
         selector = Ccfsrfg(categorical=unsw.data.categorical, random_state=seed)
         with report.step("CCFSRFG on all rows"):
