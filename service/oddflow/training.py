@@ -128,7 +128,10 @@ def fit(attack: KnownAttack, vectors: Table, labels: Table) -> FlatForest:
     logged["values"][:, Column.tries] = logged["values"][:, Column.ended]
     without_packets = features.of(logged, still_judged := attack.candidates(logged))
     if np.isnan(without_packets).any():
-        matrix, is_attack = np.concatenate([matrix, without_packets]), np.append(is_attack, is_attack[still_judged])
+        # Without packets, only the port says that short, alike sessions are logins.
+        can_tell = (attack.kind != "password_guessing") | (logged["values"][still_judged, Column.login_port] > 0)
+        matrix = np.concatenate([matrix, without_packets])
+        is_attack = np.append(is_attack, is_attack[still_judged] & can_tell)
     forest = RandomForestClassifier(
         TREES, criterion="entropy", min_samples_leaf=8, max_features=0.5, random_state=0, n_jobs=-1
     )

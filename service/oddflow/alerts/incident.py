@@ -2,31 +2,32 @@
 
 import hashlib
 from dataclasses import replace
-from datetime import datetime, timedelta
+from typing import Any, Self
 
 from oddflow.alerts import evidence
-from oddflow.alerts.model import EPOCH, SEVERITIES, Alert, Evidence, Finding, Point, SampleFlow, Severity, rfc3339
+from oddflow.alerts.model import SEVERITIES, Alert, Evidence, Finding, Point, SampleFlow, milliseconds, rfc3339
 
 MAX_FLOWS, MAX_POINTS, MAX_PARTIES = 10, 60, 1000
 PARTIES = {"src": "sources", "dst": "targets", "dst_port": "ports", "domain": "domains"}
 RESUMED_QUIET_MS = 1_800_000
+SECOND_SIGN = "the host is also behind "
 
 
 class Incident:
+    """`whole` is the weightiest finding, with the time span and the highest severity of them all."""
+
     def __init__(self, finding: Finding) -> None:
         identity = (finding.kind, finding.tick, finding.src, finding.dst, finding.dst_port, finding.domain)
         self.id = hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
-        self.is_open = True
         self.addresses: set[str] = set()  # under which it is filed
-        self.since = 0  # evidence from before this time belongs to an earlier incident
         self.begin(finding)
 
     def begin(self, finding: Finding) -> None:
         """Start, or start again under a better name."""
-        self.lead = finding
-        self.first, self.last, self.closes_at = finding.first, finding.last, 0
-        self.corroboration: str | None = None
-        self._severity = finding.severity
+        self.whole = finding
+        self.since = 0  # evidence from before this time belongs to an earlier incident
+        self.closes_at = 0
+        self.second_sign: str | None = None
         self._scores: dict[str, float] = {}
         self._parties: dict[str, set[object]] = {party: set() for party in PARTIES}
         self._series: list[Point] = []
@@ -35,22 +36,22 @@ class Incident:
 
     def add(self, finding: Finding) -> None:
         self.is_open = True
-        self.last = max(self.last, finding.last)
         self.closes_at = max(self.closes_at, finding.tick + finding.quiet_ms)
-        if finding.first < self.since and finding is not self.lead:
+        before, last = self.whole, max(self.whole.last, finding.last)
+        if finding.first < self.since:
+            self.whole = replace(before, last=last)
             return
-        self.first = min(self.first, finding.first)
-        if finding.weight >= self.lead.weight:
-            if finding.measures[0].name != self.lead.measures[0].name:
-                self._series = []
-            self.lead = finding
-        self._severity = max(self._severity, finding.severity, key=SEVERITIES.index)
+        lead = finding if finding.weight >= before.weight else before
+        severity = max(before.severity, finding.severity, key=SEVERITIES.index)
+        self.whole = replace(lead, first=min(before.first, finding.first), last=last, severity=severity)
         for detector, score in finding.scores.items():
             self._scores[detector] = max(score, self._scores.get(detector, score))
         for party, values in self._parties.items():
             if (value := getattr(finding, party)) is not None and len(values) < MAX_PARTIES:
                 values.add(value)
-        if finding.measures[0].name == self.lead.measures[0].name:
+        if lead.measures[0].name != before.measures[0].name:
+            self._series = []
+        if lead.measures[0].name == finding.measures[0].name:
             self._plot(Point(rfc3339(finding.last), finding.measures[0].observed, finding.measures[0].usual))
         if len(self._flows) < MAX_FLOWS:
             self._flows = list(dict.fromkeys([*self._flows, *map(evidence.sample_flow, finding.flows)]))[:MAX_FLOWS]
@@ -64,57 +65,56 @@ class Incident:
         if len(self._series) > MAX_POINTS:
             self._series = self._series[::2]
 
-    @property
-    def kind(self) -> str:
-        return self.lead.kind
-
-    @property
-    def severity(self) -> Severity:
-        return SEVERITIES[min(SEVERITIES.index(self._severity) + bool(self.corroboration), len(SEVERITIES) - 1)]
-
     def alert(self) -> Alert:
         many = {party: len(values) for party, values in self._parties.items() if len(values) > 1}
-        lead = replace(self.lead, **dict.fromkeys(many))  # type: ignore[arg-type]
+        unnamed: dict[str, Any] = dict.fromkeys(many)
+        whole = replace(self.whole, **unnamed) if many else self.whole
         counts = [f"{count:,}{'+' * (count == MAX_PARTIES)} {PARTIES[party]}" for party, count in many.items()]
         remarks = [f"the incident spans {' and '.join(counts)}"] if counts else []
-        remarks += [f"the host is also involved in {self.corroboration}"] if self.corroboration else []
+        remarks += [SECOND_SIGN + self.second_sign] if self.second_sign else []
         return Alert(
             id=self.id,
-            kind=self.kind,
-            severity=self.severity,
-            src=lead.src,
-            dst=lead.dst,
-            dst_port=lead.dst_port,
-            domain=lead.domain,
+            kind=whole.kind,
+            severity=SEVERITIES[min(SEVERITIES.index(whole.severity) + bool(self.second_sign), len(SEVERITIES) - 1)],
+            src=whole.src,
+            dst=whole.dst,
+            dst_port=whole.dst_port,
+            domain=whole.domain,
             status="open" if self.is_open else "closed",
-            first_seen=rfc3339(self.first),
-            last_seen=rfc3339(self.last),
-            summary="; ".join([lead.summary.removesuffix("."), *remarks]) + ".",
+            first_seen=rfc3339(whole.first),
+            last_seen=rfc3339(whole.last),
+            summary="; ".join([whole.summary.removesuffix("."), *remarks]) + ".",
             detectors=list(self._scores),
             evidence=Evidence(
-                measures=lead.measures,
+                measures=whole.measures,
                 series=list(self._series),
                 flows=self._flows,
-                bpf=evidence.bpf(lead),
-                technique=evidence.TECHNIQUES.get(self.kind),
+                bpf=evidence.bpf(whole) or evidence.bpf(self.whole),
+                technique=evidence.TECHNIQUES.get(whole.kind),
                 scores=dict(self._scores),
             ),
         )
 
     @classmethod
-    def resumed(cls, alert: Alert) -> "Incident":
-        """The incident behind a stored alert. Its next finding of equal size describes it anew."""
-        first, last = (
-            (datetime.fromisoformat(time) - EPOCH) // timedelta(milliseconds=1)
-            for time in (alert.first_seen, alert.last_seen)
+    def resumed(cls, alert: Alert) -> Self:
+        """The incident behind a stored alert."""
+        stored, last = alert.evidence, milliseconds(alert.last_seen)
+        summary, _, second_sign = alert.summary.removesuffix(".").partition(f"; {SECOND_SIGN}")
+        incident = cls(
+            Finding(
+                tick=last,
+                kind=alert.kind,
+                severity=SEVERITIES[SEVERITIES.index(alert.severity) - bool(second_sign)],
+                first=milliseconds(alert.first_seen),
+                last=last,
+                scores=stored.scores,
+                measures=stored.measures,
+                summary=summary,
+                weight=stored.measures[0].observed if "forest" in stored.scores else 0,
+                quiet_ms=RESUMED_QUIET_MS,
+                **{party: getattr(alert, party) for party in PARTIES},
+            )
         )
-        stored = alert.evidence
-        parties = {party: getattr(alert, party) for party in PARTIES}
-        weight = stored.measures[0].observed if "forest" in stored.scores else 0
-        facts = (stored.scores, stored.measures, alert.summary.partition("; ")[0], weight, RESUMED_QUIET_MS)
-        incident = cls(Finding(last, alert.kind, alert.severity, first, last, *facts, **parties))
-        incident.id, incident._series, incident._flows = alert.id, list(stored.series), list(stored.flows)
-        if "also involved in" in alert.summary:  # its severity has been raised once already
-            incident.corroboration = alert.summary.rpartition("also involved in ")[2].removesuffix(".")
-            incident._severity = SEVERITIES[SEVERITIES.index(alert.severity) - 1]
+        incident.id, incident.second_sign = alert.id, second_sign or None
+        incident._series, incident._flows = list(stored.series), list(stored.flows)
         return incident

@@ -11,8 +11,12 @@ Verdict = Literal["acknowledged", "resolved", "false"]
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def rfc3339(milliseconds: int) -> str:
-    return (EPOCH + timedelta(milliseconds=milliseconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def rfc3339(time: int) -> str:
+    return (EPOCH + timedelta(milliseconds=time)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def milliseconds(time: str) -> int:
+    return (datetime.fromisoformat(time) - EPOCH) // timedelta(milliseconds=1)
 
 
 @dataclass(frozen=True)
@@ -99,4 +103,5 @@ class Finding:
     dst: str | None = None
     dst_port: int | None = None
     protocol: int | None = None
+    from_outside: bool = False  # the source is not on a local network
     domain: str | None = None

@@ -41,7 +41,8 @@ def _answers(window: Window) -> str:
 def _port_scan(window: Window) -> Account:
     ports = " ".join(filter(None, [f"{window['ports']:,.0f}", PROTOCOL_NAMES.get(window.protocol), "ports"]))
     sentence = f"{window.src} probed {ports} on {window.dst} in {_span(window)}{_answers(window)}."
-    return Account("medium", sentence, ("ports", "talking_port_share", "service_share"))
+    is_background = not window["local_src"] and window["ports"] < 50 and window["seconds"] > 600  # of the internet
+    return Account("low" if is_background else "medium", sentence, ("ports", "talking_port_share", "service_share"))
 
 
 def _host_sweep(window: Window) -> Account:

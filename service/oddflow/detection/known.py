@@ -46,13 +46,22 @@ _SLOW_DOS = ("stalls", "stalls_per_flow", "conversed_share", "upload_per_packet"
 _GUESSING = (
     *("tries", "denials", "denials_per_conversation", "logins_per_conversation", "greeted_share"),
     *("log_size", "size_spread", "log_seconds", "turns_per_conversation", "login_port", "shell_port", "web_port"),
-    *("housekeeping_port", "flow_rate"),
+    *("housekeeping_port", "service_port", "flow_rate"),
 )
 _NAMES = ("new_names", "new_name_share", "new_name_rate", "subdomain_length", "label_length", "odd_query_share")
 _ICMP_TUNNEL = ("odd_echoes", "odd_echo_share", "odd_echo_size", "jitter")
 _BEACON = (
     *("contacts", "period", "regularity", "jitter", "reconnects", "beat_bytes", "upload_per_beat", "download_per_beat"),
-    *("answered_share", "udp_share", "is_icmp", "web_port", "login_port", "housekeeping_port", "local_dst"),
+    *(
+        "answered_share",
+        "udp_share",
+        "is_icmp",
+        "web_port",
+        "login_port",
+        "housekeeping_port",
+        "local_src",
+        "local_dst",
+    ),
 )
 
 KNOWN_ATTACKS = (
@@ -62,7 +71,7 @@ KNOWN_ATTACKS = (
     KnownAttack("port_scan", Scope.pair, Column.silent_ports, 15, _PORT_SCAN),
     KnownAttack("host_sweep", Scope.fan_out, Column.peers, 16, _HOST_SWEEP),
     KnownAttack("password_guessing", Scope.channel, Column.tries, 9, (*_GUESSING, "denials_per_turn")),
-    KnownAttack("password_guessing", Scope.fan_out, Column.talking_peers, 10, _GUESSING),
+    KnownAttack("password_guessing", Scope.fan_out, Column.talking_peers, 10, (*_GUESSING, "peers_per_network")),
     KnownAttack("dns_tunnel", Scope.domain, Column.new_names, 30, (*_NAMES, "subdomain_symbols")),
     KnownAttack("dns_tunnel", Scope.channel, Column.new_names, 30, _NAMES),
     KnownAttack("icmp_tunnel", Scope.channel, Column.odd_echoes, 15, _ICMP_TUNNEL),

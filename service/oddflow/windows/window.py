@@ -49,5 +49,5 @@ class Window:
 
     def finding(self, kind: str, severity: Severity, summary: str, measures: list[Measure], **rest: Any) -> Finding:
         parties: dict[str, Any] = {name: getattr(self, name) for name in ("src", "dst", "dst_port", "protocol")}
-        fields = {"flows": self.flows, "domain": self.name, **parties, **rest}
+        fields = {"flows": self.flows, "domain": self.name, "from_outside": not self["local_src"], **parties, **rest}
         return Finding(self.tick, kind, severity, self.first, self.last, measures=measures, summary=summary, **fields)

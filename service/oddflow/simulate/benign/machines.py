@@ -46,6 +46,30 @@ def remote_check(traffic: Traffic, host: Address, start: float, end: float) -> N
         traffic.connect(time, host, server, 22, session)
 
 
+def cloud_sync(traffic: Traffic, host: Address, start: float, end: float) -> None:
+    """An app has the same short, sealed exchange with its cloud whenever something happens."""
+    dice = traffic.dice
+    servers = traffic.neighbours(traffic.remote(), dice.count(1, 20), 0.1)
+    port = dice.choice([443, 443, 443, 443, 8443, 8883, 5222, 5228, 6667])
+    session = protocols.tls(dice.count(150, 6000)) + protocols.alternating(
+        *[dice.count(40, 900)] * 2 * dice.count(1, 8)
+    )
+    count, hold = dice.count(12, 100), dice.scale(0.01, 60)
+    for time in dice.arrivals(start, min(end, start + count * dice.scale(0.2, 2000)), count):
+        traffic.connect(time, host, dice.choice(servers), port, session, hold)
+
+
+def uptime_check(traffic: Traffic, host: Address, start: float, end: float) -> None:
+    """A service on the internet polls a server on the site."""
+    dice, checker = traffic.dice, traffic.remote()
+    port, is_up = dice.choice([80, 443, dice.any_port()]), dice.chance(0.7)
+    for time in dice.beats(start, end, dice.scale(2, 600), 0.1, 50):
+        if is_up:
+            traffic.connect(time, checker, host, port, protocols.web(port, 200, 900))
+        else:
+            traffic.knock(time, checker, host, port, "drop", 2)
+
+
 def industrial_polling(traffic: Traffic, host: Address, start: float, end: float) -> None:
     dice = traffic.dice
     port, period = dice.choice([502, 502, 102, 2404, 4840, 20000, 44818]), dice.scale(0.3, 30)

@@ -18,6 +18,7 @@ def _sites(traffic: Traffic, count: int) -> list[tuple[str, Address]]:
 def browsing(traffic: Traffic, host: Address, start: float, end: float, pages: int = 0) -> None:
     dice = traffic.dice
     sites, loss = _sites(traffic, dice.count(10, 200)), dice.uniform(0, 0.1)
+    largest = dice.count(1000, 300_000)
     for visit in dice.arrivals(start, end, pages or dice.count(2, 12)):
         for name, server in dice.choices(sites, k=dice.count(1, 25)):
             time, port = visit + dice.expovariate(0.7), dice.choice([443, 443, 443, 80])
@@ -30,7 +31,8 @@ def browsing(traffic: Traffic, host: Address, start: float, end: float, pages: i
                 elif dice.chance(0.15):
                     traffic.ask(time + 0.05, host, server, 443, 1250, None if dice.chance(0.2) else 1250)
                 else:
-                    script = protocols.web(port, dice.count(200, 3000), dice.count(200, 200_000))
+                    script = protocols.web(port, dice.count(200, 3000), dice.count(200, largest))
+                    script += protocols.alternating(*[dice.count(30, 900), dice.count(30, 3000)] * dice.count(0.3, 8))
                     traffic.connect(time + 0.05, host, server, port, script, dice.scale(0.01, 120))
 
 

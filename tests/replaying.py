@@ -1,0 +1,34 @@
+"""Runs captures through the engine in this process, and judges its alerts against a capture's label."""
+
+from oddflow.engine import Engine
+from oddflow.sources.opening import open_inputs
+
+
+def batches_of(capture, **options):
+    with open_inputs([capture], **options) as source:
+        return list(source)
+
+
+def final_alerts(engine, batches, finish=True):
+    alerts = {alert.id: alert for batch in batches for alert in engine.step(batch)}
+    return list((alerts | {alert.id: alert for alert in (engine.finish() if finish else ())}).values())
+
+
+def alerts_of(capture, settings=None, misuse=None):
+    return final_alerts(Engine(settings, misuse), batches_of(capture))
+
+
+def is_loud(alert):
+    return alert.severity != "low"
+
+
+def is_caught(truth, alert):
+    """It names the attacker or the victim, and no wrong party."""
+    pairs = ((alert.src, truth["attacker"]), (alert.dst, truth["victim"]))
+    checks = [said in known.split(",") for said, known in pairs if said and known != "*"]
+    return bool(checks) and all(checks)
+
+
+def is_named(truth, alert):
+    kinds = truth["kinds"].split(",")
+    return alert.kind in kinds and is_caught(truth, alert) and (is_loud(alert) or kinds == ["beacon"])
