@@ -1,6 +1,7 @@
 """Copies the packets behind an alert out of captures, into a pcapng file."""
 
 import ctypes
+import logging
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -52,9 +53,12 @@ def extract_packets(
             blocks = _matching(blocks, program.instructions)
         try:
             with output.open("wb") as file:
-                return _write(_within(blocks, start_ms, end_ms), file)
+                count = _write(_within(blocks, start_ms, end_ms), file)
         except OSError as error:
             raise OddflowError(f"cannot write {output}: {error.strerror}") from error
+    for problem in ledger.problems.values():
+        logging.getLogger(__name__).warning(problem)
+    return count
 
 
 @lean_kernel
@@ -96,7 +100,7 @@ def _write(blocks: Iterable[Frames], file: BinaryIO) -> int:
     interfaces: dict[int, int] = {}  # by link type
     count = 0
     for frames in blocks:
-        for offset, stamp, time, captured, length, link in frames.table.tolist():
+        for offset, stamp, time, captured, length, link, _ in frames.table.tolist():
             if link not in interfaces:
                 interfaces[link] = len(interfaces)
                 file.write(_block(INTERFACE_BLOCK, struct.pack("<HHIHHB3xI", link, 0, 0, RESOLUTION_OPTION, 1, 9, 0)))

@@ -31,9 +31,7 @@ def open_inputs(
 
             return log_batches(found, ledger, follow, batch_rows)
         if follow and not found[0].pipe:
-            raise OddflowError(
-                "only flow logs can be followed; for a capture use `tail -c +1 -f FILE | oddflow replay -`"
-            )
+            raise OddflowError("a capture cannot be followed; use `tail -c +1 -f FILE | oddflow replay -`")
         return metered(((frames, 0) for frames in frames_of(found, ledger)), ledger, batch_rows, name_all)
 
     def open_later() -> Generator[FlowBatch, None, None]:

@@ -36,6 +36,8 @@ DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     b"\xfd7zXZ\x00": lambda: lzma.LZMADecompressor(memlimit=1 << 28),
     b"BZh": BZ2Decompressor,
 }
+_ISAL_ERROR: Any = igzip_lib.IsalError  # its stub does not make it an exception
+UNPACKING_ERRORS = (EOFError, OSError, lzma.LZMAError, zstd.ZstdError, _ISAL_ERROR)
 
 
 def is_pipe(path: Path) -> bool:
@@ -90,7 +92,8 @@ class Stream:
 
     def read(self, size: int, patience: float) -> tuple[bytes, bool]:
         """`size` bytes, or fewer at the end, and whether it was a pipe's `patience` in seconds that ran out instead."""
-        pieces, deadline = [], time.monotonic() + patience
+        pieces: list[memoryview] = []
+        deadline = time.monotonic() + patience
         while size:
             waits = self.is_pipe and self._pieces is None and not self._ahead
             if waits and (time.monotonic() > deadline or not self._has_bytes(deadline - time.monotonic())):
@@ -158,7 +161,7 @@ class Stream:
                     if piece:
                         yield piece
                 packed = (member.unused_data or self._file_piece(PACKED_BYTES)).lstrip(b"\0")
-        except (EOFError, OSError, lzma.LZMAError, zstd.ZstdError, igzip_lib.IsalError) as error:
+        except UNPACKING_ERRORS as error:
             if not (self._ledger.stopping or self._closing):
                 fault = "cut short" if isinstance(error, EOFError) else "damaged"
                 self._ledger.report(self.name, f"the compressed data is {fault} after {unpacked:,} unpacked bytes")

@@ -16,13 +16,11 @@ from oddflow.sources.inputs import Input
 from oddflow.sources.source import Ledger
 
 GLANCE_BYTES = 1 << 16
-ALL_BUFFERS_BYTES = 1 << 26
 
 
 def frames_of(inputs: Sequence[Input], ledger: Ledger) -> Generator[Frames, None, None]:
     """Refuses at once a file that starts with nothing readable."""
-    block_bytes = max(GLANCE_BYTES, min(BLOCK_BYTES, ALL_BUFFERS_BYTES // len(inputs)))
-    return merged([Track(_start_of(each), partial(_read, each, ledger, block_bytes)) for each in inputs])
+    return merged([Track(_start_of(each), partial(_read, each, number, ledger)) for number, each in enumerate(inputs)])
 
 
 def _start_of(capture: Input) -> int:
@@ -45,10 +43,11 @@ def _has_known_link(frames: Frames) -> bool:
     return bool(np.isin(frames.table["link"], LINKS).any())
 
 
-def _read(capture: Input, ledger: Ledger, block_bytes: int) -> Iterator[Frames]:
+def _read(capture: Input, number: int, ledger: Ledger, others_open: int) -> Iterator[Frames]:
+    block_bytes = max(GLANCE_BYTES, BLOCK_BYTES // (others_open + 1))
     with capture.open(ledger) as stream:
         readable, link = False, None
-        for frames in steadied(read_frames(stream, ledger, block_bytes)):
+        for frames in steadied(read_frames(stream, ledger, block_bytes, number)):
             readable, link = readable or _has_known_link(frames), int(frames.table["link"][0])
             yield frames
         if link is not None and not readable:

@@ -22,6 +22,7 @@ FRAME = np.dtype(
         ("captured", "i4"),
         ("length", "u4"),  # on the wire
         ("link", "i4"),
+        ("tap", "i4"),  # differs between files, and between the interfaces of one
     ],
     align=True,
 )

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from oddflow.errors import OddflowError
 from oddflow.flows import Table
-from oddflow.sources import native
 from oddflow.sources.capture import libpcap
 from oddflow.sources.capture.frames import FRAME, MILLISECOND, SECOND, Bytes, Frames
 from oddflow.sources.capture.layers import LINK_COOKED_2, LINKS
-from oddflow.sources.capture.raw import copy
+from oddflow.sources.capture.raw import copy, int64
+from oddflow.sources.native import bind, view
 from oddflow.sources.source import Ledger
 from oddflow_detectors.compiled import lean_kernel
 
@@ -38,25 +38,25 @@ GET_FLAGS, FLAG_UP, FLAG_RUNNING = 0x8913, 0x1, 0x40
 PACKET_HEADER = np.dtype([("seconds", "i8"), ("microseconds", "i8"), ("captured", "u4"), ("length", "u4")])
 BYTE = np.dtype(np.uint8)
 
-_next_packet = native.bind("pcap_next_ex", types.intc, types.intp, types.intp, types.intp)
+_next_packet = bind("pcap_next_ex", types.intc, types.intp, types.intp, types.intp)
 
 
 @lean_kernel
 def _drain(handle: int, link: int, pointers: NDArray[np.int64], data: Bytes, frames: Table) -> tuple[int, int]:
     """Copy packets out of the ring. Returns how many, and 1 if there may be more, 0 if not, or libpcap's error."""
-    size = np.int64(0)
+    size = 0
     for count in range(len(frames)):
         if size + SNAP_BYTES > len(data):
             return count, 1
         status = _next_packet(handle, pointers.ctypes.data, pointers.ctypes.data + 8)
         if status != 1:
             return count, status
-        header = native.view(pointers[0], 1, PACKET_HEADER)[0]
-        captured = min(np.int64(header.captured), SNAP_BYTES)
-        copy(data, size, native.view(pointers[1], captured, BYTE), 0, captured)
+        header = view(pointers[0], 1, PACKET_HEADER)[0]
+        captured = min(int64(header.captured), SNAP_BYTES)
+        copy(data, size, view(pointers[1], captured, BYTE), 0, captured)
         frame = frames[count]
         frame.offset, frame.captured, frame.length, frame.link = size, captured, header.length, link
-        frame.stamp = header.seconds * SECOND + header.microseconds * 1000
+        frame.tap, frame.stamp = 0, header.seconds * SECOND + header.microseconds * 1000
         size += captured
     return len(frames), 1
 
@@ -65,20 +65,20 @@ class SteadyClock:
     """The wall clock, except that when that is set back, this one runs a little slow until the two meet again."""
 
     def __init__(self) -> None:
-        self.now = self.lead = self._monotonic = self._settled = 0
+        self._now = self._lead = self._monotonic = self._settled = 0
 
     def advance(self, wall: int, monotonic: int) -> None:
-        elapsed = monotonic - self._monotonic if self.now else 0
-        self.now, self._monotonic = max(wall, self.now + int(elapsed * SLOWEST_CLOCK)), monotonic
-        self.lead = self.now - wall
+        elapsed = monotonic - self._monotonic if self._now else 0
+        self._now, self._monotonic = max(wall, self._now + int(elapsed * SLOWEST_CLOCK)), monotonic
+        self._lead = self._now - wall
 
     def settle(self, frames: Table, drained: bool) -> int:
         """Set the frames' times. Returns a time that no later frame will be before."""
         if len(frames):
-            frames["time"] = np.maximum.accumulate(np.clip(frames["stamp"] + self.lead, self._settled, self.now))
+            frames["time"] = np.maximum.accumulate(np.clip(frames["stamp"] + self._lead, self._settled, self._now))
             self._settled = int(frames["time"][-1])
         if drained:
-            self._settled = max(self._settled, self.now - TRANSIT)
+            self._settled = max(self._settled, self._now - TRANSIT)
         return self._settled
 
 

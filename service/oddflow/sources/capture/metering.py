@@ -26,6 +26,8 @@ def metered(
                 _note_counts(normaliser, meter, ledger)
         yield from meter.flush()
         _note_counts(normaliser, meter, ledger)
+        if ledger.read and not ledger.used and not ledger.stopping:
+            ledger.report("the capture", "none of its packets is readable IP traffic")
     finally:
         meter.close()
 
@@ -33,6 +35,6 @@ def metered(
 def _note_counts(normaliser: Normaliser, meter: Meter, ledger: Ledger) -> None:
     counts = meter.counts()
     ledger.used = counts["used"] + normaliser.tunnel_fragments
-    ledger.ignored = Counter(normaliser.ignored, undecodable=counts["undecodable"])
+    ledger.ignored = Counter(normaliser.ignored | {"undecodable": counts["undecodable"]})
     ledger.flows, ledger.open_flows = counts["flows"], counts["open_flows"]
     ledger.evicted_flows = counts["evicted_flows"]

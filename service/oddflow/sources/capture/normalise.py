@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from oddflow.flows import ACK, TCP, Table
+from oddflow.flows import ACK, SYN, TCP, Table
 from oddflow.sources.capture.frames import MILLISECOND, SECOND, Bytes, Frames
 from oddflow.sources.capture.layers import (
     IP_IN_IP,
@@ -21,13 +21,14 @@ from oddflow.sources.capture.layers import (
     under_tunnel,
 )
 from oddflow.sources.capture.pcap import MICRO_MAGIC
-from oddflow.sources.capture.raw import be16, byte, clear, copy, le32, le64, put_be16, put_byte, put_le32
+from oddflow.sources.capture.raw import byte, clear, copy, int64, le32, le64, put_be16, put_byte, put_le32
 from oddflow_detectors.compiled import helper, lean_kernel
 
 IMAGE_BYTES = 1 << 22
 FILE_HEADER = struct.pack("<IHHiIII", MICRO_MAGIC, 2, 4, 0, 0, 1 << 18, LINK_RAW)
 FILE_HEADER_BYTES, RECORD_HEADER_BYTES = len(FILE_HEADER), 16
 LARGEST_RECORD = RECORD_HEADER_BYTES + 0xFFFF + 60
+EMPTY_TCP_HEADER, OPEN_WINDOW = 0x5000, 0xFFFF
 SHORTEST_PACKET = 28  # the engine drops anything shorter
 
 # Why a frame is left out, by the negative number that stands for it. The first four come from `layers`.
@@ -69,8 +70,8 @@ def _hash_addresses(data: Bytes, ip: int, kind: int, key: int) -> int:
 def _is_copy(recent: Table, credit: NDArray[np.int64], key: int, path: int, time: int) -> bool:
     """Whether a mirror made this packet, as opposed to a sender who repeats itself.
 
-    The same packet under another link header was seen at another hop. Under the same header it is a copy only while
-    packets at large come in twos: floods repeat some of their packets, or one packet many times.
+    The same packet under another link header, or from another tap, was seen at another hop. Otherwise it is a copy
+    only while packets at large come in twos: floods repeat some of their packets, or one packet many times.
     """
     entry = recent[_slot(key, RECENT_BITS)]
     copies = entry.copies + 1 if entry.key == key and time - entry.time <= COPY_WINDOW else 1
@@ -97,16 +98,16 @@ def _rewrite(
 
     Returns the frames done and the image's size.
     """
-    size = np.int64(FILE_HEADER_BYTES)
+    size = int64(FILE_HEADER_BYTES)
     for index in range(len(frames)):
         if size + LARGEST_RECORD > len(image):
             return index, size
         frame = frames[index]
         start, time = frame.offset, frame.time
-        end, wire_end = start + frame.captured, start + max(np.int64(frame.length), frame.captured)
+        end, wire_end = start + frame.captured, start + max(int64(frame.length), frame.captured)
 
         # Go inwards for as long as there is a sound IP packet.
-        inner_kind, inner = under_link(data, start, end, np.int64(frame.link))
+        inner_kind, inner = under_link(data, start, end, int64(frame.link))
         kind = ip = length = protocol = header = offset = fragment = datagram = 0
         for _ in range(MAX_LAYERS):
             inner_kind, inner = down_to_ip(data, inner, end, inner_kind)
@@ -139,7 +140,7 @@ def _rewrite(
         key = _mix(_mix(key, protocol | offset << 8), le64(data, stop - 8) if stop - 8 >= transport else 0)
         for at in range(transport, min(stop, transport + 32) - 7, 8):
             key = _mix(key, le64(data, at))
-        path = _mix(le64(data, start) + ip - start, le64(data, start + 8))
+        path = _mix(le64(data, start) + ip - start, le64(data, start + 8) + frame.tap)
         if not keep_copies and _is_copy(recent, credit, key, path, time):
             places[index] = DUPLICATE
             continue
@@ -183,17 +184,14 @@ def _rewrite(
                 put_byte(image, out + 6, protocol)
             if has_first:
                 put_le32(image, out + header, first.ports)
-            if protocol == TCP:
-                flags = first.flags & ACK if has_first else ACK
-                if offset == 8 and transport + 6 <= stop:  # a scanner's tiny fragments split the header
-                    flags = byte(data, transport + 5)
-                put_be16(image, out + header + 12, 0x5000 | flags)
-                put_be16(image, out + header + 14, 0xFFFF)
-        elif fragment:
+        if protocol == TCP and captured < header + 14:
+            # Only scanners cut a first fragment before its flags.
+            flags = first.flags & ACK if has_first else SYN if fragment and not offset else ACK
+            put_be16(image, out + header + 12, EMPTY_TCP_HEADER | flags)
+            put_be16(image, out + header + 14, OPEN_WINDOW)
+        if fragment and not offset:
             first.key, first.time, first.ports = datagram, time, le32(image, out + header)
-            first.flags = be16(image, out + header + 12) if protocol == TCP else 0
-        if protocol == TCP and captured <= header + 12:
-            put_byte(image, out + header + 12, 0x50)
+            first.flags = byte(image, out + header + 13) if protocol == TCP else 0
 
         put_le32(image, size, time // SECOND)
         put_le32(image, size + 4, time % SECOND // 1000)
@@ -212,9 +210,8 @@ class Normaliser:
         self._keep_copies = keep_copies
         self._image = np.empty(IMAGE_BYTES, np.uint8)
         self._image[:FILE_HEADER_BYTES] = np.frombuffer(FILE_HEADER, np.uint8)
-        self._recent = np.zeros(1 << RECENT_BITS, RECENT)
-        self._credit = np.array([FULL_CREDIT // 4])
-        self._firsts = np.zeros(1 << FIRSTS_BITS, FIRST_FRAGMENT)
+        recent, firsts = np.zeros(1 << RECENT_BITS, RECENT), np.zeros(1 << FIRSTS_BITS, FIRST_FRAGMENT)
+        self._memory = recent, np.array([2 * DOUBLING_CREDIT]), firsts
 
     @property
     def ignored(self) -> dict[str, int]:
@@ -231,16 +228,7 @@ class Normaliser:
         """
         while True:
             places = np.empty(len(frames), np.int64)
-            done, size = _rewrite(
-                frames.data,
-                frames.table,
-                self._image,
-                places,
-                self._recent,
-                self._credit,
-                self._firsts,
-                self._keep_copies,
-            )
+            done, size = _rewrite(frames.data, frames.table, self._image, places, *self._memory, self._keep_copies)
             places = places[:done]
             self._left_out += np.bincount(-1 - places[places < 0], minlength=len(self._left_out))
             yield self._image[:size], places

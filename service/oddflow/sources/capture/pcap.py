@@ -24,7 +24,7 @@ SECTION, INTERFACE_BLOCK, OLD_PACKET, SIMPLE_PACKET, PACKET = 0x0A0D0D0A, 1, 2, 
 BYTE_ORDER_MAGIC = 0x1A2B3C4D
 RESOLUTION_OPTION, OFFSET_OPTION = 9, 14
 
-INTERFACE = np.dtype([("link", "i8"), ("snap", "i8"), ("units", "u8"), ("offset", "i8")])
+INTERFACE = np.dtype([("link", "i8"), ("snap", "i8"), ("units", "u8"), ("offset", "i8"), ("tap", "i8")])
 NEEDS_BYTES, TABLE_FULL, AT_HEADER, DAMAGED = range(4)
 
 
@@ -48,7 +48,7 @@ def _walk_classic(
     data: Bytes, at: int, big_endian: bool, header_size: int, interfaces: Table, frames: Table
 ) -> tuple[int, int, int]:
     """List whole records from `at` on. Returns how many, where they end, and why."""
-    link, scale = interfaces[0].link, SECOND // np.int64(interfaces[0].units)
+    link, tap, scale = interfaces[0].link, interfaces[0].tap, SECOND // np.int64(interfaces[0].units)
     for count in range(len(frames)):
         if at + header_size > len(data):
             return count, at, NEEDS_BYTES
@@ -62,7 +62,7 @@ def _walk_classic(
             return count, at, NEEDS_BYTES
         frame = frames[count]
         frame.offset, frame.captured, frame.length, frame.link = at + header_size, captured, length, link
-        frame.stamp = seconds * SECOND + fraction * scale
+        frame.stamp, frame.tap = seconds * SECOND + fraction * scale, tap
         at += header_size + captured
     return len(frames), at, TABLE_FULL
 
@@ -70,7 +70,7 @@ def _walk_classic(
 @lean_kernel
 def _walk_blocks(data: Bytes, at: int, big_endian: bool, interfaces: Table, frames: Table) -> tuple[int, int, int]:
     """As _walk_classic, for pcapng."""
-    count = np.int64(0)
+    count = 0
     while count < len(frames):
         if at + 12 > len(data):
             return count, at, NEEDS_BYTES
@@ -100,14 +100,14 @@ def _walk_blocks(data: Bytes, at: int, big_endian: bool, interfaces: Table, fram
             fraction = np.int64(np.float64(ticks % interface.units) * (SECOND / np.float64(interface.units)))
             frame.stamp = seconds * SECOND + fraction if 0 <= seconds <= LAST_SECOND else NO_STAMP
             frame.offset, frame.captured, frame.link = at + 28, captured, interface.link
-            frame.length = _word(data, at + 24, big_endian)
+            frame.length, frame.tap = _word(data, at + 24, big_endian), interface.tap
             count += 1
         elif kind == SIMPLE_PACKET:
             if size < 16 or len(interfaces) == 0:
                 return count, at, DAMAGED
             length = _word(data, at + 8, big_endian)
             frame.offset, frame.length, frame.link, frame.stamp = at + 12, length, interfaces[0].link, NO_STAMP
-            frame.captured = min(length, size - 16, interfaces[0].snap)
+            frame.captured, frame.tap = min(length, size - 16, interfaces[0].snap), interfaces[0].tap
             count += 1
         at += size
     return count, at, TABLE_FULL
@@ -116,7 +116,8 @@ def _walk_blocks(data: Bytes, at: int, big_endian: bool, interfaces: Table, fram
 class _Layout:
     """What the headers so far say about the records that follow."""
 
-    def __init__(self) -> None:
+    def __init__(self, file_number: int) -> None:
+        self.first_tap = file_number * MAX_INTERFACES
         self.order = "<"
         self.classic_header_size = 0  # 0 in pcapng
         self.interfaces = np.zeros(MAX_INTERFACES, INTERFACE)
@@ -155,7 +156,7 @@ class _Layout:
             return 0
         snap, link = struct.unpack_from(order + "II", data, 16)
         units, self.classic_header_size = CLASSIC_FORMS[magic]
-        self.interfaces[0] = link & 0xFFFF, snap, units, 0  # the upper bits tell of a checksum
+        self.interfaces[0] = link & 0xFFFF, snap, units, 0, self.first_tap  # the upper bits tell of a checksum
         self.order, self.interface_count, self.started = order, 1, True
         return 24
 
@@ -172,13 +173,16 @@ class _Layout:
             at += 4 + size + -size % 4
         if units >= 1 << 64 or self.interface_count == MAX_INTERFACES:
             raise Damage
-        self.interfaces[self.interface_count] = link, snap or MAX_RECORD_BYTES, units, offset
+        tap = self.first_tap + self.interface_count
+        self.interfaces[self.interface_count] = link, snap or MAX_RECORD_BYTES, units, offset, tap
         self.interface_count += 1
 
 
-def read_frames(stream: Stream, ledger: Ledger, block_bytes: int = BLOCK_BYTES) -> Generator[Frames, None, None]:
+def read_frames(
+    stream: Stream, ledger: Ledger, block_bytes: int, file_number: int = 0
+) -> Generator[Frames, None, None]:
     """Every frame before the end or the first damage, whose place goes to the ledger."""
-    layout = _Layout()
+    layout = _Layout(file_number)
     buffer, table = np.empty(block_bytes, np.uint8), np.empty(block_bytes // 64 + 1, FRAME)
     filled = at = consumed = packets = 0
     try:

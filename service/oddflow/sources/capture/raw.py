@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -67,5 +68,6 @@ def _clear(_: Any, target: Any, at: Any, size: Any) -> Any:
 byte, be16, be32 = _reader(1, False), _reader(2, True), _reader(4, True)
 le16, le32, le64 = _reader(2, False), _reader(4, False), _reader(8, False)
 put_byte, put_be16, put_le32 = _writer(1, False), _writer(2, True), _writer(4, False)
+int64: Any = np.int64  # widens a field, or keeps numba from compiling a callee again for a literal
 copy: Any = intrinsic(_copy)
 clear: Any = intrinsic(_clear)

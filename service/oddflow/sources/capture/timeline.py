@@ -84,7 +84,7 @@ class Track:
     """A capture that is opened only when the stream reaches its start."""
 
     start: int
-    read: Callable[[], Iterator[Frames]]
+    read: Callable[[int], Iterator[Frames]]  # is told how many other tracks are open
 
 
 def merged(tracks: Sequence[Track]) -> Generator[Frames, None, None]:
@@ -102,7 +102,7 @@ def merged(tracks: Sequence[Track]) -> Generator[Frames, None, None]:
         horizon = min(((int(frames.table["time"][-1]), rank) for rank, frames in held.items()), default=None)
         if unopened and (horizon is None or unopened[0][1].start < horizon[0]):
             rank, track = unopened.popleft()
-            readers[rank], held[rank] = track.read(), joined([])
+            readers[rank], held[rank] = track.read(len(readers)), joined([])
         elif horizon is not None:
             yield _take_until(held, *horizon)
 

@@ -20,14 +20,12 @@ def _convert(cells: Cells) -> Columns:
     up_packets = cells.count("srcpkts").fill_null(share)
     down_packets = (all_packets - up_packets).clip(lower_bound=0)
     flags = cells.text("state").str.split_exact("_", 1).struct.unnest()
-    src_port = _ports(cells, "sport")
+    src_port = _ports(cells, "sport")  # for ICMP, code * 256 + type
     return {
         "start": start,
         "end": (start + cells.milliseconds("dur")).fill_null(cells.time("lasttime", local=True)),
         **cells.endpoints(cells.text("srcaddr"), cells.text("dstaddr")),
-        "src_port": (src_port % 256).zip_with(
-            protocol.is_in([ICMP, ICMPV6]), src_port
-        ),  # ICMP's code is above its type
+        "src_port": (src_port % 256).zip_with(protocol.is_in([ICMP, ICMPV6]), src_port),
         "dst_port": _ports(cells, "dport"),
         "protocol": protocol,
         "up_packets": up_packets,
@@ -62,17 +60,7 @@ def _not_ip(cells: Cells) -> pl.Series:
 
 ARGUS = Format(
     "Argus",
-    (
-        ("starttime",),
-        ("srcaddr",),
-        ("dstaddr",),
-        ("sport",),
-        ("dport",),
-        ("proto",),
-        ("totpkts",),
-        ("totbytes",),
-        ("srcbytes",),
-    ),
+    ("starttime", "srcaddr", "dstaddr", "sport", "dport", "proto", "totpkts", "totbytes", "srcbytes"),
     ("dur", "lasttime", "state", "srcpkts", "label"),
     _convert,
     _not_ip,

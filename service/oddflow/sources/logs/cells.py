@@ -136,7 +136,7 @@ class Cells:
         return text.replace_strict(PROTOCOLS, default=OTHER_PROTOCOL, return_dtype=pl.UInt8)
 
     def endpoints(self, src: pl.Series, dst: pl.Series) -> dict[str, pl.Series]:
-        columns = {}
+        columns: dict[str, pl.Series] = {}
         for side, text in (("src", src), ("dst", dst)):
             distinct = self.required(text).unique()
             halves = np.frombuffer(b"".join(map(_packed, distinct.to_list())), ">u8").astype(np.uint64)

@@ -95,7 +95,7 @@ class Delimited:
         except pl.exceptions.PolarsError:  # a quote that is never closed must not take the other lines with it
             cells = self._split(_without_open_quotes(text, self._separator), width, '"')
         # Comments, notes, empty rows and repeated headers have digits in neither their time nor their source.
-        marks = [place for name, place in places.items() if name in (*self.format.needs[0], *self.format.needs[1])]
+        marks = [place for name, place in places.items() if name in sum(self.format.choices[:2], ())]
         is_record = pl.any_horizontal(pl.lit(not marks), *(pl.nth(place).str.contains("[0-9]") for place in marks))
         is_record &= ~pl.nth(0).str.starts_with("#").fill_null(False) & pl.any_horizontal(pl.all().is_not_null())
         is_broken = pl.nth(-1).str.strip_chars().fill_null("") != ""
@@ -174,9 +174,7 @@ _SURROGATES = re.compile(rb"(?<!\\)\\ud[89a-f]..")
 def _object(text: bytes) -> dict[str, Any]:
     """What the line holds, with numbers as text; empty if it is no JSON object."""
     try:
-        found = json.loads(
-            text.decode(errors="replace").lstrip("\ufeff"), parse_int=str, parse_float=str, parse_constant=str
-        )
+        found = json.loads(text.decode("utf-8-sig", "replace"), parse_int=str, parse_float=str, parse_constant=str)
     except (ValueError, RecursionError):
         return {}
     return found if isinstance(found, dict) else {}

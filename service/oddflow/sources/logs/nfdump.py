@@ -14,7 +14,7 @@ PACKETS, BYTES = ("ipkt", "packets", "in_packets", "inpackets"), ("ibyt", "bytes
 PACKETS_BACK, BYTES_BACK = ("opkt", "out_packets", "outpackets"), ("obyt", "out_bytes", "outbytes")
 
 TEXT_HEADER = rb"Date (first seen|flow start)\s+Duration\s+Proto\s+Src IP Addr:Port\s+Dst IP Addr:Port.*Packets\s+Bytes"
-_ADDRESS, _AMOUNT = r"[0-9.]+|[0-9a-f.]*:[0-9a-f.]*:[0-9a-f:.]*?", r"\d+(?:\.\d+ [MGT])?"
+_ADDRESS, _AMOUNT = r"\d+\.[0-9.]+|[0-9a-f:]+(?:\.\.[0-9a-f:]+)?", r"\d+(?:\.\d+ [MGT])?"
 TEXT_LINE = (
     rf"^(?<ts>\d\S+ \S+)\s+(?:(?<td>(?:\d+d )?[\d:.]+)\s+(?<pr>\S+)\s+(?<sa>{_ADDRESS})[:.](?<sp>\d+)\s+->\s+"
     rf"(?<da>{_ADDRESS})[:.](?<dp>\d+(?:\.\d+)?)\s+(?:(?<flg>[.A-Z]{{6,8}}|0x\w+)\s+\d+\s+)?"
@@ -30,9 +30,7 @@ def _convert(cells: Cells) -> Columns:
     dst_port = cells.count_of(dotted.fill_null(port_text), 0xFFFF)
     icmp_type = cells.count("icmp_type", most=0xFF).fill_null(dst_port.zip_with(dotted.is_not_null(), dst_port // 256))
     flag_text, packets_back = cells.text(*FLAGS), cells.count(*PACKETS_BACK).fill_null(0)
-    flags = (
-        flag_text.str.extract("^0x(.+)").str.to_integer(base=16, strict=False).fill_null(flags_from_letters(flag_text))
-    )
+    flags = flag_text.str.extract("^0x(.+)").str.to_integer(base=16, strict=False)
     return {
         "start": start,
         "end": (start + cells.milliseconds(*DURATION)).fill_null(cells.time(*END, local=True)),
@@ -44,7 +42,7 @@ def _convert(cells: Cells) -> Columns:
         "up_bytes": cells.required(cells.count(*BYTES)),
         "down_packets": packets_back,
         "down_bytes": cells.count(*BYTES_BACK),
-        "up_flags": flags.replace(0, None),  # many exporters send none
+        "up_flags": flags.fill_null(flags_from_letters(flag_text)).replace(0, None),  # many exporters send none
         "one_way": packets_back == 0,
         "label": labels(cells),
     }

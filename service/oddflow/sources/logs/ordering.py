@@ -18,7 +18,6 @@ STEP = 100_000  # deciding after fixed numbers of records makes the order the sa
 PAIRING_MS = 120_000
 LIVE_LATENESS_MS = 5000
 CLOCK_SKEW_MS = 60_000
-DAY_MS = 86_400_000
 
 END = pl.col("end")
 
@@ -32,8 +31,7 @@ class Sorter:
     def __init__(self, ledger: Ledger, batch_rows: int) -> None:
         self._ledger, self._batch_rows = ledger, batch_rows
         self._held = self._arrived = RECORD.to_frame()
-        self._until = 0
-        self._shift = 0
+        self._until = self._present = self._shift = 0
         self._leads: deque[int] = deque(maxlen=15)  # of the latest records over the wall clock
         self._live_lead: int | None = None
 
@@ -42,23 +40,23 @@ class Sorter:
         self._arrived = pl.concat([self._arrived, records])
         while len(self._arrived) >= STEP:
             step, self._arrived = self._arrived[:STEP], self._arrived[STEP:]
-            middle = int(np.median(step["end"].to_numpy()))
-            if middle + self._shift < self._until - LATENESS_MS - DAY_MS // 24:
-                # The log has gone back for good. Counting all that follows in one tick would look like a flood.
-                yield from self._release_all()
-                self._shift = self._until - int(np.quantile(step["end"].to_numpy(), 0.01))
-            self._hold(step)
-            ends = self._held["end"].to_numpy()
-            if len(ends) > FEWEST_HELD:
-                soonest, latest = max(len(ends) - MOST_HELD, 0), len(ends) - FEWEST_HELD
-                ends = np.partition(ends, [soonest, latest])
-                until = min(middle + self._shift - LATENESS_MS, ends[latest])
-                yield from self._release(
-                    max(until, ends[soonest] + TICK_MS, self._until + TICK_MS) if soonest else until
-                )
+            yield from self._take_step(step)
+
+    def _take_step(self, step: pl.DataFrame) -> Iterator[FlowBatch]:
+        early, middle = (int(time) for time in np.quantile(step["end"].to_numpy(), [0.01, 0.5]))
+        if middle + self._shift < self._until:
+            # The log has gone back for good. Counting all that follows in one tick would look like a flood.
+            self._shift = max(self._present, self._until) - early
+        self._present = middle + self._shift
+        self._hold(step)
+        spare, excess = len(self._held) - FEWEST_HELD, max(len(self._held) - MOST_HELD, 0)
+        if spare > 0:
+            ends = np.partition(self._held["end"].to_numpy(), [excess, spare])
+            forced = max(ends[excess], self._until) + TICK_MS if excess else 0
+            yield from self._release(max(forced, min(self._present - LATENESS_MS, ends[spare])))
 
     def is_about_now(self) -> bool:
-        return bool(self._leads) and abs(statistics.median(self._leads)) < DAY_MS
+        return bool(self._leads) and abs(statistics.median(self._leads)) < LATENESS_MS
 
     def keep_up(self, wall_ms: int) -> Iterator[FlowBatch]:
         """For a log that is being written: its time runs on with the wall clock, even while no record comes."""
@@ -71,7 +69,8 @@ class Sorter:
 
     def flush(self) -> Iterator[FlowBatch]:
         self._hold_arrived()
-        yield from self._release_all()
+        if len(self._held):
+            yield from self._release(max(int(self._held["end"].to_numpy().max()), self._until) + TICK_MS)
 
     def _hold_arrived(self) -> None:
         self._hold(self._arrived)
@@ -80,18 +79,14 @@ class Sorter:
     def _hold(self, records: pl.DataFrame) -> None:
         self._held = pl.concat([self._held, records.with_columns(pl.col("start", "end") + self._shift)])
 
-    def _release_all(self) -> Iterator[FlowBatch]:
-        if len(self._held):
-            yield from self._release(max(int(self._held["end"].to_numpy().max()), self._until) + TICK_MS)
-
     def _release(self, time: int) -> Iterator[FlowBatch]:
         until = int(time) // TICK_MS * TICK_MS
         if until <= self._until:
             return
         if self._held["one_way"].any():
-            is_near = pl.col("one_way").fill_null(False) & (until + PAIRING_MS > END)
+            is_near = pl.col("one_way").fill_null(False) & END.lt(until + PAIRING_MS)
             self._held = pl.concat([self._held.filter(~is_near), paired(self._held.filter(is_near))])
-        due, self._held = self._held.filter(until > END), self._held.filter(until <= END)
+        due, self._held = self._held.filter(END.lt(until)), self._held.filter(END.ge(until))
         if len(due):
             due = with_states(due.sort("end", "start", maintain_order=True))
         ticks = np.maximum(due["end"].to_numpy() // TICK_MS * TICK_MS, self._until) + TICK_MS

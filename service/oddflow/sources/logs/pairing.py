@@ -18,7 +18,7 @@ def paired(records: pl.DataFrame) -> pl.DataFrame:
         pl.struct(
             high=f"{side}_high",
             low=f"{side}_low",
-            port=pl.when(IS_ICMP & is_echo).then(0).when(IS_ICMP & (side == "src")).then(1).otherwise(f"{side}_port"),
+            port=pl.when(IS_ICMP).then(is_echo.cast(pl.UInt16)).otherwise(f"{side}_port"),
             protocol="protocol",
         ).hash()
         for side in ("src", "dst")
@@ -50,13 +50,8 @@ def paired(records: pl.DataFrame) -> pl.DataFrame:
         src_port=pl.when(IS_ICMP & column("turned")).then("mate_type").otherwise("src_port"),
         dst_port=pl.when(IS_ICMP).then(0).otherwise("dst_port"),
     )
-    kept = ["place", *records.columns]
-    single = table.filter(~column("leads") & ~follows)
-    return (
-        pl.concat([single.select(kept), pairs.select(kept).cast(single.select(kept).schema)])
-        .sort("place")
-        .drop("place")
-    )
+    singles = table.filter(~column("leads") & ~follows)
+    return pl.concat([singles, pairs], how="diagonal_relaxed").sort("place").select(RECORD.names()).cast(RECORD)
 
 
 def _mate_is_client() -> pl.Expr:

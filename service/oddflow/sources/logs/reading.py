@@ -31,12 +31,16 @@ class Log:
         self.time = 0 if source.pipe else _first_end(source)
         self.caught_up = self.ended = False
 
-    def read(self) -> pl.DataFrame:
+    @property
+    def is_open(self) -> bool:
+        return self._stream is not None
+
+    def read(self, size: int) -> pl.DataFrame:
         stream = self._stream = self._stream or self._source.open(self._ledger)
         if self.caught_up and not self._source.pipe and stream.was_rewritten():
             return self._start_over(b"")
-        piece, self.caught_up = stream.read(BLOCK_BYTES, PATIENCE_SECONDS)
-        at_end = not self.caught_up and len(piece) < BLOCK_BYTES
+        piece, self.caught_up = stream.read(size, PATIENCE_SECONDS)
+        at_end = not self.caught_up and len(piece) < size
         if at_end and self._follow and not (self._source.pipe or stream.is_compressed or self._ledger.stopping):
             self.caught_up = True
             return self._parser.feed(piece) if piece else self._follow_rotation(stream)
@@ -101,8 +105,9 @@ def _batches(logs: list[Log], ledger: Ledger, follow: bool, batch_rows: int) -> 
             behind = [log for log in logs if not log.caught_up]
             if follow and not behind:
                 time.sleep(WAIT_SECONDS)
+            size = max(GLANCE_BYTES, BLOCK_BYTES // max(1, sum(log.is_open for log in logs)))
             for log in [min(behind, key=lambda log: log.time)] if behind else logs:
-                if len(records := log.read()):
+                if len(records := log.read(size)):
                     yield from sorter.add(records, time.time_ns() // 1_000_000)
             if all(log.caught_up for log in logs) and (follow or sorter.is_about_now()):
                 yield from sorter.keep_up(time.time_ns() // 1_000_000)

@@ -48,7 +48,7 @@ class Format:
     """Columns go by their plain names: lower case, with `_` for punctuation."""
 
     name: str
-    needs: tuple[tuple[str, ...], ...]  # one of each; the first two are the time and the source address
+    needs: tuple[str | tuple[str, ...], ...]  # a tuple is a choice; the first two are the time and the source address
     wants: tuple[str, ...]
     convert: Callable[[Cells], Columns]
     # The rows that are sound but no IP flows, and the reason that they are counted under.
@@ -56,11 +56,15 @@ class Format:
     others_reason: str = ""
 
     @property
+    def choices(self) -> list[tuple[str, ...]]:
+        return [(need,) if isinstance(need, str) else need for need in self.needs]
+
+    @property
     def columns(self) -> set[str]:
-        return {*self.wants, *(name for names in self.needs for name in names)}
+        return {*self.wants, *(name for names in self.choices for name in names)}
 
     def fits(self, names: set[str]) -> bool:
-        return all(names.intersection(choices) for choices in self.needs)
+        return all(names.intersection(choices) for choices in self.choices)
 
 
 def to_records(columns: Columns) -> pl.DataFrame:

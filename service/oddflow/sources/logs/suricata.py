@@ -44,7 +44,7 @@ def _other_events(cells: Cells) -> pl.Series:
 
 SURICATA = Format(
     "Suricata EVE",
-    (("timestamp",), ("event_type",)),
+    ("timestamp", "event_type"),
     (
         *("src_ip", "dest_ip", "src_port", "dest_port", "proto", "icmp_type", "app_proto", "label"),
         *("flow_start", "flow_end", "flow_pkts_toserver", "flow_pkts_toclient"),

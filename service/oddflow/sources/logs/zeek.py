@@ -31,7 +31,11 @@ def _convert(cells: Cells) -> Columns:
     start = cells.required(cells.time("ts"))
     states = cells.required(cells.text("conn_state")).str.to_uppercase()
     protocol = cells.count("ip_proto").clip(upper_bound=255).fill_null(cells.protocol("proto"))
-    told = cells.text("history")
+    told, responses = cells.text("history"), cells.count("resp_pkts")
+    # A history that lacks a side which sent packets has had its case changed.
+    lacks_a_side = (told == told.str.to_uppercase()) & (responses > 0)
+    lacks_a_side |= (told == told.str.to_lowercase()) & (cells.count("orig_pkts") > 0)
+    told = told.set(lacks_a_side.fill_null(False), None)
     history = told.fill_null(states.replace_strict(HISTORIES, default=None))
     columns: Columns = {
         "start": start,
@@ -45,12 +49,11 @@ def _convert(cells: Cells) -> Columns:
         "label": labels(cells),
     }
     for side, party, letters in (("up", "orig", "[A-Z]"), ("down", "resp", "[a-z]")):
-        own = by_distinct(history, _originator_flags if side == "up" else _responder_flags, pl.UInt8)
+        own = by_distinct(history, _originator_flags if side == "up" else _flags, pl.UInt8)
         payload, packets = cells.count(f"{party}_bytes", most=1 << 62), cells.count(f"{party}_pkts")
         # Zeek notes a packet with a bad checksum in the history, but does not count it.
-        seen = told.str.contains(letters).fill_null(
-            (own > 0) & ((protocol == TCP) | (side == "up")) & packets.is_null()
-        )
+        implied = (own > 0) & ((protocol == TCP) | (side == "up")) & packets.is_null()
+        seen = told.str.contains(letters).fill_null(implied)
         guessed = (payload.fill_null(0) + USUAL_PAYLOAD - 1) // USUAL_PAYLOAD
         columns[f"{side}_packets"] = packets.fill_null(guessed).clip(lower_bound=seen.fill_null(False).cast(pl.Int64))
         columns[f"{side}_flags"], columns[f"{side}_payload"] = own, payload
@@ -72,10 +75,6 @@ def _originator_flags(history: str) -> int:
     return _flags(history.swapcase())
 
 
-def _responder_flags(history: str) -> int:
-    return _flags(history)
-
-
 def _application(services: str) -> str:
     return services.strip('["]').replace('"', ",").split(",")[0].upper().replace("SSL", "TLS")
 
@@ -87,7 +86,7 @@ def _other_logs(cells: Cells) -> pl.Series:
 
 ZEEK = Format(
     "Zeek conn",
-    (("ts",), ("id_orig_h",), ("id_resp_h",), ("id_orig_p",), ("id_resp_p",), ("proto",), ("conn_state",)),
+    ("ts", "id_orig_h", "id_resp_h", "id_orig_p", "id_resp_p", "proto", "conn_state"),
     (
         *("path", "ip_proto", "duration", "service", "history", "label", "detailed_label", "detailedlabel"),
         *(f"{party}_{count}" for party in ("orig", "resp") for count in ("bytes", "pkts", "ip_bytes")),
