@@ -13,10 +13,12 @@ from oddflow.sources.logs import nfdump
 from oddflow.sources.logs.argus import ARGUS
 from oddflow.sources.logs.records import Format
 from oddflow.sources.logs.suricata import SURICATA
+from oddflow.sources.logs.unsw import UNSW, is_headless_record
 from oddflow.sources.logs.zeek import ZEEK
+from oddflow.tables.layouts import UNSW_RAW
 from oddflow.tables.reader import plain_name
 
-FORMATS = (ZEEK, SURICATA, ARGUS, nfdump.NFDUMP)
+FORMATS = (ZEEK, SURICATA, ARGUS, nfdump.NFDUMP, UNSW)
 SEPARATORS = "\t,;|"
 HEADER_WITHIN_LINES = 100
 MAX_COLUMNS = 1000
@@ -46,6 +48,8 @@ def find_layout(head: bytes) -> Layout | None:
             names = _header_names(line, separator)
             if log_format := next((each for each in FORMATS if each.fits(set(names))), None):
                 return Delimited(log_format, separator, record_end, line)
+            if is_headless_record(names):
+                return Delimited(UNSW, separator, record_end, separator.join(UNSW_RAW).encode(), implied=True)
     return _json_layout(head)
 
 
@@ -63,11 +67,13 @@ def _header_names(line: bytes, separator: str) -> list[str]:
 class Delimited:
     """Zeek's own text, and CSV. Lines before the header are a title; the header may come again, changed in Zeek's."""
 
-    def __init__(self, log_format: Format, separator: str, record_end: bytes, header: bytes) -> None:
+    def __init__(
+        self, log_format: Format, separator: str, record_end: bytes, header: bytes, implied: bool = False
+    ) -> None:
         self.format, self.record_end = log_format, record_end
         self._separator, self._header = separator, header
         self._names = _header_names(header, separator)
-        self._past_title = False
+        self._past_title = implied
 
     def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
         text = text if self.record_end == b"\n" else text.replace(b"\r", b"\n")

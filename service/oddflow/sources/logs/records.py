@@ -28,6 +28,8 @@ RECORD = pl.Schema(
         # From here on, null where a format does not tell.
         **{f"{side}_payload": pl.Int64 for side in SIDES},
         **{f"{side}_flags": pl.UInt8 for side in SIDES},  # every TCP flag that the side sent
+        **{f"{side}_mean_gap_ms": pl.Float32 for side in SIDES},
+        "handshake_ms": pl.Float32,
         "greeted": pl.Boolean,
         "one_way": pl.Boolean,  # the other direction, if any, has a record of its own
         "application": pl.String,
@@ -196,10 +198,11 @@ def to_batch(table: pl.DataFrame, until: int, first_flow_id: int) -> FlowBatch:
                 target[name] = table[sources.get(name, name)].to_numpy()
     totals["row"] = np.arange(len(table))
     rows["flow_id"] = first_flow_id + totals["row"]
-    totals["turns"] = totals["handshake_ms"] = totals["statistics"] = np.nan
+    totals["turns"] = totals["statistics"] = np.nan
     for place, side in enumerate(SIDES):
         mean_size = totals[f"{side}_bytes"] / np.maximum(totals[f"{side}_packets"], 1)
         totals["statistics"][:, place, flows.STATISTICS.index("mean_size")] = mean_size
+        totals["statistics"][:, place, flows.STATISTICS.index("mean_gap_ms")] = table[f"{side}_mean_gap_ms"].to_numpy()
 
     applications, rows["name"] = _encoded(table["application"])
     names = np.array([(application.encode(), b"") for application in applications], flows.NAME)
@@ -210,6 +213,8 @@ def to_batch(table: pl.DataFrame, until: int, first_flow_id: int) -> FlowBatch:
 
 def _encoded(text: pl.Series) -> tuple[list[str], flows.Table]:
     """The distinct values, and each cell's place among them, or -1."""
+    if text.null_count() == len(text):
+        return [], np.full(len(text), -1)
     distinct = text.drop_nulls().unique(maintain_order=True)
     places = text.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=pl.Int32)
     return distinct.to_list(), places.to_numpy()
