@@ -36,7 +36,7 @@ COMMANDS = {
     "Research": {
         "score": ("research", "Score the rows of a table for strangeness."),
         "select": ("research", "Select the features of a table."),
-        "signatures": ("research", "Derive attack signatures from a labelled table."),
+        "signatures": ("research", "Turn an alert's payloads into candidate Suricata rules."),
         "reproduce": ("research", "Run the papers' experiments."),
     },
 }

@@ -20,7 +20,7 @@ from oddflow.runtime.stopping import stop_on_signals
 from oddflow.settings import AccessSettings, NotifySettings, Settings, StateSettings
 
 ALL_SETTINGS = (DetectionSettings, StateSettings, AccessSettings, NotifySettings)
-DEMO_SPEED = 10.0
+DEMO_SPEED = 15.0
 INTERRUPTED = 130
 Speed = Annotated[float | None, typer.Option(help="Pace by the timestamps: 1 is real time, 60 a minute each second.")]
 log = logging.getLogger(__name__)

@@ -179,7 +179,7 @@ def extract(
 
     refuse_to_overwrite(output, inputs)
     terminal.announce_compiling()
-    alert = _find(settings, url, alert_id, inputs)
+    alert = find_alert(settings, url, alert_id, inputs)
     first, last = (datetime.fromisoformat(alert[end]).timestamp() for end in ("first_seen", "last_seen"))
     start, end = round((first - margin) * 1000), round((last + margin) * 1000) + 1
     count = extract_packets(inputs, output, alert["evidence"]["bpf"], start, end)
@@ -190,7 +190,7 @@ def extract(
     print(f"Wrote {terminal.counted(count, 'packet')} to {output}.", file=sys.stderr)
 
 
-def _find(settings: Settings, url: str | None, alert_id: str, inputs: list[Path]) -> Any:
+def find_alert(settings: Settings, url: str | None, alert_id: str, inputs: list[Path]) -> Any:
     try:
         with connect(settings, url) as api:
             return api.call("GET", _path(alert_id))
@@ -208,3 +208,6 @@ def _find(settings: Settings, url: str | None, alert_id: str, inputs: list[Path]
         if alert.id == alert_id:
             return alert.as_json()
     raise OddflowError(f"no alert {alert_id} is stored here or found in the input; give its --state or --url")
+
+
+_find = find_alert

@@ -3,16 +3,17 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import BinaryIO
 
 import numpy as np
 from prometheus_client.core import Metric
 from prometheus_client.openmetrics.exposition import generate_latest
 
-from oddflow.alerts.model import Alert
+from oddflow.alerts.model import SEVERITIES, Alert
 from oddflow.flows import FlowBatch
 from oddflow.health import PROTOCOLS, UNITS
-from oddflow.metrics import family
+from oddflow.metrics import KINDS, family
 from oddflow.runtime.timeline import by_protocol
 from oddflow.store.keys import milliseconds
 
@@ -45,7 +46,10 @@ class Backfill:
                 added = [self._traffic.get(time, {}).get((unit, protocol), 0) for time in times]
                 _add(metric, {"protocol": protocol}, times, np.cumsum(added).tolist())
             yield metric
-        groups: dict[tuple[str, str], list[Alert]] = defaultdict(list)
+        # Every severity has a series, so that a dashboard shows 0 for it and not a lack of data.
+        groups: dict[tuple[str, str], list[Alert]] = defaultdict(
+            list, {key: [] for key in product(KINDS[:1], SEVERITIES)}
+        )
         for alert in self._alerts:
             groups[alert.kind.lower(), alert.severity].append(alert)
         raised, ongoing = family("alerts_total"), family("open_alerts")

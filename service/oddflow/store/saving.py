@@ -41,7 +41,8 @@ def _save_chunk(connection: Connection, changed: list[Alert], rules: dict[int, R
             rule = before.suppressed_by  # after its rule expires, only new traffic brings an alert out
         if rule and not (before and before.suppressed_by == rule):
             hits[rule] += 1
-        quiet = before and row["severity"] <= before.severity and (rule or not before.suppressed_by)
+        same = before and row["severity"] <= before.severity and row["kind"] == before.kind
+        quiet = same and before and (rule or not before.suppressed_by)
         if not (quiet or rule):
             raised.append(alert)
         row |= {

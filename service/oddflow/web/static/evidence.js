@@ -3,7 +3,7 @@ import { ceiling, level, timeAxis } from "./axes.js";
 import { copyable, h, meter, svg, table } from "./dom.js";
 import { endpoint, number, protocol, stamp, title, visible } from "./format.js";
 
-const ADVICE = {
+export const ADVICE = {
   port_scan: "Is the source a scanner of yours? If not, see which ports answered, and what it connected to afterwards.",
   host_sweep: "Is the source an inventory or monitoring tool? An inside host that sweeps may be compromised.",
   flood: "Check that the target still answers. Sources may be forged, so filter upstream by port and protocol.",

@@ -8,6 +8,12 @@ export function stamp(time) {
   return shifted.toISOString().slice(0, 19).replace("T", " ");
 }
 
+export function shortStamp(time) {
+  const text = stamp(time);
+  const day = new Date(text.slice(0, 10)).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
+  return `${day}, ${text.slice(11)}`;
+}
+
 export function period(from, to) {
   const [start, end] = [stamp(from), stamp(to)];
   const rest = start === end ? "" : ` to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end}`;

@@ -1,7 +1,7 @@
 // One incident: as a row of a list, and in full with its triage.
 import { empty, fill, h, toast } from "./dom.js";
 import { evidence } from "./evidence.js";
-import { duration, period, stamp, title, visible } from "./format.js";
+import { duration, period, shortStamp, title, visible } from "./format.js";
 import { alertPath, api, link, linkWith, refresh } from "./state.js";
 import { askForSuppression } from "./suppressions.js";
 
@@ -23,7 +23,7 @@ function tags(alert) {
 function parties(alert, address) {
   const many = (text) => h("span", { class: "muted" }, text);
   const target = alert.dst ? address(alert.dst) : !alert.domain && many("many hosts");
-  const rest = [alert.dst_port > 0 && ` port ${alert.dst_port}`, alert.domain && ` ${visible(alert.domain)}`];
+  const rest = [alert.dst_port > 0 && ` port\u00a0${alert.dst_port}`, alert.domain && ` ${visible(alert.domain)}`];
   return h("span", { class: "parties" }, alert.src ? address(alert.src) : many("many sources"), many(" → "), target, rest);
 }
 
@@ -36,9 +36,8 @@ export function incidentRow(alert, href, selected) {
       { href, class: `row ${alert.severity}`, "aria-current": selected && "true", "data-key": alert.id },
       h("span", { class: "badge" }, alert.severity),
       h("span", { class: "what" }, h("strong", {}, title(alert.kind)), tags(alert)),
-      h("time", { datetime: alert.first_seen }, stamp(alert.first_seen).slice(5)),
-      parties(alert, (address) => address),
-      h("span", { class: "lasted" }, lasted(alert)),
+      h("time", { datetime: alert.first_seen }, shortStamp(alert.first_seen)),
+      h("span", { class: "whom" }, parties(alert, (address) => address), h("span", { class: "lasted" }, lasted(alert))),
     ),
   );
 }

@@ -1,5 +1,6 @@
 // The list of suppressions, and the dialog that makes one.
 import { empty, fill, h, table, toast } from "./dom.js";
+import { ADVICE } from "./evidence.js";
 import { counted, stamp, visible, whole } from "./format.js";
 import { api, link, refresh } from "./state.js";
 
@@ -18,9 +19,10 @@ export function askForSuppression(like) {
     "form",
     { class: "fields", onsubmit: submit },
     Object.entries(PARTS).map(([name, label]) =>
-      field(label, h("input", { name, value: like[name], placeholder: HINTS[name], spellcheck: "false", autocomplete: "off" }))),
+      field(label, h("input", { name, value: like[name], placeholder: HINTS[name], list: name === "kind" && "kinds", spellcheck: "false", autocomplete: "off" }))),
     field("Expires", h("select", { name: "hours" }, Object.entries(HOURS).map(([text, value]) => h("option", { value }, text)))),
     field("Reason", h("input", { name: "reason", required: true, autofocus: true, placeholder: "Why this is harmless" }), true),
+    h("datalist", { id: "kinds" }, Object.keys(ADVICE).map((value) => h("option", { value }))),
     problem,
     h("div", { class: "buttons wide" },
       h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), h("button", { class: "primary" }, "Suppress")),

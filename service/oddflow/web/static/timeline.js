@@ -10,7 +10,7 @@ const UNITS = {
   Packets: { of: (bar) => bar.packets, text: (rate) => `${number(rate)}/s` },
   Flows: { of: (bar) => bar.flows, text: (rate) => `${number(rate)}/s` },
 };
-const [LEFT, LANES, LANE, HEIGHT, BASELINE] = [68, 3, 13, 140, 120];
+const [LEFT, LANES, LANE, HEIGHT, BASELINE] = [68, 3, 17, 152, 132];
 const TOP = LANES * LANE + 8;
 
 /** Ranges count back from the end of the data, so an old capture looks as a live link does. */
@@ -94,10 +94,11 @@ export function timeline(linkTo) {
         { href: linkTo(alert), class: `mark ${alert.severity}${alert.id === selected ? " selected" : ""}`, tabindex: -1 },
         svg("title", {}, `${title(alert.kind)}, ${alert.severity}: ${visible(alert.summary)}`),
         alert.id === selected && svg("rect", { class: "band", x: start, width: end - start, y: 0, height: BASELINE }),
-        svg("rect", { x: start, width: end - start, y: 2 + lane * LANE, height: LANE - 4, rx: 4 }),
+        svg("rect", { x: start, width: end - start, y: 2 + lane * LANE, height: LANE - 3, rx: 4, class: "pill" }),
+        end - start > 7 * alert.kind.length + 10 && svg("text", { x: start + 6, y: 13 + lane * LANE }, title(alert.kind)),
       ),
     );
-    const label = alerts.length > 0 && svg("text", { x: LEFT - 8, y: 11, "text-anchor": "end" }, "Incidents");
+    const label = alerts.length > 0 && svg("text", { x: LEFT - 8, y: 13, "text-anchor": "end" }, "Incidents");
     fill(plot, svg("svg", { width: right, height: HEIGHT }, marks, bars(shown, inside, right), label, incidents.reverse()));
   }
   return { element, show };

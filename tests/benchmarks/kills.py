@@ -1,0 +1,101 @@
+"""SIGKILL at random moments, from start-up on. Each restart takes up the traffic where the last run left it."""
+
+import json
+import random
+import re
+import signal
+import sys
+import tempfile
+import time
+from bisect import bisect_left
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+from sqlalchemy import true
+
+from oddflow.simulate.scenario import START
+from oddflow.store import records, traffic
+from oddflow.store.folder import StateFolder
+from tests.serving import Process, client_of, write_scans
+
+HEADER, RECORD = 24, 70  # bytes, in the capture that write_scans makes
+SPEED, APART, SCAN_SECONDS = 20, 10, 30
+
+
+def cut(whole, path, second):
+    """Writes the three minutes from a second on."""
+    places = range(HEADER, len(whole), RECORD)
+    start, end = (
+        HEADER + RECORD * bisect_left(places, each, key=lambda at: int.from_bytes(whole[at : at + 4], "little"))
+        for each in (second, second + 180)
+    )
+    path.write_bytes(whole[:HEADER] + whole[start:end])
+
+
+def watch_until(process, done):
+    """What the process served, by id."""
+    served, client = {}, None
+    while not done(served):
+        assert process.popen.poll() is None, process.log()
+        if not client and (found := re.search(r"Serving on (\S+)", process.log())):
+            client = client_of(found[1])
+        with suppress(httpx.TransportError):
+            items = client.get("/alerts?limit=10", timeout=0.2).json()["items"] if client else []
+            served |= {item["id"]: item for item in items}
+        time.sleep(0.01)
+    return served
+
+
+def main(kills=100):
+    dice, tally, shown = random.Random(1), Counter(), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        capture, eve, folder = (
+            Path(scratch, "part.pcap"),
+            Path(scratch, "eve.json"),
+            StateFolder(Path(scratch, "state")),
+        )
+        whole = write_scans(capture, count=int(kills) * 3 + 20, apart=APART, ports=SCAN_SECONDS * 100).read_bytes()
+        flags = ["--serve", "--port", 0, "--speed", SPEED, "--state", folder.path, "--eve-file", eve]
+        second, start_up = START, None
+        for _ in range(int(kills)):
+            cut(whole, capture, second)
+            with Process("replay", capture, *flags, "--checkpoint-seconds", 0.2) as process:
+                began = time.monotonic()
+                # The first run lasts until it serves an alert, and so tells how long a start takes here.
+                end = start_up and began + dice.uniform(0.3 * start_up, start_up + 2)
+                shown |= watch_until(process, lambda served, end=end: time.monotonic() > end if end else served)
+                start_up = start_up or min(time.monotonic() - began, 8)
+                process.stop(signal.SIGKILL)
+            with folder.open_database(create=False) as database, database.reading() as connection:
+                stored = {item["id"]: item for item in records.where(connection, true())}
+                reached = traffic.extent(connection)[1] // 1000
+            sent = [json.loads(line)["oddflow"] for line in eve.read_text().splitlines()]
+            tally["lost"] += sum(
+                each["id"] not in stored or stored[each["id"]]["last_seen"] < each["last_seen"]
+                for each in (*shown.values(), *sent)
+            )
+            tally["in mid-traffic"] += reached > second
+            second = max(second, reached)
+        twins = len(stored) - len({(item["kind"], item["src"]) for item in stored.values()})
+        figures = {
+            "Kills": int(kills),
+            "  of them after detection had begun": tally["in mid-traffic"],
+            "Scans begun": (second - START) // APART + 1,
+            "Alerts stored": len(stored),
+            "Alerts served": len(shown),
+            "Alerts sent": len({each["id"] for each in sent}),
+            "  sent twice": len(sent) - len({(each["id"], each["severity"]) for each in sent}),
+            "Served or sent, then lost or set back": tally["lost"],
+            "Twins": twins,
+            "Checkpoint there, and restored by each start": folder.baselines.exists(),
+        }
+    for name, figure in figures.items():
+        print(f"{name:46} {figure!s:>6}")
+    if tally["lost"] or twins:
+        sys.exit("Alerts were lost or doubled.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

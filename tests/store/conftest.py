@@ -1,0 +1,1 @@
+from tests.stored import database  # noqa: F401

@@ -1,0 +1,85 @@
+import time
+
+from oddflow.store import judged_alerts, records, retention, suppressing, traffic, triage
+from tests.stored import START, alert, ids, save
+
+
+def stored(database, alert_id="a"):
+    with database.reading() as connection:
+        return records.by_id(connection, alert_id)
+
+
+def judge(database, alert_id, verdict, note=""):
+    with database.writing() as connection:
+        return triage.judge(connection, alert_id, verdict, note)
+
+
+def test_an_alert_comes_back_as_it_went_in(database):
+    original = alert(src="2001:db8::1", domain="bücher.example", dst_port=53)
+    save(database, original)
+    assert records.to_alerts([stored(database)]) == [original]
+
+
+def test_growth_replaces_an_alert_and_keeps_its_verdict(database):
+    save(database, alert(status="open"))
+    judge(database, "a", "acknowledged", "on it")
+    save(database, alert(seconds=99, summary="Longer."))
+    assert ids(database) == ["a"]
+    assert stored(database).items() >= {"summary": "Longer.", "verdict": "acknowledged", "note": "on it"}.items()
+
+
+def test_only_a_new_worse_or_renamed_alert_is_news(database):
+    states = [
+        {},
+        {},
+        {"severity": "high"},
+        {"severity": "high", "kind": "flood"},
+        {"severity": "high", "kind": "flood"},
+    ]
+    news = [bool(save(database, alert(seconds=at, status="open", **state))) for at, state in enumerate(states)]
+    assert news == [True, False, True, True, False]
+
+
+def test_a_second_replay_neither_shrinks_an_alert_nor_makes_it_news(database):
+    life = [alert(seconds=1, status="open", severity="low"), alert(seconds=9, status="open"), alert(seconds=9)]
+    for state in life:
+        save(database, state)
+    for state in life:
+        assert save(database, state) == []
+        assert records.to_alerts([stored(database)]) == life[-1:]
+
+
+def test_false_quiets_that_behaviour_of_that_host_until_taken_back(database, tmp_path):
+    beacon = {"kind": "beacon", "dst": "192.0.2.1", "dst_port": 443}
+    save(database, alert("scan"), alert("updater", **beacon))
+    judge(database, "scan", "false", "our scanner")
+    judge(database, "updater", "false")
+    save(database, alert("next scan", dst="10.0.0.77"), alert("next update", **beacon))
+    save(database, alert("other scanner", src="10.0.0.6"), alert("implant", **beacon | {"dst": "192.0.2.66"}))
+    assert set(ids(database)) == {"other scanner", "implant"}
+    assert set(ids(database, verdict=["false"])) == {each.id for each in judged_alerts(tmp_path)} == {"scan", "updater"}
+    judge(database, "scan", None)
+    assert set(ids(database)) == {"other scanner", "implant", "scan", "next scan"}
+    with database.reading() as connection:
+        assert [each.id for each in triage.to_learn(connection)] == ["updater"]
+        assert [(rule.reason, rule.hits) for rule in suppressing.listed(connection)] == [("Marked false", 2)]
+
+
+def test_retention_counts_from_the_writing_and_keeps_the_newest(database, monkeypatch):
+    monkeypatch.setitem(traffic.MOST_ROWS, 1000, 2)
+    for number in range(5):
+        save(database, alert(str(number)))
+        with database.writing() as connection:
+            traffic.save(connection, {(traffic.LINK, 1000, START + number * 1000): (1, 1, 1, 1)})
+        time.sleep(0.002)
+
+    def after_pruning(days, most):
+        with database.writing() as connection:
+            while retention.prune(connection, days, most):
+                pass
+            bars = traffic.timeline(connection, traffic.LINK, START, START + 9000, 100).bars
+        return sorted(ids(database)), [bar.time - START for bar in bars]
+
+    assert after_pruning(1, 10) == (list("01234"), [3000, 4000])  # though they date from 2015
+    assert after_pruning(1, 3) == (list("234"), [3000, 4000])
+    assert after_pruning(1e-9, 3) == ([], [])
