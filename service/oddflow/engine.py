@@ -73,6 +73,8 @@ class Engine:
         anomaly = self._anomaly
         tables = {"baselines": len(anomaly.population.members), "reference": len(anomaly.reference.rows)}
         shed = {"baselines": anomaly.population.turned_away, "incidents": self._incidents.shed}
+        if self._flow_model:
+            shed["unjudged_flows"] = self._flow_model.shed
         return EngineStatus(
             clock=self._clock,
             tables=self._windows.sizes() | tables | {"incidents": len(self._incidents)},

@@ -49,7 +49,7 @@ def scene(seed: int) -> Scenario:
         if dice.chance(0.15):  # a mirror that sees one direction
             outbound = dice.chance(0.5)
             traffic.packets[first_packet:] = [p for p in traffic.packets[first_packet:] if (p.src == host) == outbound]
-    for kind in (*(attack.kind for attack in KNOWN_ATTACKS), "beacon", "flood", "host_sweep"):
+    for kind in (*(attack.kind for attack in KNOWN_ATTACKS), "beacon", "flood", "flood", "host_sweep"):
         scenario.hosts = [dice.choice(busy_hosts) if kind == "host_sweep" else traffic.local(), traffic.local()]
         incident = scenario.add_attack(kind, scenario.start + dice.uniform(0, 20))
         if kind == "flood" and dice.chance(0.3):

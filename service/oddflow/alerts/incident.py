@@ -6,9 +6,11 @@ from typing import Any, Self
 
 from oddflow.alerts import evidence
 from oddflow.alerts.model import SEVERITIES, Alert, Evidence, Finding, Point, SampleFlow, milliseconds, rfc3339
+from oddflow.alerts.relations import SLACK_MS
 
 MAX_FLOWS, MAX_POINTS, MAX_PARTIES = 10, 60, 1000
 PARTIES = {"src": "sources", "dst": "targets", "dst_port": "ports", "domain": "domains"}
+CLEARLY_MORE = 1.25
 RESUMED_QUIET_MS = 1_800_000
 SECOND_SIGN = "the host is also behind "
 
@@ -19,13 +21,13 @@ class Incident:
     def __init__(self, finding: Finding) -> None:
         identity = (finding.kind, finding.tick, finding.src, finding.dst, finding.dst_port, finding.domain)
         self.id = hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
+        self.raised_at = rfc3339(finding.tick)
         self.addresses: set[str] = set()  # under which it is filed
         self.begin(finding)
 
     def begin(self, finding: Finding) -> None:
         """Start, or start again under a better name."""
         self.whole = finding
-        self.since = 0  # evidence from before this time belongs to an earlier incident
         self.closes_at = 0
         self.second_sign: str | None = None
         self._scores: dict[str, float] = {}
@@ -37,13 +39,12 @@ class Incident:
     def add(self, finding: Finding) -> None:
         self.is_open = True
         self.closes_at = max(self.closes_at, finding.tick + finding.quiet_ms)
-        before, last = self.whole, max(self.whole.last, finding.last)
-        if finding.first < self.since:
-            self.whole = replace(before, last=last)
-            return
-        lead = finding if finding.weight >= before.weight else before
+        before = self.whole
+        # A window that reaches back before the incident holds other traffic too, so it must add much to count.
+        is_wider = finding.first < before.first - SLACK_MS
+        lead = finding if finding.weight >= before.weight * (CLEARLY_MORE if is_wider else 1) else before
         severity = max(before.severity, finding.severity, key=SEVERITIES.index)
-        self.whole = replace(lead, first=min(before.first, finding.first), last=last, severity=severity)
+        self.whole = replace(lead, first=before.first, last=max(before.last, finding.last), severity=severity)
         for detector, score in finding.scores.items():
             self._scores[detector] = max(score, self._scores.get(detector, score))
         for party, values in self._parties.items():
@@ -52,7 +53,7 @@ class Incident:
         if lead.measures[0].name != before.measures[0].name:
             self._series = []
         if lead.measures[0].name == finding.measures[0].name:
-            self._plot(Point(rfc3339(finding.last), finding.measures[0].observed, finding.measures[0].usual))
+            self._plot(Point(rfc3339(finding.last), finding.measures[0].observed, None))
         if len(self._flows) < MAX_FLOWS:
             self._flows = list(dict.fromkeys([*self._flows, *map(evidence.sample_flow, finding.flows)]))[:MAX_FLOWS]
 
@@ -83,11 +84,12 @@ class Incident:
             status="open" if self.is_open else "closed",
             first_seen=rfc3339(whole.first),
             last_seen=rfc3339(whole.last),
+            raised_at=self.raised_at,
             summary="; ".join([whole.summary.removesuffix("."), *remarks]) + ".",
             detectors=list(self._scores),
             evidence=Evidence(
                 measures=whole.measures,
-                series=list(self._series),
+                series=[replace(point, usual=whole.measures[0].usual) for point in self._series],
                 flows=self._flows,
                 bpf=evidence.bpf(whole) or evidence.bpf(self.whole),
                 technique=evidence.TECHNIQUES.get(whole.kind),
@@ -115,6 +117,6 @@ class Incident:
                 **{party: getattr(alert, party) for party in PARTIES},
             )
         )
-        incident.id, incident.second_sign = alert.id, second_sign or None
+        incident.id, incident.raised_at, incident.second_sign = alert.id, alert.raised_at, second_sign or None
         incident._series, incident._flows = list(stored.series), list(stored.flows)
         return incident

@@ -34,9 +34,9 @@ class Incidents:
         if incident and (incident.is_open or finding.first <= incident.whole.last + REOPENING_MS):
             incident.add(finding)
         elif incident or len(self._by_key) < MAX_INCIDENTS or self._make_room(finding):
-            since = self._forget(key).whole.last + 1 if incident else 0
+            if incident:
+                self._forget(key)
             incident = self._renamed(finding) or Incident(finding)
-            incident.since = since
         else:
             self.shed += 1
             return

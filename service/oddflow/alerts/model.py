@@ -79,6 +79,7 @@ class Alert:
     detectors: list[str]
     evidence: Evidence
     verdict: Verdict | None = None
+    raised_at: str = ""  # when there was first enough evidence
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

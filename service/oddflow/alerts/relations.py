@@ -42,7 +42,7 @@ def explains(strong: Finding, weak: Finding) -> bool:
         from_outside = weak.src is None or weak.from_outside
         return strong.kind != "beacon" and (same_src or (same_dst and (strong.kind in BY_VICTIM or from_outside)))
     if weak.kind == "beacon":
-        return same_src and same_dst and strong.dst_port in (None, weak.dst_port) and strong.kind != "anomaly"
+        return same_src and same_dst and strong.dst_port in (None, weak.dst_port) and strong.kind not in VAGUE
     if strong.kind == "port_scan":  # a fast one
         return weak.kind == "flood" and same_src and same_dst and weak.dst_port is None
     if strong.kind == "flood" and weak.kind == "port_scan":  # one of the many senders of a flood at random ports

@@ -162,7 +162,7 @@ class Anomaly:
                 Scope.destination: f"Traffic to {window.dst}",
                 Scope.channel: f"Traffic from {window.src} to {window.dst} on {service(window)}",
             }[window.scope]
-            summary = f"{subject} had {lead.observed:,.0f} {lead.label} in {span}, {against}."
+            summary = f"{subject} reached {lead.observed:,.0f} {lead.label} in {span}, {against}."
         fired = {name: opinion for name, opinion in judgement.opinions.items() if opinion >= self.budget.floor}
         severity: Severity = "high" if judgement.score >= self.budget.threshold + HIGH_MARGIN else "medium"
         return window.finding(kind, severity, summary, found, scores=fired, weight=judgement.score, quiet_ms=QUIET_MS)

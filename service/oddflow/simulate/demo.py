@@ -7,6 +7,7 @@ from oddflow.simulate.scenario import Scenario
 
 MINUTES = 40
 SEED = 7
+FLOOD_PACKETS = 90_000
 
 
 def write_demo(path: Path) -> None:
@@ -16,17 +17,18 @@ def write_demo(path: Path) -> None:
     traffic = scenario.traffic
     intruder, controller = traffic.remote(), traffic.remote()
     server, workstation, camera = traffic.local(), scenario.hosts[0], traffic.local()
-    story = [
-        (0.3, "host_sweep", intruder, server),
-        (1.5, "port_scan", intruder, server),
-        (4, "password_guessing", intruder, workstation),
-        (8, "beacon", workstation, controller),
-        (13, "dns_tunnel", workstation, controller),
-        (18, "slow_dos", traffic.remote(), server),
-        (22, "icmp_tunnel", camera, traffic.remote()),
-        (28, "exfiltration", workstation, controller),
-        (35, "flood", traffic.remote(), server),
+    story = [  # the minute in which each step begins, and the minutes that it may take
+        (0.2, 0.3, "host_sweep", intruder, server),
+        (1, 1, "port_scan", intruder, server),
+        (3, 4, "password_guessing", intruder, workstation),
+        (7, 30, "beacon", workstation, controller),
+        (13, 5, "dns_tunnel", workstation, controller),
+        (18, 4, "slow_dos", traffic.remote(), server),
+        (22, 5, "icmp_tunnel", camera, traffic.remote()),
+        (28, 5, "exfiltration", workstation, traffic.remote()),
     ]
-    for minute, kind, attacker, victim in story:
-        scenario.add_attack(kind, scenario.start + minute * 60, parties=(attacker, victim))
+    for minute, minutes, kind, attacker, victim in story:
+        scenario.add_attack(kind, scenario.start + minute * 60, parties=(attacker, victim), seconds=minutes * 60)
+    for moment in scenario.dice.arrivals(scenario.start + 35 * 60, scenario.start + 35 * 60 + 1.5, FLOOD_PACKETS):
+        traffic.knock(moment, traffic.remote(), server, 443, "drop")
     scenario.write(path)

@@ -1,6 +1,7 @@
 """Puts behaviours and attacks together on one site, and keeps the truth about the attacks."""
 
 import csv
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -50,18 +51,24 @@ class Scenario:
         self.incidents: list[Incident] = []
 
     def add_office(self, hosts: int) -> None:
-        """Hosts that browse and keep time throughout, each with one more habit of its own."""
+        """Hosts that browse and keep time throughout. About once an hour, each takes up one of the office's habits."""
         dice, traffic = self.dice, self.traffic
-        for number in range(hosts):
+        habits = dice.sample(BEHAVIOURS, 6)
+        for _ in range(hosts):
             host = traffic.local()
             self.hosts.append(host)
             people.browsing(traffic, host, self.start, self.end, pages=1 + int((self.end - self.start) / 240))
             machines.housekeeping(traffic, host, self.start, self.end)
-            habit = dice.choice(BEHAVIOURS)
-            habit(traffic, host, self.start + number % 60, self.end)
+            for time in dice.arrivals(self.start, self.end, 1 + int((self.end - self.start) / 3600)):
+                dice.choice(habits)(traffic, host, time, min(time + 3600, self.end))
 
     def add_attack(
-        self, kind: str, start: float, attack: Attack | None = None, parties: Sequence[Address] = ()
+        self,
+        kind: str,
+        start: float,
+        attack: Attack | None = None,
+        parties: Sequence[Address] = (),
+        seconds: float = math.inf,
     ) -> Incident:
         traffic, dice = self.traffic, self.dice
         insider = dice.choice(self.hosts) if self.hosts else traffic.local()
@@ -70,7 +77,7 @@ class Scenario:
         elif not parties:
             parties = (insider if dice.chance(0.3) else traffic.anyone(), traffic.local())
         first_packet = len(traffic.packets)
-        (attack or ATTACKS[kind])(traffic, parties[0], parties[1], start, self.end)
+        (attack or ATTACKS[kind])(traffic, parties[0], parties[1], start, min(start + seconds, self.end))
         flows: dict[FlowKey, tuple[float, float]] = {}
         for packet in traffic.packets[first_packet:]:
             if packet.time < self.end:

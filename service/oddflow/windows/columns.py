@@ -58,10 +58,10 @@ class Column(IntEnum):
     odd_queries = "new names asked for as TXT, NULL, CNAME, MX or the like"
 
     # Distinct counts.
-    peers = "hosts"
+    peers = "distinct hosts"
     networks = "/24 or /64 networks"
     talking_peers = "hosts that exchanged data"
-    ports = "ports"
+    ports = "distinct ports"
     talking_ports = "ports that exchanged data"
 
     # Facts.

@@ -20,6 +20,7 @@ class Feature(NamedTuple):
 _RATIOS = [
     Feature("flow_rate", "flows a second", C.flows, C.seconds),
     Feature("answered_share", "share of flows answered", C.answered, C.flows),
+    Feature("opened_share", "share of flows begun with a SYN", C.opened, C.flows),
     Feature("conversed_share", "share of flows with data both ways", C.conversed, C.flows),
     Feature("established_share", "share of flows with a full handshake", C.established, C.flows),
     Feature("greeted_share", "share of conversations that the server began", C.greeted, C.conversed),

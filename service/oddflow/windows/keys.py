@@ -10,7 +10,8 @@ from oddflow.windows.scopes import PANES_MS, SHORT
 from oddflow.windows.state import NONE, WAYS
 from oddflow_detectors.compiled import helper
 
-ADMISSIONS_PER_TICK = 256  # of keys that have only been seen in one unanswered flow
+# Keys that have only been seen in one unanswered flow get slots from an allowance.
+ADMISSIONS_PER_TICK, MAX_ADMISSIONS = 256, 8192
 VALUED_BONUS_MS = 3_600_000
 
 
@@ -40,10 +41,10 @@ def find(scope: Record, ways: Table, key: Any) -> int:
 
 @helper
 def admit(scope: Record, doorkeeper: Table, key: Any) -> bool:
-    """Past the tick's allowance a key must come twice, which spoofed sources do not."""
+    """Past the allowance a key must come twice, which spoofed sources do not."""
     place = np.int64(key) & (len(doorkeeper) - 1)
-    if scope["admissions_left"] > 0 or doorkeeper[place] == tag_of(key):
-        scope["admissions_left"] -= 1
+    if scope["admitted"] < MAX_ADMISSIONS or doorkeeper[place] == tag_of(key):
+        scope["admitted"] = min(scope["admitted"] + 1, MAX_ADMISSIONS)
         return True
     doorkeeper[place] = tag_of(key)
     scope["turned_away"] += 1

@@ -51,7 +51,7 @@ def _add_tick(state: State, rows: Table, counts: Table, queries: Table, server_n
     while end < len(rows) and rows[end]["tick"] == tick:
         end += 1
     for scope in state.scopes:
-        scope["admissions_left"] = ADMISSIONS_PER_TICK
+        scope["admitted"] = max(scope["admitted"] - ADMISSIONS_PER_TICK, 0)
     while clock["next_query"] < len(queries) and queries[clock["next_query"]]["row"] < end:
         query = queries[clock["next_query"]]
         update.add_query(state, query, rows[query["row"]], counts[query["row"]])

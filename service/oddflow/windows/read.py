@@ -32,13 +32,16 @@ def read_grown(state: State, index: int, tick: int, growth: float, limit: int) -
     slot["valued"] = True
     medium = notability(scope, slot, index, state.pool, MEDIUM)
     amounts = (notability(scope, slot, index, state.pool, SHORT), medium, longest)
-    wanted = (amounts[SHORT] * DISTINCT_ENOUGH < medium, True, longest > medium * DISTINCT_ENOUGH or medium < 1)
+    # Sources are for the anomaly stage alone, and what swamps a destination does not take hours.
+    wanted = (
+        slot["scope"] != SOURCE and _first(slot, SHORT) > _first(slot, MEDIUM),
+        True,
+        slot["scope"] > DESTINATION and (longest > medium * DISTINCT_ENOUGH or medium < 1),
+    )
     unread = False
     for horizon in range(HORIZONS):
         if amounts[horizon] < 1 or amounts[horizon] <= reported[horizon] or not wanted[horizon]:
             continue
-        if slot["scope"] == SOURCE and horizon != MEDIUM:
-            continue  # only the anomaly stage looks at sources
         if amounts[horizon] < reported[horizon] * growth:
             unread = True
         elif clock["vectors"] >= limit:
@@ -48,6 +51,11 @@ def read_grown(state: State, index: int, tick: int, growth: float, limit: int) -
             reported[horizon] = amounts[horizon]
             _read(state, index, horizon, tick, False)
     return unread
+
+
+@helper
+def _first(slot: Record, horizon: int) -> int:
+    return int(min(slot["first"][CURRENT, horizon], slot["first"][PREVIOUS, horizon], slot["last"]))
 
 
 @helper
@@ -84,7 +92,7 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
     scope, vector = state.scopes[slot["scope"]], state.vectors[clock["vectors"]]
     values = vector["values"][:]
     vector["tick"], vector["scope"], vector["horizon"], vector["census"] = tick, slot["scope"], horizon, census
-    vector["first"] = min(slot["first"][CURRENT, horizon], slot["first"][PREVIOUS, horizon], slot["last"])
+    vector["first"] = _first(slot, horizon)
     vector["host_high"], vector["host_low"] = slot["host_high"], slot["host_low"]
     vector["last"], vector["sample_count"] = slot["last"], min(slot["sample_count"], SAMPLES)
     for place in range(vector["sample_count"]):  # the newest first

@@ -76,7 +76,7 @@ SCOPE = np.dtype(
         ("notable_count", "i8"),
         ("notable_columns", "i8", MAX_NOTABLE),
         ("notable_weights", "f4", MAX_NOTABLE),
-        *[(name, "i8") for name in ("used", "admissions_left", "evicted", "turned_away")],
+        *[(name, "i8") for name in ("used", "admitted", "evicted", "turned_away")],
     ],
     align=True,
 )

@@ -28,12 +28,12 @@ def _vector(
         if spread == "one"
         else [traffic.remote() for _ in range(count if spread == "all" else dice.count(20, 2000))]
     )
-    fixed_src_port, port = dice.high_port() if dice.chance(0.35) else 0, dice.choice([80, 443, 53, 22, dice.any_port()])
+    fixed_src_port, port = dice.high_port() if dice.chance(0.5) else 0, dice.choice([80, 443, 53, 22, dice.any_port()])
     any_dst_port = dice.chance(0.6 if is_reflected else 0.2 if spread != "one" else 0.15 * (method == "udp"))
     size = dice.count(400, 1472) if method == "reflection" or any_dst_port else dice.choice([0, dice.count(1, 1472)])
     # A lone UDP or TCP flow must be fast to be told from a stream.
     is_one_flow = spread == "one" and fixed_src_port and method in ("udp", "tcp") and not any_dst_port
-    slowest = 2500 if is_one_flow else 50 if method == "reflection" else 100
+    slowest = (2500 if method == "udp" else 1200) if is_one_flow else 50 if method == "reflection" else 100
     rate = slowest * (200_000 / slowest) ** pace**1.5
     count = max(count, 4000) if is_one_flow else count
     answers, flags = dice.choice([0, 0, 1, dice.random()]), dice.choice([ACK, RST, FIN, PSH | ACK, FIN | ACK, 0])

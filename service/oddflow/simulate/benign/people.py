@@ -92,6 +92,8 @@ def download(traffic: Traffic, host: Address, start: float, end: float) -> None:
     if dice.chance(0.5):
         pieces = [Say(SERVER, 20_000, dice.scale(1e-4, 0.01)) for _ in range(dice.count(20, 400))]
         traffic.connect(start, host, server, 443, [Say(CLIENT, 600), *pieces], midway=dice.chance(0.3))
+        segments = [Say(SERVER, 2896)] * dice.count(300, 3000)  # an acknowledgement for every other segment
+        traffic.connect(start, host, traffic.local(), 445, [Say(CLIENT, 600), *segments])
         paused = [Say(CLIENT, 0, 5.0) for _ in range(dice.count(1, 60))]
         traffic.connect(start, host, server, 443, protocols.web(443, 500, 200_000) + paused)
         return

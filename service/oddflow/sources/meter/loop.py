@@ -93,6 +93,8 @@ def _read(state: State, capture: int) -> bool:
         if result < 0:
             return False
         if result > 0:
+            if packet["time"] < 0:  # libpcap reads the seconds as signed, which they outgrow in 2038
+                packet["time"] += 1000 << 32
             packet["time"] = max(packet["time"], meter["clock"])
             meter["holding_packet"] = True
             return True
