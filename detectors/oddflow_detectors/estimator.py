@@ -25,6 +25,8 @@ def as_matrix(X: ArrayLike, dtype: type = np.float64, columns: int | None = None
 
 def column_medians(X: Array) -> Array:
     """The median of each column's finite values, or 0 where it has none."""
+    if len(X) and np.isfinite(X).all():
+        return np.asarray(np.median(X, axis=0))
     finite = (column[np.isfinite(column)] for column in X.T)
     return np.array([np.median(values) if len(values) else 0.0 for values in finite])
 

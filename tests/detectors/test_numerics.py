@@ -28,6 +28,13 @@ def test_the_search_finds_what_brute_force_does(seed):
     assert_allclose(np.linalg.norm(index.points[found.index] - new[:, None], axis=2), found.distance)
 
 
+@pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (1, 1e-7), (0, 1e25), (0, 1e-25)])
+def test_the_search_is_exact_where_single_precision_is_not(offset, scale):
+    X = offset + scale * np.random.default_rng(0).normal(size=(700, 3))
+    index = NeighbourIndex(X, 5)
+    assert_allclose(index.graph.distance[index.inverse], np.sort(cdist(X, X))[:, 1:6])
+
+
 def test_row_order_does_not_break_ties():
     X = np.random.default_rng(0).integers(6, size=(500, 4))
     assert_allclose(registry.scorer("lof").fit(X[::-1]).scores_[::-1], registry.scorer("lof").fit(X).scores_)

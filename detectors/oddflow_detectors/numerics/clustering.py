@@ -6,7 +6,7 @@ import numpy as np
 
 from oddflow_detectors.compiled import lean_kernel
 from oddflow_detectors.estimator import Array
-from oddflow_detectors.numerics.distances import squared_distances
+from oddflow_detectors.numerics.distances import column_blocks, squared_distances
 from oddflow_detectors.numerics.genetic import next_generation
 from oddflow_detectors.numerics.rows import at_most, distinct_rows, resolution
 
@@ -30,9 +30,7 @@ class Points:
     def __init__(self, X: Array, weights: Array | None = None) -> None:
         self.rows = np.ascontiguousarray(X)
         self.weights = np.ones(len(X)) if weights is None else weights.astype(float)
-        padded = np.zeros((-(-len(X) // _BLOCK) * _BLOCK, X.shape[1]))
-        padded[: len(X)] = X
-        self._blocks = np.ascontiguousarray(padded.reshape(-1, _BLOCK, X.shape[1]).transpose(0, 2, 1))
+        self._blocks = column_blocks(X, _BLOCK)
 
     def partition(self, centres: Array) -> Partition:
         """An empty cluster keeps its centre as its mean."""

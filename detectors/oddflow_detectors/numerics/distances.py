@@ -1,7 +1,28 @@
 """Squared Euclidean distances for kernels. Each adds up in a fixed order, so a batch changes no result."""
 
+import numpy as np
+
 from oddflow_detectors.compiled import helper
 from oddflow_detectors.estimator import Array
+
+
+def column_blocks(X: Array, size: int) -> Array:
+    """Rows in blocks of `size`, each laid out column by column as `squared_distances` takes it."""
+    padded = np.zeros((-(-len(X) // size) * size, X.shape[1]), X.dtype)
+    padded[: len(X)] = X
+    return np.ascontiguousarray(padded.reshape(-1, size, X.shape[1]).transpose(0, 2, 1))
+
+
+@helper
+def squared_distance(one: Array, other: Array) -> float:
+    """Two sums, so that each addition need not wait for the last."""
+    even = odd = 0.0
+    for pair in range(len(one) // 2):
+        p, q = one[2 * pair] - other[2 * pair], one[2 * pair + 1] - other[2 * pair + 1]
+        even += p * p
+        odd += q * q
+    last = one[-1] - other[-1] if len(one) % 2 else 0.0
+    return even + odd + last * last
 
 
 @helper

@@ -7,10 +7,13 @@ import numpy as np
 
 from oddflow_detectors.compiled import helper, lean_kernel
 from oddflow_detectors.estimator import Array
-from oddflow_detectors.numerics.distances import box_distance, squared_distances
+from oddflow_detectors.numerics.distances import box_distance, column_blocks, squared_distance, squared_distances
 from oddflow_detectors.numerics.rows import distinct_rows, in_parallel, resolution
 
-_LEAF = 128
+_LEAF = 256
+# Points that follow one another lie close together, so they walk the tree as a group and share each leaf's load.
+_GROUP = 8
+_SINGLE = 1e38
 MAX_GRAPH_CELLS = 400_000_000
 
 
@@ -44,10 +47,11 @@ class NeighbourIndex:
         return self.graph.distance[:, -1].copy()
 
     def around(self, points: Array) -> Neighbours:
-        return self._search(self.points[points], skip=1)
+        """Some rows of `graph`; quickest in ascending order."""
+        return self._search(self.points[points], skip=1, group=_GROUP)
 
     def query(self, X: Array) -> Neighbours:
-        return self._search(X, skip=0)
+        return self._search(X, skip=0, group=1)
 
     def reaching(self, X: Array, found: Neighbours, values: Array) -> tuple[Array, Array]:
         """The reverse neighbours of new rows, less those in `found`: how many they are, and the sum of their values."""
@@ -55,23 +59,24 @@ class NeighbourIndex:
         radii = self.radii
 
         def scan(part: slice) -> None:
-            scratch = (np.empty(_LEAF), self.counts.copy())
-            leaves = self._tree[-1]
-            _reaching(X[part], found.index[part], leaves, radii, values, scratch, counts[part], sums[part])
+            copies = self.counts.copy()
+            _reaching(X[part], found.index[part], self.points, radii, values, copies, counts[part], sums[part])
 
         in_parallel(scan, len(X), cost=self.points.size)
         return counts, sums
 
-    def _search(self, X: Array, skip: int) -> Neighbours:
+    def _search(self, X: Array, skip: int, group: int) -> Neighbours:
         found = Neighbours(np.empty((len(X), self.k), np.uint32), np.empty((len(X), self.k)))
         wanted = min(self.k + skip, len(self.points))
 
         def search(part: slice) -> None:
-            heap = (np.empty(wanted), np.empty(wanted, np.int64))
-            scratch = (np.empty(_LEAF), np.empty(64, np.int64), np.empty(64))
-            _search(X[part], self._tree, self.counts, skip, heap, scratch, found.index[part], found.distance[part])
+            best = (np.empty((group, wanted)), np.empty((group, wanted), np.int64))
+            rough, scanned = np.empty((group, X.shape[1] + 1), np.float32), np.empty(_LEAF, np.float32)
+            scratch = (rough, scanned, np.empty(64, np.int64), np.empty((64, group)))
+            index, distance = found.index[part], found.distance[part]
+            _search(X[part], self._tree, self.points, self.counts, skip, best, scratch, index, distance)
 
-        in_parallel(search, len(X), cost=min(len(self.points), 50 * self.k) * X.shape[1])
+        in_parallel(search, len(X), cost=self.k * (4000 + 50 * X.shape[1]))
         return found
 
 
@@ -91,99 +96,125 @@ def _build_tree(points: Array) -> tuple[Array, tuple[Array, ...]]:
         order[start:end] = order[start:end][np.argpartition(values, half)]
         child.append(len(runs))
         runs += [(start, start + half), (start + half, end)]
-    padded = np.zeros((-(-len(points) // _LEAF) * _LEAF, points.shape[1]))
-    padded[: len(points)] = points[order]
-    leaves = np.ascontiguousarray(padded.reshape(-1, _LEAF, points.shape[1]).transpose(0, 2, 1))
+    leaves = column_blocks(points[order].clip(-_SINGLE, _SINGLE).astype(np.float32), _LEAF)
     return order, (np.array(child), np.array(low), np.array(high), leaves)
 
 
 @helper
-def _replace_farthest(distances: Array, points: Array, size: int, distance: float, point: int) -> None:
-    """Sift a new top down a max-heap."""
-    at = 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size:
-            child += distances[child + 1] > distances[child]
-        if distances[child] <= distance:
-            break
-        distances[at], points[at] = distances[child], points[child]
-        at = child
-    distances[at], points[at] = distance, point
+def _scan(
+    row: Array, rough: Array, points: Array, start: int, leaf: Array, scanned: Array, best: tuple[Array, Array]
+) -> None:
+    """Merge a leaf into the sorted `best`. Single precision, twice as fast, rules out what is surely too far."""
+    nearest, found = best
+    size, last = min(_LEAF, len(points) - start), len(nearest) - 1
+    squared_distances(rough[:-1], leaf, size, scanned)
+    limit = _rough_limit(nearest[last], rough[-1])
+    for slot in range(size):
+        if scanned[slot] > limit:
+            continue
+        point, place = start + slot, last
+        distance = squared_distance(row, points[point])
+        # Ties go to the lower index, so the order in which leaves are met decides nothing.
+        if distance < nearest[last] or (distance == nearest[last] and point < found[last]):
+            while place > 0 and nearest[place - 1] >= distance:
+                if nearest[place - 1] == distance and found[place - 1] < point:
+                    break
+                nearest[place], found[place] = nearest[place - 1], found[place - 1]
+                place -= 1
+            nearest[place], found[place] = distance, point
+            limit = _rough_limit(nearest[last], rough[-1])
+
+
+@helper
+def _rough_limit(squared: float, length: float) -> float:
+    """The most that single precision can make of this squared distance from a row of this length."""
+    reach = 1.001 * np.sqrt(squared) + 3e-7 * length + 1e-18
+    return float(reach * reach if reach < 1e18 else np.inf)
 
 
 @lean_kernel
 def _search(
     X: Array,
     tree: tuple[Array, ...],
+    points: Array,
     counts: Array,
     skip: int,
-    heap: tuple[Array, Array],
-    scratch: tuple[Array, Array, Array],
+    best: tuple[Array, Array],
+    scratch: tuple[Array, Array, Array, Array],
     index: Array,
     distance: Array,
 ) -> None:
     child, low, high, leaves = tree
-    nearest, points = heap
-    scanned, stack, bounds = scratch
-    for query in range(len(X)):
-        row = X[query]
-        for slot in range(len(nearest)):
-            nearest[slot], points[slot] = np.inf, 0
-        stack[0], bounds[0], pending = 0, 0.0, 1
+    nearest, found = best
+    rough, scanned, stack, bounds = scratch
+    for start in range(0, len(X), len(nearest)):
+        group = X[start : start + len(nearest)]
+        for query in range(len(group)):
+            _roughen(group[query], rough[query])
+            for slot in range(nearest.shape[1]):
+                nearest[query, slot], found[query, slot] = np.inf, 0
+            bounds[0, query] = 0.0
+        stack[0], pending = 0, 1
         while pending:
             pending -= 1
-            if bounds[pending] >= nearest[0]:
-                continue
-            first = child[stack[pending]]
-            if first >= 0:
-                to_left = box_distance(row, low[first], high[first])
-                to_right = box_distance(row, low[first + 1], high[first + 1])
-                left_first = to_left <= to_right
-                stack[pending + left_first], bounds[pending + left_first] = first, to_left
-                stack[pending + 1 - left_first], bounds[pending + 1 - left_first] = first + 1, to_right
+            first, wanted, lead = child[stack[pending]], False, 0.0
+            for query in range(len(group)):
+                row, to_left, to_right = group[query], np.inf, np.inf
+                # The margin keeps rounding from hiding a tie.
+                if bounds[pending, query] <= nearest[query, -1] * (1 + 1e-12):
+                    if first < 0:
+                        leaf, own = -1 - first, (nearest[query], found[query])
+                        _scan(row, rough[query], points, leaf * _LEAF, leaves[leaf], scanned, own)
+                    else:
+                        to_left = box_distance(row, low[first], high[first])
+                        to_right = box_distance(row, low[first + 1], high[first + 1])
+                        wanted, lead = True, lead + to_right - to_left
+                bounds[pending, query], bounds[pending + 1, query] = to_left, to_right
+            if wanted:
+                # The nearer child goes on top.
+                stack[pending], stack[pending + 1] = first + (lead >= 0), first + (lead < 0)
+                for query in range(len(group) if lead >= 0 else 0):
+                    bounds[pending, query], bounds[pending + 1, query] = (
+                        bounds[pending + 1, query],
+                        bounds[pending, query],
+                    )
                 pending += 2
-                continue
-            start = (-1 - first) * _LEAF
-            size = _LEAF if start + _LEAF < len(counts) else len(counts) - start
-            squared_distances(row, leaves[-1 - first], size, scanned)
-            for slot in range(size):
-                if scanned[slot] < nearest[0]:
-                    _replace_farthest(nearest, points, len(nearest), scanned[slot], start + slot)
+        for query in range(len(group)):
+            _fill(nearest[query], found[query], counts, skip, index[start + query], distance[start + query])
 
-        for size in range(len(nearest) - 1, 0, -1):
-            farthest, point = nearest[0], points[0]
-            _replace_farthest(nearest, points, size, nearest[size], points[size])
-            nearest[size], points[size] = farthest, point
-        slot, copies = 0, counts[points[0]] - skip
-        for place in range(index.shape[1]):
-            if copies == 0:
-                slot += 1
-                copies = counts[points[slot]]
-            index[query, place], distance[query, place] = points[slot], np.sqrt(nearest[slot])
-            copies -= 1
+
+@helper
+def _roughen(row: Array, rough: Array) -> None:
+    """The row in single precision, and its length after it."""
+    squares = 0.0
+    for column in range(len(row)):
+        rough[column] = row[column]
+        squares += row[column] * row[column]
+    rough[-1] = np.sqrt(squares)
+
+
+@helper
+def _fill(nearest: Array, found: Array, counts: Array, skip: int, index: Array, distance: Array) -> None:
+    """Give each point as many places as it has rows, less the `skip` that are the query itself."""
+    slot, copies = 0, counts[found[0]] - skip
+    for place in range(len(index)):
+        if copies == 0:
+            slot += 1
+            copies = counts[found[slot]]
+        index[place], distance[place] = found[slot], np.sqrt(nearest[slot])
+        copies -= 1
 
 
 @lean_kernel
 def _reaching(
-    X: Array,
-    index: Array,
-    leaves: Array,
-    radii: Array,
-    values: Array,
-    scratch: tuple[Array, Array],
-    counts: Array,
-    sums: Array,
+    X: Array, index: Array, points: Array, radii: Array, values: Array, copies: Array, counts: Array, sums: Array
 ) -> None:
-    scanned, copies = scratch
     for query in range(len(X)):
         for place in range(index.shape[1]):
             copies[index[query, place]] -= 1
-        for leaf in range(len(leaves)):
-            squared_distances(X[query], leaves[leaf], _LEAF, scanned)
-            for point in range(leaf * _LEAF, min(len(radii), (leaf + 1) * _LEAF)):
-                if scanned[point - leaf * _LEAF] < radii[point] * radii[point]:
-                    counts[query] += copies[point]
-                    sums[query] += copies[point] * values[point]
+        for point in range(len(points)):
+            if squared_distance(X[query], points[point]) < radii[point] * radii[point]:
+                counts[query] += copies[point]
+                sums[query] += copies[point] * values[point]
         for place in range(index.shape[1]):
             copies[index[query, place]] += 1

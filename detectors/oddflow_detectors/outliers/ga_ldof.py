@@ -53,7 +53,10 @@ class GaLdof(Scorer):
         clusters = Points(index.points, index.counts).partition(self.centres_)
         prunable = self.prune & (clusters.sizes >= self.small_cluster * len(X))
         self._radii = np.where(prunable, clusters.radii, 0)
-        return self._judge(scaled, lambda rows: index.around(index.inverse[rows]))
+        order = np.argsort(index.inverse, kind="stable")
+        scores = np.empty(len(X))
+        scores[order] = self._judge(scaled[order], lambda rows: index.around(index.inverse[order[rows]]))
+        return scores
 
     def _score(self, X: Array) -> Array:
         scaled = self._scale(X)

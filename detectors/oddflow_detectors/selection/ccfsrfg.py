@@ -17,7 +17,7 @@ class Ccfsrfg(Selector):
     population: int = 30
     mutation_rate: float = 0.05
     patience: int = 100  # generations without gain before it stops
-    penalty: float = 0.01
+    penalty: float = 0.015
 
     def _choose(self, X: Array, y: Array) -> Array:
         self._require_at_least(1, "subpopulations", "patience")

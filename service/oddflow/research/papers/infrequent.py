@@ -90,7 +90,8 @@ def ten_scores(data: Features, seed: int) -> dict[str, Array]:
             scorer.set_params(bins=root).fit(as_points(Features(data.values, data.names, {})))
         else:
             scorer.fit(points)
-        scores[name] = scorer.scores_
+        # Rounding error must not break ties.
+        scores[name] = scorer.scores_.round(10)
     return scores
 
 
