@@ -78,7 +78,7 @@ FILTERS = [
     *(f"since={day(89.9)}", f"since={day(1)}", f"until={day(1)}", f"until={day(1)}&order=worst"),
     *(f"since={day(45)}&until={day(45.001)}", f"since={day(30)}&until={day(60)}&order=worst"),
     *("kind=beacon&severity=high&dst_port=22", "kind=anomaly&src=172.16.0.0/12&order=worst"),
-    f"cursor=0_{START + traffic.DAY}_1",
+    *(f"cursor=0_{START + traffic.DAY}_1&{more}" for more in ("", "order=worst", f"until={day(80)}")),
 ]
 
 
@@ -116,9 +116,7 @@ def measure(state):
             print(f"{path:84} {np.median(times):9.1f} {np.percentile(times, 95):7.1f}", flush=True)
         if shutil.which("chromium"):
             times = list(page_loads(str(client.base_url)))
-            print(
-                f"{'The page, until the worst incident shows (median, slowest of 5)':84} {np.median(times):9.0f} {max(times):7.0f}"
-            )
+            print(f"{'The page, to the worst incident (slowest of 5)':84} {np.median(times):9.0f} {max(times):7.0f}")
         client.delete(f"/suppressions/{made['id']}").raise_for_status()
 
 

@@ -9,7 +9,7 @@ def stored(database, alert_id="a"):
         return records.by_id(connection, alert_id)
 
 
-def judge(database, alert_id, verdict, note=""):
+def judge(database, alert_id, verdict, note=None):
     with database.writing() as connection:
         return triage.judge(connection, alert_id, verdict, note)
 
@@ -26,6 +26,13 @@ def test_growth_replaces_an_alert_and_keeps_its_verdict(database):
     save(database, alert(seconds=99, summary="Longer."))
     assert ids(database) == ["a"]
     assert stored(database).items() >= {"summary": "Longer.", "verdict": "acknowledged", "note": "on it"}.items()
+    assert judge(database, "a", "resolved")["note"] == "on it"
+
+
+def test_a_false_verdict_on_a_garbled_domain_is_kept_and_quiets_nothing_else(database):
+    save(database, alert(kind="dns_tunnel", domain="\0."), alert("b", kind="dns_tunnel"))
+    assert judge(database, "a", "false")["verdict"] == "false"
+    assert ids(database, suppressed="only") == []
 
 
 def test_only_a_new_worse_or_renamed_alert_is_news(database):

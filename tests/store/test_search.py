@@ -55,16 +55,16 @@ FILTERS = {
 }
 
 
-@pytest.mark.parametrize("few", [1, 40, 8000])
-def test_pages_hold_exactly_the_matches_in_order(database, monkeypatch, few):
-    monkeypatch.setattr(search, "FEW", few)
-    dice = random.Random(few)
+@pytest.mark.parametrize("budget", [1, 1000])
+def test_pages_hold_exactly_the_matches_in_order(database, monkeypatch, budget):
+    monkeypatch.setattr(search, "FIRST_BUDGET", budget)
+    dice = random.Random(budget)
     alerts = random_alerts(dice)
     save(database, *alerts)
     for turn in range(60):
         names = dice.sample(list(FILTERS), dice.randrange(3)) + ["since", "until"] * (turn % 3 == 0)
         wanted = {name: dice.choice(FILTERS[name][0]) for name in names}
-        query = search.Query(**wanted, order=dice.choice(["newest", "worst"]), limit=23)
+        query = search.Query(**wanted, order=dice.choice(["newest", "worst"]), limit=dice.choice([4, 23]))
         expected = [each for each in alerts if all(FILTERS[name][1](each, value) for name, value in wanted.items())]
         expected.sort(key=lambda each: ((query.order == "worst") * SEVERITIES.index(each.severity), each.first_seen))
         found = []

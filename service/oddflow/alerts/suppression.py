@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from oddflow.alerts.model import Alert
 
@@ -93,7 +93,8 @@ def rule_for_false(alert: Alert, note: str) -> Rule | None:
     """What a "false" verdict quiets: that behaviour of that host. A harmless beacon must not excuse the next one."""
     if not (alert.src or alert.dst):
         return None
-    reason = note.strip() or "Marked false"
-    if alert.kind in ROVING_KINDS and alert.src:
-        return Rule(kind=alert.kind, src=alert.src, reason=reason)
-    return Rule(**{name: getattr(alert, name) for name in PARTS}, reason=reason)
+    parts = ("kind", "src") if alert.kind in ROVING_KINDS and alert.src else PARTS
+    try:
+        return Rule(**{name: getattr(alert, name) for name in parts}, reason=note.strip() or "Marked false")
+    except ValidationError:  # what the wire gave as a domain is none, and a rule without it would be too wide
+        return None

@@ -1,5 +1,6 @@
 """The `oddflow` command. Only the module of the command that runs is imported, which keeps start-up short."""
 
+import gc
 import logging
 import os
 import sys
@@ -89,6 +90,11 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     # Idle BLAS threads spin, and take the core that the meter needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("oddflow").setLevel(logging.INFO)
-    sys.exit(run(sys.argv[1:]))
+    # The imports make many objects that stay. Searching them for garbage, above all at the exit, takes 0.25 s.
+    gc.set_threshold(50_000)
+    # Python's own handler follows sys.stderr when the progress bar takes it over.
+    for each in filter(None, (logging.getLogger("oddflow"), logging.lastResort)):
+        each.setLevel(logging.INFO)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -109,7 +109,7 @@ def verdict(
     settings: Settings,
     alert_id: AlertId,
     word: Annotated[Literal["acknowledged", "resolved", "false", "none"], typer.Argument(metavar="VERDICT")],
-    note: Annotated[str, typer.Option(help="Why, for whoever looks next.")] = "",
+    note: Annotated[str | None, typer.Option(help="Why, for whoever looks next.")] = None,
     url: Url = None,
 ) -> None:
     """Judge an alert. `false` also quiets that behaviour of that host; `none` takes a verdict back."""

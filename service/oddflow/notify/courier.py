@@ -15,6 +15,7 @@ from oddflow.store.database import Database, revision
 
 POLL_SECONDS = 0.5
 LONGEST_RETRY_SECONDS = 30.0
+LAST_TRIES = (0, 1, 2)  # the seconds before each try on the way out
 AT_ONCE = 500
 
 
@@ -46,15 +47,22 @@ class Courier(threading.Thread):
 
     def run(self) -> None:
         retry = POLL_SECONDS
-        while True:
-            last_round, sent = self._closing.is_set(), 0
-            with self._health.containing(self._part):
-                sent = self._deliver()
-            failed = self._part in self._health.failing
-            if last_round and (failed or sent < AT_ONCE):
-                return
-            retry = min(retry * 2, LONGEST_RETRY_SECONDS) if failed else POLL_SECONDS
+        while not self._closing.is_set():
+            sent = self._attempt()
+            retry = min(retry * 2, LONGEST_RETRY_SECONDS) if sent is None else POLL_SECONDS
             self._closing.wait(self._notifier.pause_seconds if sent else retry)
+        for pause in LAST_TRIES:
+            time.sleep(pause)
+            while (sent := self._attempt()) == AT_ONCE:
+                pass
+            if sent is not None:
+                return
+
+    def _attempt(self) -> int | None:
+        """How many alerts went out, or None on a failure."""
+        with self._health.containing(self._part):
+            return self._deliver()
+        return None
 
     def _deliver(self) -> int:
         notifier = self._notifier
@@ -100,5 +108,5 @@ def delivering(
         deadline = time.monotonic() + patience()
         for courier, notifier in zip(couriers, notifiers, strict=True):
             courier.join(max(0.0, deadline - time.monotonic()))
-            if courier.is_alive():
+            if courier.is_alive() and f"notifier {notifier.name}" not in health.failing:
                 health.report(f"notifier {notifier.name}", "it did not answer before the end")

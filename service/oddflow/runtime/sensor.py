@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Literal
 
@@ -33,19 +33,23 @@ class Sensor:
         engine = make_engine()
         for batch in chain(first, remaining):
             changed: list[Alert] = []
-            # A live sensor outlasts a fault. A replay that went on would pass for complete.
-            with self._health.containing("engine") if self._live else nullcontext():
+            with self._contained("engine"):
                 changed = engine.step(batch)
             self._engine_status, self._clock, self._phase = engine.status(), batch.until, "running"
             if self._live:
                 self._health.report("capture", "; ".join(self._source.stats().problems) or None)
-            for listener in listeners:
-                listener(batch, changed)
+            with self._contained("recording"):
+                for listener in listeners:
+                    listener(batch, changed)
         if not self._live:  # a live sensor's incidents stay open, and carry on after a restart
             closed = engine.finish()
             for listener in listeners:
                 listener(FlowBatch(self._clock or 0), closed)
         self._engine_status, self._phase = engine.status(), "finished"
+
+    def _contained(self, part: str) -> AbstractContextManager[None]:
+        """A live sensor outlasts a fault. A replay that went on would pass for complete."""
+        return self._health.containing(part) if self._live else nullcontext()
 
     def status(self) -> SensorStatus:
         """May be called from any thread."""

@@ -6,7 +6,6 @@ from oddflow.alerts.model import SEVERITIES, Severity
 from oddflow.store import records
 from oddflow.store.database import revision
 from oddflow.store.schema import alerts, deliveries
-from oddflow.store.search import Likely
 
 
 def enrol(connection: Connection, notifier: str) -> int:
@@ -21,7 +20,8 @@ def enrol(connection: Connection, notifier: str) -> int:
 def news(connection: Connection, after: int, lowest: Severity, limit: int) -> tuple[list[records.Document], int]:
     """The alerts raised or made worse since a revision, and the revision to carry on from."""
     newest = revision(connection)
-    wanted = map(Likely, (alerts.c.severity >= SEVERITIES.index(lowest), alerts.c.suppressed_by.is_(None)))
+    # The + 0 keeps SQLite off those columns' indexes, through which it would read the whole store.
+    wanted = (alerts.c.severity + 0 >= SEVERITIES.index(lowest), (alerts.c.suppressed_by + 0).is_(None))
     query = select(alerts.c.serial, alerts.c.raised).where(alerts.c.raised.between(after + 1, newest), *wanted)
     rows = connection.execute(query.order_by(alerts.c.raised).limit(limit)).all()
     return records.load(connection, [row.serial for row in rows]), rows[-1].raised if len(rows) == limit else newest

@@ -1,11 +1,12 @@
 """Finding alerts, a page at a time, in a time that depends little on how many are stored."""
 
+import operator
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
-from sqlalchemy import Boolean, ColumnElement, Connection, and_, func, literal, or_, select, tuple_
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy import BigInteger, ColumnElement, Connection, Row, and_, literal, or_, select, true, tuple_
 
 from oddflow.alerts.model import SEVERITIES, Severity, Status, Verdict
 from oddflow.alerts.suppression import Domain, Kind, Moment, Network, Port, parse_network
@@ -13,7 +14,8 @@ from oddflow.store import keys, records
 from oddflow.store.schema import alerts
 
 Condition = ColumnElement[bool]
-FEW = 8000  # so few matches are sorted; with more, walking an index in order meets a page of them soon enough
+POSITION = (alerts.c.severity, alerts.c.first_seen, alerts.c.serial)  # what a cursor holds
+FIRST_BUDGET = 1000  # rows
 
 
 class Filter(BaseModel):
@@ -23,11 +25,11 @@ class Filter(BaseModel):
 
     since: Moment | None = Field(default=None, description="Still going at or after this time.")
     until: Moment | None = Field(default=None, description="Begun at or before this time.")
-    kind: list[Kind] = Field(default=[], max_length=100)
-    severity: list[Severity] = Field(default=[], max_length=100)
+    kind: list[Kind] = Field(default=[], max_length=50)
+    severity: list[Severity] = Field(default=[], max_length=50)
     min_severity: Severity | None = None
     status: Status | None = None
-    verdict: list[Verdict | Literal["none"]] = Field(default=[], max_length=100)
+    verdict: list[Verdict | Literal["none"]] = Field(default=[], max_length=50)
     address: Network | None = Field(default=None, description="An address or CIDR range, as either party.")
     src: Network | None = None
     dst: Network | None = None
@@ -51,89 +53,98 @@ class Query(Filter):
     )
 
 
-class Likely(FunctionElement[bool]):
-    """Tells SQLite that most rows pass, so that it does not sort them all. PostgreSQL has statistics for that."""
-
-    type = Boolean()
-    inherit_cache = True
-    _is_implicitly_boolean = True
-
-
-@compiles(Likely)
-def _plain(element: Likely, compiler: Any, **options: Any) -> str:
-    return f"({compiler.process(element.clauses, **options)})"
-
-
-@compiles(Likely, "sqlite")
-def _hinted(element: Likely, compiler: Any, **options: Any) -> str:
-    return "likely" + _plain(element, compiler, **options)
-
-
 def search(connection: Connection, query: Query) -> tuple[list[records.Document], str | None]:
     """One page, and the cursor of the next."""
-    position = [alerts.c.severity, alerts.c.first_seen, alerts.c.serial]
-    skipped = 0 if query.order == "worst" else 1
-    statement = select(*position).where(*_planned(connection, query))
-    if query.cursor:
-        after = [literal(int(part), alerts.c.first_seen.type) for part in query.cursor.split("_")]
-        statement = statement.where(Likely(tuple_(*position[skipped:]) < tuple_(*after[skipped:])))
-    statement = statement.order_by(*(column.desc() for column in position[skipped:])).limit(query.limit + 1)
-    rows = connection.execute(statement).all()
+    parts = conditions(query)
+    shortcuts = [_overlapping(query.since, query.until)] if query.since and query.until else []
+    after = [int(part) for part in query.cursor.split("_")] if query.cursor else None
+    rows: list[Row[Any]] = []
+    for severity in range(after[0] if after else len(SEVERITIES) - 1, -1, -1) if query.order == "worst" else [None]:
+        level = [] if severity is None else [alerts.c.severity == severity]
+        bounds = [alerts.c.first_seen <= keys.milliseconds(query.until)] if query.until else []
+        if after and severity in (None, after[0]):
+            # First, as SQLite takes the first of two upper bounds.
+            bounds.insert(
+                0,
+                tuple_(alerts.c.first_seen, alerts.c.serial)
+                < tuple_(*(literal(each, BigInteger) for each in after[1:])),
+            )
+        if len(rows) <= query.limit:
+            rows += _newest(connection, [*parts, *level], bounds, shortcuts, query.limit + 1 - len(rows))
     cursor = "_".join(map(str, rows[-2])) if len(rows) > query.limit else None
     return records.load(connection, [row.serial for row in rows[: query.limit]]), cursor
 
 
-def _planned(connection: Connection, wanted: Filter) -> list[Condition]:
-    """Lead with the part that the fewest alerts match, if they are few."""
-    parts = conditions(wanted)
-    leads = [*parts, *([_overlapping(wanted)] if wanted.since and wanted.until else [])]
-    fewest, lead = FEW, None
-    for each in leads:
-        matches = select(alerts.c.serial).where(each).limit(fewest).subquery()
-        if (count := connection.execute(select(func.count()).select_from(matches)).scalar_one()) < fewest:
-            fewest, lead = count, each
-    narrowed = [] if lead is None else [alerts.c.serial.in_(select(alerts.c.serial).where(lead).correlate(None))]
-    return [*narrowed, *map(Likely, parts)]
+def _newest(
+    connection: Connection, parts: list[Condition], bounds: list[Condition], shortcuts: list[Condition], count: int
+) -> Sequence[Row[Any]]:
+    """Races two plans on a growing budget of rows, since no planner knows how a filter's matches lie in time.
+
+    One walks back from the newest alert, and wins where matches are dense. The other sorts all that one part
+    matches, and wins where those are few.
+    """
+    equal = [part for part in parts if getattr(part, "operator", None) is operator.eq]
+    path = and_(true(), *equal[:1], *bounds)  # one value's entries in an index are in order of time too
+    # As a column, the filter leaves the choice of index to the WHERE below.
+    judged = select(*POSITION, and_(true(), *parts, *bounds).label("matches"))
+    budget = max(FIRST_BUDGET, 2 * count)
+    while True:
+        few = next((each for each in (*parts, *shortcuts, path) if _fewer(connection, each, budget)), None)
+        walk = judged.where(path).order_by(alerts.c.first_seen.desc(), alerts.c.serial.desc())
+        seen = (walk if few is None else judged.where(few)).limit(budget).subquery()
+        found = select(seen.c.severity, seen.c.first_seen, seen.c.serial).where(seen.c.matches)
+        rows = connection.execute(found.order_by(seen.c.first_seen.desc(), seen.c.serial.desc()).limit(count)).all()
+        if few is not None or len(rows) == count:
+            return rows
+        budget *= 6
 
 
-def _overlapping(wanted: Filter) -> Condition:
+def _fewer(connection: Connection, condition: Condition, budget: int) -> bool:
+    return connection.execute(select(alerts.c.serial).where(condition).offset(budget - 1).limit(1)).first() is None
+
+
+def _overlapping(start: datetime, end: datetime) -> Condition:
     """The time range again, as one short index range for each span of durations."""
-    assert wanted.since and wanted.until
-    since, until = keys.milliseconds(wanted.since), keys.milliseconds(wanted.until)
+    since, until = keys.milliseconds(start), keys.milliseconds(end)
     starts = ((span, since - (1 << span * keys.SPAN_BITS)) for span in keys.SPANS)
-    return or_(*(and_(alerts.c.span == span, alerts.c.first_seen.between(start, until)) for span, start in starts))
+    return or_(*(and_(alerts.c.span == span, alerts.c.first_seen.between(first, until)) for span, first in starts))
 
 
 def conditions(wanted: Filter) -> list[Condition]:
+    """Those that tend to match the fewest come first."""
     parts: list[Condition] = []
-    if wanted.since:
-        parts.append(alerts.c.last_seen >= keys.milliseconds(wanted.since))
-    if wanted.until:
-        parts.append(alerts.c.first_seen <= keys.milliseconds(wanted.until))
-    if wanted.kind:
-        parts.append(alerts.c.kind.in_(wanted.kind))
-    if wanted.severity:
-        parts.append(alerts.c.severity.in_([SEVERITIES.index(each) for each in wanted.severity]))
-    if wanted.min_severity:
-        parts.append(alerts.c.severity >= SEVERITIES.index(wanted.min_severity))
-    if wanted.status:
-        parts.append(alerts.c.status == wanted.status)
-    if wanted.verdict:
-        parts.append(or_(*(alerts.c.verdict == (None if each == "none" else each) for each in wanted.verdict)))
-    if wanted.address:
-        parts.append(or_(_inside(alerts.c.src, wanted.address), _inside(alerts.c.dst, wanted.address)))
     if wanted.src:
         parts.append(_inside(alerts.c.src, wanted.src))
     if wanted.dst:
         parts.append(_inside(alerts.c.dst, wanted.dst))
-    if wanted.dst_port is not None:
-        parts.append(alerts.c.dst_port == wanted.dst_port)
+    if wanted.address:
+        parts.append(or_(_inside(alerts.c.src, wanted.address), _inside(alerts.c.dst, wanted.address)))
     if wanted.domain:
         parts.append(alerts.c.domain.between(keys.domain(wanted.domain), keys.domain(wanted.domain) + b"\xff"))
+    if wanted.dst_port is not None:
+        parts.append(alerts.c.dst_port == wanted.dst_port)
+    if wanted.kind:
+        parts.append(_one_of(alerts.c.kind, wanted.kind))
+    if wanted.severity:
+        parts.append(_one_of(alerts.c.severity, map(SEVERITIES.index, wanted.severity)))
+    if wanted.min_severity:
+        parts.append(alerts.c.severity >= SEVERITIES.index(wanted.min_severity))
+    if wanted.verdict:
+        parts.append(_one_of(alerts.c.verdict, (None if each == "none" else each for each in wanted.verdict)))
+    if wanted.status:
+        parts.append(alerts.c.status == wanted.status)
+    if wanted.since:
+        parts.append(alerts.c.last_seen >= keys.milliseconds(wanted.since))
+    if wanted.until:
+        parts.append(alerts.c.first_seen <= keys.milliseconds(wanted.until))
     suppressed = wanted.suppressed or ("show" if "false" in wanted.verdict else "hide")
     if suppressed != "show":
         parts.append(alerts.c.suppressed_by > 0 if suppressed == "only" else alerts.c.suppressed_by.is_(None))
     return parts
+
+
+def _one_of(column: ColumnElement[Any], values: Iterable[object]) -> Condition:
+    return or_(*(column == value for value in values))
 
 
 def _inside(column: ColumnElement[bytes], text: str) -> Condition:

@@ -94,6 +94,7 @@ def _claim(connection: Connection, number: int, rule: Rule, held_by: int | None)
         return
     parts: dict[str, Any] = rule.parts() | {"kind": [rule.kind.lower()] if rule.kind else []}
     matching = search.conditions(search.Filter.model_construct(**parts, suppressed="show"))
-    held = alerts.c.suppressed_by == held_by
-    claimed = update(alerts).where(held if held_by else search.Likely(held), *matching).values(suppressed_by=number)
+    # Most alerts are held by no rule, so the + 0 steers SQLite to the index of one of the rule's parts.
+    held = alerts.c.suppressed_by == held_by if held_by else (alerts.c.suppressed_by + 0).is_(None)
+    claimed = update(alerts).where(held, *matching).values(suppressed_by=number)
     count_hits(connection, {number: connection.execute(claimed).rowcount})

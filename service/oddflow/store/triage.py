@@ -9,10 +9,11 @@ from oddflow.store.database import advance, now
 from oddflow.store.schema import alerts, suppressions
 
 
-def judge(connection: Connection, alert_id: str, verdict: Verdict | None, note: str) -> records.Document | None:
+def judge(connection: Connection, alert_id: str, verdict: Verdict | None, note: str | None) -> records.Document | None:
     """None if there is no such alert. Taking back "false" takes back its suppression."""
     if (document := records.by_id(connection, alert_id)) is None:
         return None
+    note = (document["note"] or "") if note is None else note
     for number in connection.scalars(select(suppressions.c.id).where(suppressions.c.alert_id == alert_id)).all():
         suppressing.remove(connection, number)
     if verdict == "false" and (rule := rule_for_false(records.to_alerts([document])[0], note)):

@@ -40,7 +40,7 @@ class Judgement(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     verdict: Verdict | None = Field(description="null takes a verdict back.")
-    note: Note = ""
+    note: Note | None = Field(default=None, description="Left out, the stored note stays.")
 
 
 def _json(content: object) -> Response:

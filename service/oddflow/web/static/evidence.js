@@ -77,7 +77,7 @@ export function evidence(alert, width) {
       "Sample flows",
       h("div", { class: "unbroken" }, table(["Time", "Client", "Server", "Protocol", "Community ID"], flows.map(flowRow))),
     ),
-    section("Its packets", bpf && copyable(bpf), copyable(`oddflow extract ${shellWord(alert.id)} CAPTURE -o incident.pcap`)),
+    section("Its packets", bpf && copyable(bpf), copyable(`oddflow extract ${shellWord(alert.id)} CAPTURE -o incident.pcapng`)),
     h("p", { class: "muted" }, `Found by: ${alert.detectors.map(detector).join(", ")}. `,
       technique && ["ATT&CK: ", h("a", { href: attack, target: "_blank", rel: "noreferrer" }, visible(`${technique.id} ${technique.name}`))]),
   ];
