@@ -130,3 +130,11 @@ Summary
 flows,bytes,packets,avg_bps,avg_pps,avg_bpp
 9,6244,18,9990,3,346
 """
+NFDUMP_RECORDS = list(csv.DictReader(NFDUMP.splitlines()[:-3]))
+NFDUMP_TEXT = "Date first seen  Duration  Proto  Src IP Addr:Port  Dst IP Addr:Port  Flags Tos  Packets  Bytes Flows\n"
+NFDUMP_TEXT += "".join(
+    "{0}  00:00:0{1} {2}  {3}{mark}{4} ->  {5}{mark}{6}  {7}  0  {8}  {9}  1\n".format(
+        *record.values(), mark="." if ":" in record["srcAddr"] else ":"
+    )
+    for record in NFDUMP_RECORDS
+)

@@ -11,7 +11,18 @@ from oddflow.errors import OddflowError
 from oddflow.flows import ANSWERED, ESTABLISHED, GREETED, OPENED, REFUSED, REVERSED
 from tests import needs
 from tests.sources.capture.forms import conversations, wrapped
-from tests.sources.logs.samples import ARGUS, CONNECTIONS, EVE, NFDUMP, zeek_csv, zeek_json, zeek_lines, zeek_text
+from tests.sources.logs.samples import (
+    ARGUS,
+    CONNECTIONS,
+    EVE,
+    NFDUMP,
+    NFDUMP_RECORDS,
+    NFDUMP_TEXT,
+    zeek_csv,
+    zeek_json,
+    zeek_lines,
+    zeek_text,
+)
 from tests.sources.reading import endpoints, read, read_bytes
 
 WHOLE = flows.FIRST | flows.FINAL | flows.SUMMARISED
@@ -26,7 +37,6 @@ EXPECTED = [
 ]
 COUNTS = ["up_packets", "up_bytes", "down_packets", "down_bytes", "up_payload", "down_payload"]
 CSV, TEXT = zeek_csv(CONNECTIONS), zeek_text(CONNECTIONS)
-NFDUMP_RECORDS = list(csv.DictReader(NFDUMP.splitlines()[:-3]))
 LOGS = {
     "zeek": TEXT,
     "zeek, fields changed midway": zeek_text(CONNECTIONS[:2])
@@ -52,6 +62,7 @@ LOGS = {
     "argus without flags": ARGUS.replace("FSPA_FSPA", "FIN").replace("S_RA", "RST").replace("S_", "REQ"),
     "nfdump": NFDUMP,
     "nfdump without flags": NFDUMP.replace("flags", "other"),
+    "nfdump text": NFDUMP_TEXT,
     "nfdump json": json.dumps(NFDUMP_RECORDS, indent=1),
 }
 
@@ -125,6 +136,8 @@ def test_times_without_a_zone_are_local_for_argus(set_zone, tmp_path):
     ("text", "fault"),
     [
         (TEXT + zeek_lines([{"id.orig_h": "10.0.0.256"}]), "'10.0.0.256' is not an IP address"),
+        (TEXT + zeek_lines([{"ts": "#DIV/0!"}]), "'#DIV/0!' is not a time"),
+        (TEXT + zeek_lines([{"proto": "tcp."}]), "'tcp.' is not a protocol"),
         (TEXT + zeek_lines([{"id.resp_p": 70000}]), "'70000' is not a whole number"),
         (TEXT + zeek_lines([{"ts": "1.7E+09"}]), "'1.7E+09' is not a time"),
         (TEXT + zeek_lines([{}])[:-30], "no whole Zeek conn record"),
@@ -134,7 +147,7 @@ def test_times_without_a_zone_are_local_for_argus(set_zone, tmp_path):
         (zeek_json(CONNECTIONS) + zeek_json([{}])[:-30], "no whole Zeek conn record"),
         (zeek_json(CONNECTIONS) + '{"ts":' + "[" * 100_000 + "]" * 100_000 + "}", "no whole Zeek conn record"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_an_unreadable_record_is_counted_and_named(text, fault, tmp_path):
     result = read_bytes(tmp_path, text)

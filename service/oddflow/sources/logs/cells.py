@@ -1,8 +1,11 @@
 """A log's cells as times, counts and addresses, however its writer or a spreadsheet spelled them."""
 
+import functools
+import re
 import socket
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -60,12 +63,14 @@ class Cells:
         self.faulty = pl.repeat(False, len(table), eager=True)
         self.first_fault: tuple[int, str] | None = None
 
-    def text(self, *names: str) -> pl.Series:
-        present = [name for name in names if name in self._table.columns]
+    def _raw(self, names: tuple[str, ...]) -> pl.Series:
+        present = [self._table[name] for name in names if name in self._table.columns]
         if not present:
-            return pl.repeat(None, len(self._table), dtype=pl.String, eager=True).alias(names[0])
-        cell = pl.coalesce(present).str.strip_chars()
-        return self._table.select(pl.when(~cell.is_in(MISSING)).then(cell)).to_series()
+            return pl.Series(names[0], dtype=pl.String).clear(len(self._table))
+        return functools.reduce(pl.Series.fill_null, present)
+
+    def text(self, *names: str) -> pl.Series:
+        return _trimmed(self._raw(names))
 
     def reject(self, rows: pl.Series, why: Callable[[int], str]) -> None:
         if rows.any():
@@ -79,17 +84,24 @@ class Cells:
         return values
 
     def _checked(self, text: pl.Series, values: pl.Series, most: float, meaning: str) -> pl.Series:
-        sound = values.is_between(0, most).fill_null(False)
-        self.reject(text.is_not_null() & ~sound, lambda row: f"{text.name} {text[row][:60]!r} is not {meaning}")
-        return values.set(~sound, None).alias(text.name)
+        extremes: Any = values.min(), values.nan_max()
+        if values.null_count() > text.null_count() or not all(each is None or 0 <= each <= most for each in extremes):
+            sound = values.is_between(0, most).fill_null(False)
+            self.reject(text.is_not_null() & ~sound, lambda row: f"{text.name} {text[row][:60]!r} is not {meaning}")
+            values = values.set(~sound, None)
+        return values.alias(text.name)
 
     def count(self, *names: str, most: int = MAX_COUNT) -> pl.Series:
-        return self.count_of(self.text(*names), most)
+        return self.count_of(self._raw(names), most)
 
     def count_of(self, text: pl.Series, most: int) -> pl.Series:
         values = text.cast(pl.Int64, strict=False)
         if values.null_count() > text.null_count():
-            values = _spelled_counts(text)
+            odd = (values.is_null() & text.is_not_null()).arg_true()
+            spelled = _trimmed(text.gather(odd))
+            text = text.clone().scatter(odd.filter(spelled.is_null()), None)
+            if spelled.null_count() < len(spelled):
+                values = values.scatter(odd, _spelled_counts(spelled))
         return self._checked(text, values, most, f"a whole number up to {most:,}")
 
     def milliseconds(self, *names: str) -> pl.Series:
@@ -101,6 +113,8 @@ class Cells:
     def time(self, *names: str, local: bool = False) -> pl.Series:
         """Milliseconds since the epoch. A date that names no zone is UTC, or else `local` to this machine."""
         text = self.text(*names)
+        if text.null_count() == len(text):
+            return text.cast(pl.Float64)
         number = _seconds(text) if not text.head(1).str.contains(":").any() else text.cast(pl.Float64, strict=False)
         epoch = pl.col(text.name)
         scale = pl.when(epoch < 1e11).then(1e3).when(epoch < 1e14).then(1).when(epoch < 1e17).then(1e-3).otherwise(1e-6)
@@ -132,8 +146,8 @@ class Cells:
         return values
 
     def protocol(self, *names: str) -> pl.Series:
-        text = self.required(self.text(*names)).str.to_lowercase().str.strip_suffix(".0")
-        return text.replace_strict(PROTOCOLS, default=OTHER_PROTOCOL, return_dtype=pl.UInt8)
+        text = self.required(self.text(*names))
+        return self._checked(text, by_distinct(text, _protocol_number, pl.UInt8), 255, "a protocol").fill_null(0)
 
     def endpoints(self, src: pl.Series, dst: pl.Series) -> dict[str, pl.Series]:
         columns: dict[str, pl.Series] = {}
@@ -149,9 +163,23 @@ class Cells:
 
 def by_distinct(text: pl.Series, meaning: Callable[[str], object], dtype: type[pl.DataType]) -> pl.Series:
     """Apply a Python function to a column that has few distinct values. Nulls stay null."""
+    if text.null_count() == len(text):
+        return text.cast(dtype)
     distinct = text.drop_nulls().unique()
     meanings = pl.Series([meaning(value) for value in distinct.to_list()], dtype=dtype)
     return text.replace_strict(distinct, meanings, default=None, return_dtype=dtype)
+
+
+def _protocol_number(name: str) -> int | None:
+    name = name.lower().removesuffix(".0")
+    return PROTOCOLS.get(name, OTHER_PROTOCOL if re.fullmatch(r"3?[a-z][a-z0-9_/+-]*", name) else None)
+
+
+def _trimmed(text: pl.Series) -> pl.Series:
+    if text.null_count() == len(text):
+        return text
+    text = text.str.strip_chars()
+    return text.set(text.is_in(MISSING), None)
 
 
 def _packed(address: str | None) -> bytes:

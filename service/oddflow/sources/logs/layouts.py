@@ -103,7 +103,9 @@ class Delimited:
         # Comments, notes, empty rows and repeated headers have digits in neither their time nor their source.
         marks = [place for name, place in places.items() if name in sum(self.format.choices[:2], ())]
         is_record = pl.any_horizontal(pl.lit(not marks), *(pl.nth(place).str.contains("[0-9]") for place in marks))
-        is_record &= ~pl.nth(0).str.starts_with("#").fill_null(False) & pl.any_horizontal(pl.all().is_not_null())
+        is_record &= ~pl.nth(0).str.contains("^#([^A-Z#]|$)").fill_null(False) & pl.any_horizontal(
+            pl.all().is_not_null()
+        )
         is_broken = pl.nth(-1).str.strip_chars().fill_null("") != ""
         if is_zeek_text:  # which never leaves a cell empty
             is_broken |= pl.nth(max(places.values(), default=0)).is_null()

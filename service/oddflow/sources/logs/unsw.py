@@ -20,7 +20,8 @@ def category(name: str) -> str:
 
 def is_headless_record(plain_cells: list[str]) -> bool:
     """Whether a line is a record as published. In its plain form, an address has `_` for its dots."""
-    return len(plain_cells) == len(UNSW_RAW) and all(re.fullmatch(r"\d+(_\d+){3}", cell) for cell in plain_cells[0:3:2])
+    is_as_wide = len(plain_cells) >= len(UNSW_RAW) and not any(plain_cells[len(UNSW_RAW) :])
+    return is_as_wide and all(re.fullmatch(r"\d+(_\d+){3}", plain_cells[place]) for place in (0, 2))
 
 
 def _convert(cells: Cells) -> Columns:

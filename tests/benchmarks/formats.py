@@ -1,0 +1,150 @@
+"""What each form of capture and flow log costs a whole `oddflow replay`, and whether it changes the alerts."""
+
+import argparse
+import itertools
+import json
+import random
+import re
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from oddflow.sources.capture.files import frames_of
+from oddflow.sources.capture.normalise import FILE_HEADER_BYTES, Normaliser
+from oddflow.sources.inputs import list_files, recognise
+from oddflow.sources.opening import open_inputs
+from oddflow.sources.source import Ledger
+from tests.needs import SHARED
+from tests.sources.capture.forms import FORMS, wrapped
+from tests.sources.logs import samples
+
+ODDFLOW = Path(sys.executable).with_name("oddflow")
+ATTACK = SHARED / "data/captures/vscan-syn-sanders.pcapng"
+PACKERS = {"gzip": ["gzip", "-1"], "zstd": ["zstd"], "xz": ["xz", "-0", "-T0"]}
+
+
+def seconds(*command):
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def intake_seconds(path):
+    start = time.perf_counter()
+    with open_inputs([path]) as source:
+        for _ in source:
+            pass
+    return time.perf_counter() - start
+
+
+def ip_packets(path):
+    """A capture's packets in the form that `forms` takes, a piece at a time."""
+    ledger, normaliser = Ledger(), Normaliser(keep_copies=True)
+    for frames in frames_of(recognise(list_files([path]), ledger), ledger):
+        for image, _ in normaliser.images(frames):
+            data, at, packets = image.tobytes(), FILE_HEADER_BYTES, []
+            while at < len(data):
+                second, microsecond, size, _ = struct.unpack_from("<4I", data, at)
+                packets.append((second * 10**6 + microsecond, data[at + 16 : at + 16 + size]))
+                at += 16 + size
+            yield packets
+
+
+def same_alerts(capture, folder):
+    packets = [packet for piece in ip_packets(capture) for packet in piece]
+
+    def alerts(content):
+        (folder / "form").write_bytes(content)
+        lines = subprocess.run([ODDFLOW, "replay", folder / "form", "--json"], capture_output=True, check=True).stdout
+        fields = ("id", "kind", "severity", "src", "dst", "dst_port", "first_seen", "last_seen")
+        return [[alert[field] for field in fields] for alert in map(json.loads, lines.splitlines())]
+
+    expected = alerts(wrapped(packets))
+    differing = [name for name, write in FORMS.items() if alerts(write(packets)) != expected]
+    print(f"{capture.name}: {len(expected)} alerts, the same in {len(FORMS) - len(differing)} of {len(FORMS)} forms")
+    print(*(f"  differs: {name}\n" for name in differing), sep="")
+
+
+def capture_speeds(capture, folder):
+    print(f"{'capture':<12}{'intake s':>10}{'replay s':>10}{'unpacker s':>12}{'ratio':>7}   (to the slower of the two)")
+    plain = min(seconds(ODDFLOW, "replay", capture, "--json") for _ in range(2))
+    print(f"{'pcap':<12}{intake_seconds(capture):>10.2f}{plain:>10.2f}")
+    path = folder / "form"
+    for name in ("pcapng", "cooked v2", "vxlan", *filter(shutil.which, PACKERS)):
+        with path.open("wb") as file:
+            if name in PACKERS:
+                subprocess.run([*PACKERS[name], "-c", capture], stdout=file, check=True)
+            else:
+                file.writelines(map(FORMS[name], ip_packets(capture)))
+        unpacker = seconds(name, "-dc", path) if name in PACKERS else 0
+        intake, replay = intake_seconds(path), seconds(ODDFLOW, "replay", path, "--json")
+        print(f"{name:<12}{intake:>10.2f}{replay:>10.2f}{unpacker:>12.2f}{replay / max(plain, unpacker):>7.2f}")
+
+
+def write_log(path, name, records):
+    """The sample flows over and over, among 2,000 clients and a few popular servers. One flow in 30 fails."""
+    sample = {
+        "zeek": samples.zeek_text(samples.CONNECTIONS),
+        "zeek json": samples.zeek_json(samples.CONNECTIONS),
+        "zeek csv": samples.zeek_csv(samples.CONNECTIONS),
+        "eve": samples.EVE,
+        "argus": samples.ARGUS,
+        "nfdump": samples.NFDUMP.partition("Summary")[0],
+    }[name].splitlines(keepends=True)
+    header = [line for line in sample if line.startswith(("#", "ts,", "StartTime", "firstSeen"))]
+    body, noise = [line for line in sample[len(header) :] if not re.search("arp|stats", line)], random.Random(1)
+    answered = [line for line in body if not re.search(r"[,\t ]2[23][,\t]", line)]
+    with path.open("w") as file:
+        file.writelines(header)
+        for turn in itertools.count():
+            lines = (answered if turn % 20 else body)[:records]
+            if not lines:
+                return
+            records -= len(lines)
+            tens, client, server = turn // 1000, noise.randrange(2000), int(noise.paretovariate(0.7)) % 20_000
+            clock = f"{tens // 360:02}:{tens // 6 % 60:02}:{tens % 6}"
+            file.write(
+                "".join(lines)
+                .replace("170000000", str(170000000 + tens))
+                .replace("22:13:2", clock)
+                .replace("00:13:2", clock)
+                .replace("40000", str(32768 + turn % 28_000))
+                .replace("10.0.0.1", f"10.1.{client >> 8}.{client & 255}")
+                .replace("10.0.0.2", f"198.18.{server >> 8}.{server & 255}")
+            )
+
+
+def log_speeds(records, folder):
+    print(f"\n{'log':<12}{'intake records/s':>18}{'replay records/s':>18}")
+    for name in ("zeek", "zeek csv", "zeek json", "eve", "argus", "nfdump"):
+        write_log(folder / "log", name, records)
+        intake, replay = intake_seconds(folder / "log"), seconds(ODDFLOW, "replay", folder / "log", "--json")
+        print(f"{name:<12}{records / intake:>18,.0f}{records / replay:>18,.0f}")
+
+
+def main(arguments=()):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--capture", type=Path, help="a large pcap to time; default: simulated traffic")
+    parser.add_argument("--attack", type=Path, default=ATTACK, help="a small capture to rewrite into every form")
+    parser.add_argument("--records", type=int, default=3_000_000)
+    parser.add_argument("--only", choices=["alerts", "captures", "logs"])
+    options = parser.parse_args(arguments)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        simulated = folder / "simulated.pcap"
+        if not (options.capture and options.attack.exists()) and options.only != "logs":
+            subprocess.run([ODDFLOW, "simulate", simulated], check=True, capture_output=True)
+        if options.only in (None, "alerts"):
+            same_alerts(options.attack if options.attack.exists() else simulated, folder)
+        if options.only in (None, "captures"):
+            capture_speeds(options.capture or simulated, folder)
+        if options.only in (None, "logs"):
+            log_speeds(options.records, folder)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
