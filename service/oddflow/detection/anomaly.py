@@ -29,7 +29,7 @@ MIN_EXCESS = 1.0
 STRANGE = 0.5  # a scorer is for an alert once a window lies this far beyond the reference, on a log scale
 SAMPLES_FOR_EXFILTRATION = 3
 QUIET_MS = 660_000  # longer than a window, so that one burst is one alert
-HIGH_MARGIN = 3
+HIGH_MARGIN = 2
 ACCEPTED_ROUNDS = 12
 
 
@@ -63,25 +63,20 @@ class Anomaly:
         chosen = np.flatnonzero(passed & (vectors["horizon"] == MEDIUM) & (vectors["scope"] <= Scope.channel))
         for judgement in self._judge(readings, chosen, measures.levels(vectors, chosen)):
             window = Window(vectors[judgement.place], readings.samples[judgement.place])
-            self.budget.advance(window.tick)
-            self.budget.note(window.src or window.dst, window.tick, judgement.score)
-            if judgement.score >= self.budget.threshold:
-                findings[judgement.place] = self._finding(window, judgement)
+            findings[judgement.place] = self._finding(window, judgement)
         return findings
 
     def learn(self, census: Readings, actors: Collection[str], victims: Collection[str]) -> None:
         """Learn from a census, but not from the parties to a named attack, nor from what would alert."""
         vectors, time = census.vectors, int(census.vectors[0]["tick"])
-        self.budget.advance(time)
         chosen = np.flatnonzero(~_involves(vectors, actors, victims))
         levels, keys = measures.levels(vectors, chosen), _keys(census, chosen)
         ordinary = np.ones(len(chosen), bool)
         for judgement in self._judge(census, chosen, levels) if self.censuses >= CENSUSES_TO_WARM else ():
-            if judgement.score >= self.budget.threshold:
-                row = int(np.searchsorted(chosen, judgement.place))
-                member = self.population.member(keys[row], time / 1000)
-                is_volume = judgement.excess[len(VOLUMES) :].max() < self.budget.floor - MAX_SWAY
-                ordinary[row] = bool(member and is_volume and member.has_lasted(time / 1000))
+            row = int(np.searchsorted(chosen, judgement.place))
+            member = self.population.member(keys[row], time / 1000)
+            is_volume = judgement.excess[len(VOLUMES) :].max() < self.budget.floor - MAX_SWAY
+            ordinary[row] = bool(member and is_volume and member.has_lasted(time / 1000))
         learned = np.flatnonzero(ordinary)
         self.population.learn([keys[row] for row in learned.tolist()], levels[learned, :AMOUNTS], time / 1000)
         self.reference.learn(levels[learned], _services(census, chosen[learned]))
@@ -100,7 +95,7 @@ class Anomaly:
                         member.learn(sample, time / 1000)
 
     def _judge(self, readings: Readings, chosen: Table, levels: Table) -> list[Judgement]:
-        """The windows that come near the threshold. Each step is dearer than the last, and sees fewer."""
+        """The windows that reach the floor. Each step is dearer than the last, and sees fewer."""
         floor = self.budget.floor
         needed = max(floor - MAX_SWAY * len(self.reference.names) / BASELINE_WEIGHT, min(MIN_EXCESS, floor))
         large = np.flatnonzero(levels[:, :AMOUNTS].max(axis=1, initial=0) >= needed)
@@ -164,7 +159,10 @@ class Anomaly:
             }[window.scope]
             summary = f"{subject} reached {lead.observed:,.0f} {lead.label} in {span}, {against}."
         fired = {name: opinion for name, opinion in judgement.opinions.items() if opinion >= self.budget.floor}
-        severity: Severity = "high" if judgement.score >= self.budget.threshold + HIGH_MARGIN else "medium"
+        margin = self.budget.margin(window.src or window.dst or "", window.tick, judgement.score)
+        severity: Severity = (
+            "high" if margin >= HIGH_MARGIN else "medium" if margin >= 0 or kind != "anomaly" else "low"
+        )
         return window.finding(kind, severity, summary, found, scores=fired, weight=judgement.score, quiet_ms=QUIET_MS)
 
 

@@ -2,38 +2,33 @@
 
 import math
 
-DAY_MS, EPISODE_MS = 86_400_000, 3_600_000
-THRESHOLD_FOR_ONE_A_DAY = 2.6
+DAY_MS = 86_400_000
+FLOOR_FOR_ONE_A_DAY = 2.6
 TAIL_SCALE = 0.3  # ordinary windows get e times rarer for each such step up in score
-MAX_RISE = 2.0  # so that nobody can deafen the sensor by being noisy for a week
+MAX_RISE = 1.5  # so that nobody can deafen the sensor by being noisy
 DAYS = 7
-MAX_EPISODES_A_DAY = 2000
+LEAST_ALLOWED = 2  # a young sensor's budget, however small the daily one
+MAX_HOSTS_A_DAY = 2000
 
 
 class AlertBudget:
-    """A quiet network stays at the floor and hears nothing. A noisy one is held to the budget by its past week."""
+    """A quiet network stays at the floor and hears nothing. On a noisy one only the week's top scores notify."""
 
     def __init__(self, alerts_a_day: float) -> None:
         self._alerts_a_day = alerts_a_day
-        self.floor = max(THRESHOLD_FOR_ONE_A_DAY - TAIL_SCALE * math.log(alerts_a_day), 1.0)
-        self.threshold = self.floor
-        self.peaks: dict[int, list[float]] = {}  # by day: the top score of each episode above the floor
-        self._today, self._episodes = 0, dict[object, float]()
+        self.floor = max(FLOOR_FOR_ONE_A_DAY - TAIL_SCALE * math.log(alerts_a_day), 1.0)
+        self.peaks: dict[int, dict[str, float]] = {}  # each host's top score, by day
 
-    def note(self, host: object, time: int, score: float) -> None:
-        episode = host, time // EPISODE_MS
-        if score >= self.floor and (episode in self._episodes or len(self._episodes) < MAX_EPISODES_A_DAY):
-            self._episodes[episode] = max(score, self._episodes.get(episode, 0))
-
-    def advance(self, time: int) -> None:
-        """Only finished days count, so that today's attack does not hide the next."""
+    def margin(self, host: str, time: int, score: float) -> float:
+        """Note a score at or above the floor, and give its margin over the threshold."""
         today = time // DAY_MS
-        if today == self._today:
-            return
-        if self._today:
-            self.peaks[self._today] = list(self._episodes.values())
-        self.peaks = {day: peaks for day, peaks in self.peaks.items() if 0 < today - day <= DAYS}
-        self._today, self._episodes = today, {}
-        ranked = sorted((peak for peaks in self.peaks.values() for peak in peaks), reverse=True)
-        allowed = math.ceil(self._alerts_a_day * len(self.peaks))
-        self.threshold = min(ranked[allowed] + 0.05, self.floor + MAX_RISE) if len(ranked) > allowed else self.floor
+        self.peaks = {day: peaks for day, peaks in self.peaks.items() if 0 <= today - day < DAYS}
+        peaks = self.peaks.setdefault(today, {})
+        if host in peaks or len(peaks) < MAX_HOSTS_A_DAY:
+            peaks[host] = max(score, peaks.get(host, 0))
+        allowed = max(math.ceil(self._alerts_a_day * (today - min(self.peaks) + 1)), LEAST_ALLOWED)
+        # A host's own scores never raise its bar, or a lasting attack would fall silent.
+        rivals = [peak for peaks in self.peaks.values() for other, peak in peaks.items() if other != host]
+        if len(rivals) < allowed:
+            return score - self.floor
+        return score - min(sorted(rivals)[-allowed] + 0.01, self.floor + MAX_RISE)

@@ -6,17 +6,18 @@ from oddflow.flows import Table
 from oddflow.windows.features import FeatureSet
 
 # More of these is worth a word. The units are for a ten-minute window.
-VOLUMES = {"flows": 150, "peers": 60, "open_flows": 40, "up_payload": 3e7, "uploaded": 2e6, "new_name_bytes": 500}
+VOLUMES = {"flows": 250, "peers": 100, "open_flows": 120, "up_payload": 3e7, "uploaded": 2e6, "new_name_bytes": 600}
 # No amount of these is ever accepted for having lasted.
 MISCHIEF = {
-    "failed": 25,
-    "ports": 15,
-    "bare_packets": 300,
-    "stalls": 8,
-    "login_flows": 5,
+    "failed": 100,
+    "failed_neighbours": 10,
+    "spare_ports": 25,
+    "bare_packets": 800,
+    "stalls": 12,
+    "shell_flows": 5,
     "logins": 2,
     "denials": 1.5,
-    "odd_echo_bytes": 1500,
+    "odd_echo_bytes": 2500,
 }
 # These describe the traffic's shape, for the scorers that compare whole windows.
 SHAPE = {

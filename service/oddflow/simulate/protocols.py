@@ -16,8 +16,8 @@ def tls(certificate: int) -> Script:
     return alternating(517, certificate, 93, 51)
 
 
-def http(upload: int, download: int, status: str = "200 OK", form: str = "") -> Script:
-    request = f"{'POST' if form else 'GET'} / HTTP/1.1\r\nHost: www.example\r\n\r\n{form}".encode()
+def http(upload: int, download: int, status: str = "200 OK", form: str = "", header: str = "") -> Script:
+    request = f"{'POST' if form else 'GET'} / HTTP/1.1\r\nHost: www.example\r\n{header}\r\n{form}".encode()
     head = f"HTTP/1.1 {status}\r\n\r\n".encode()
     response = [Say(SERVER, head.ljust(download))] if download < 1400 else [Say(SERVER, head), Say(SERVER, download)]
     return [Say(CLIENT, request.ljust(upload)), *response]
@@ -59,7 +59,6 @@ def failed_logins(dice: Dice) -> tuple[int, Script, Callable[[], Script]]:
         *[(22, ssh_handshake(dice), sealed)] * 4,
         *[(3389, rdp + alternating(*[dice.randint(80, 700)] * dice.choice([0, 2, 4])), sealed)] * 3,
         (21, greeting, spoken(b"331 Password required\r\n", b"530 Login incorrect\r\n")),
-        (21, greeting, spoken(b"331 Password required\r\n", b"421 Login failed\r\n")),
         (110, greeting, spoken(b"+OK\r\n", b"-ERR Authentication failed\r\n")),
         (dice.choice([25, 587]), greeting, spoken(b"334 \r\n", b"535 Authentication failed\r\n")),
         (143, greeting, spoken(b"+ \r\n", b"a1 NO Authentication failed\r\n")),
@@ -68,7 +67,11 @@ def failed_logins(dice: Dice) -> tuple[int, Script, Callable[[], Script]]:
         (445, alternating(178, 252, 166, 300), lambda: alternating(size, bytes(12) + b"\x6d\0\0\xc0" + bytes(60))),
         (1433, [*alternating(94, 43), *tls(1200)], sealed),
         (5900, alternating(12, 12, 2, 1, 16, first=SERVER), lambda: alternating(16, 30)),
-        (dice.choice([80, 8080]), [], lambda: http(250, page, "401 Unauthorized")),
+        (
+            dice.choice([80, 8080]),
+            [],
+            lambda: http(250, page, "401 Unauthorized", header="Authorization: Basic YTpi\r\n"),
+        ),
         (dice.choice([80, 8080]), [], posted),
     ]
     verdict = dice.choice([b"Login incorrect\r\n", b"% Bad passwords\r\n"])

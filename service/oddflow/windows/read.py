@@ -137,6 +137,9 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
 @helper
 def _derive(values: Table) -> None:
     values[C.failed] = max(values[C.flows] - values[C.answered], 0)
+    if values[C.networks]:
+        values[C.failed_neighbours] = min(values[C.peers] - values[C.networks], values[C.failed])
+    values[C.spare_ports] = max(values[C.ports] - values[C.peers], 0)
     values[C.silent_peers] = max(values[C.peers] - values[C.talking_peers], 0)
     values[C.silent_ports] = max(values[C.ports] - values[C.talking_ports], 0)
     values[C.tries] = np.fmax(values[C.ended], max(values[C.logins], values[C.denials]))

@@ -40,8 +40,8 @@ LAYOUTS = {
     Scope.source: Layout(
         1 << 15,
         _ALL,
-        (Column.peers, Column.ports),
-        {**_MISCHIEF, Column.flows: 100, Column.login_flows: 15, Column.uploaded: 4e6, Column.new_name_bytes: 2000},
+        (Column.peers, Column.networks, Column.ports),
+        {**_MISCHIEF, Column.flows: 100, Column.shell_flows: 15, Column.uploaded: 4e6, Column.new_name_bytes: 2000},
     ),
     Scope.destination: Layout(
         1 << 15,

@@ -8,7 +8,7 @@ import numpy as np
 from oddflow import flows
 from oddflow.addresses import IPV4_PREFIX
 from oddflow.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
-from oddflow.ports import LOGIN, SERVICE
+from oddflow.ports import SERVICE, SHELL
 from oddflow.windows.columns import COUNT_WIDTH, PACKET_LEVEL
 from oddflow.windows.columns import Column as C
 from oddflow_detectors.compiled import helper, lean_kernel
@@ -84,7 +84,7 @@ def _summarise_row(row: Record, local_ranges: Table, port_roles: Table, counts: 
         counts[C.opened] = state & flows.OPENED != 0
         counts[C.tcp_flows], counts[C.udp_flows] = protocol == TCP, protocol == UDP
         counts[C.service_flows] = port_roles[row["dst_port"]] & SERVICE != 0
-        counts[C.login_flows] = port_roles[row["dst_port"]] & LOGIN != 0 and protocol == TCP
+        counts[C.shell_flows] = port_roles[row["dst_port"]] & SHELL != 0 and protocol == TCP
         counts[C.reflected] = is_backwards(row)
     counts[C.answered], counts[C.refused] = events & flows.ANSWERED != 0, events & flows.REFUSED != 0
     counts[C.established], counts[C.conversed] = events & flows.ESTABLISHED != 0, events & flows.CONVERSED != 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oddflow.flows import Table
+from oddflow.flows import Record, Table
 from oddflow_detectors.compiled import helper
 
 TELNET_PORTS = (23, 2323)
@@ -17,31 +17,35 @@ def _patterns(*patterns: tuple[int, bytes]) -> Table:
 
 DENIALS = _patterns(
     *[(0, start) for start in (b"530 ", b"535 ", b"-ERR", b"-WRONGPASS")],  # FTP, SMTP, POP3, Redis
-    *[(8, status) for status in (b" 401 ", b" 407 ")],  # HTTP and RTSP
     (7, b" 403 "),  # SIP
     *[(tag_length, b" NO ") for tag_length in range(1, 6)],  # IMAP
     (4, b"\xff\x15\x04"),  # MySQL
     (5, b"SFATAL"),  # PostgreSQL
     *[(offset, b"\x6d\x00\x00\xc0") for offset in (9, 12)],  # SMB 1 and 2
 )
+# In HTTP and RTSP these also merely ask for credentials, so they count only after a request that had some.
+CHALLENGES = _patterns((8, b" 401 "), (8, b" 407 "))
+AUTHORIZATIONS = _patterns((0, b"zation: Basic "), (0, b"zation: Digest "))
 TELNET_DENIALS = _patterns((0, b"ncorrect"), (0, b"ailed"))
 LOGINS = _patterns((0, b"PASS "), (0, b"AUTH "))
 PASSWORD_FIELDS = _patterns(*[(0, name) for name in (b"password=", b"passwd=", b"pass=", b"pwd=", b'password"')])
 
 
 @helper
-def is_denial(payload: Table, server_port: int) -> bool:
-    if server_port in TELNET_PORTS:
-        return _contains(payload, TELNET_DENIALS)
-    return _matches(payload, 0, DENIALS)
+def read_reply(slot: Record, row: Record, payload: Table) -> None:
+    if slot["dst_port"] in TELNET_PORTS:
+        row["denials"] += _contains(payload, TELNET_DENIALS)
+    else:
+        row["denials"] += _matches(payload, 0, DENIALS) or (slot["authorized"] and _matches(payload, 0, CHALLENGES))
 
 
 @helper
-def is_login(payload: Table) -> bool:
+def read_request(slot: Record, row: Record, payload: Table) -> None:
     for place in range(min(4, len(payload))):
         if not 32 <= payload[place] < 127:
-            return False
-    return _matches(payload, 0, LOGINS) or _contains(payload, PASSWORD_FIELDS)
+            return
+    row["logins"] += _matches(payload, 0, LOGINS) or _contains(payload, PASSWORD_FIELDS)
+    slot["authorized"] = _contains(payload, AUTHORIZATIONS)
 
 
 @helper

@@ -192,7 +192,7 @@ def _open_flow(meter: Record, slot: Record, key: Key, packet: Record, side: int,
     slot["row"] = slot["speaker"] = NONE
     slot["engine_flow"] = slot["up_payload"] = slot["down_payload"] = slot["turns"] = slot["handshake_ms"] = 0
     slot["finished"] = slot["echo_digests"][0] = slot["echo_digests"][1] = 0
-    slot["dissecting"] = slot["dissected"] = False
+    slot["dissecting"] = slot["dissected"] = slot["authorized"] = False
     meter["flows"] += 1
 
 
@@ -228,9 +228,9 @@ def _read_transport(state: State, slot: Record, row: Record, side: int, transpor
             query["row"] = slot["row"]
             queries["written"] += 1
     elif side == 1:
-        row["denials"] += logins.is_denial(payload, slot["dst_port"])
+        logins.read_reply(slot, row, payload)
     elif is_tcp:
-        row["logins"] += logins.is_login(payload)
+        logins.read_request(slot, row, payload)
 
 
 @helper

@@ -38,6 +38,7 @@ SLOT = np.dtype(
         ("handshake_ms", "f4"),
         ("speaker", "i1"),  # who sent payload last: 0 the client, 1 the server
         ("finished", "u1"),  # a bit for each side that sent FIN
+        ("authorized", "?"),  # its last request carried credentials
         ("dissecting", "?"),
         ("dissected", "?"),
     ],
