@@ -1,6 +1,6 @@
 import time
 
-from oddflow.store import judged_alerts, records, retention, suppressing, traffic, triage
+from oddflow.store import records, retention, suppressing, traffic, triage
 from tests.stored import START, alert, ids, save
 
 
@@ -56,7 +56,7 @@ def test_a_second_replay_neither_shrinks_an_alert_nor_makes_it_news(database):
         assert records.to_alerts([stored(database)]) == life[-1:]
 
 
-def test_false_quiets_that_behaviour_of_that_host_until_taken_back(database, tmp_path):
+def test_false_quiets_that_behaviour_of_that_host_until_taken_back(database):
     beacon = {"kind": "beacon", "dst": "192.0.2.1", "dst_port": 443}
     save(database, alert("scan"), alert("updater", **beacon))
     judge(database, "scan", "false", "our scanner")
@@ -64,7 +64,7 @@ def test_false_quiets_that_behaviour_of_that_host_until_taken_back(database, tmp
     save(database, alert("next scan", dst="10.0.0.77"), alert("next update", **beacon))
     save(database, alert("other scanner", src="10.0.0.6"), alert("implant", **beacon | {"dst": "192.0.2.66"}))
     assert set(ids(database)) == {"other scanner", "implant"}
-    assert set(ids(database, verdict=["false"])) == {each.id for each in judged_alerts(tmp_path)} == {"scan", "updater"}
+    assert set(ids(database, verdict=["false"])) == {"scan", "updater"}
     judge(database, "scan", None)
     assert set(ids(database)) == {"other scanner", "implant", "scan", "next scan"}
     with database.reading() as connection:

@@ -93,8 +93,9 @@ def main() -> None:
     # The imports make many objects that stay. Searching them for garbage, above all at the exit, takes 0.25 s.
     gc.set_threshold(50_000)
     # Python's own handler follows sys.stderr when the progress bar takes it over.
-    for each in filter(None, (logging.getLogger("oddflow"), logging.lastResort)):
-        each.setLevel(logging.INFO)
+    logging.lastResort.setLevel(logging.INFO)  # type: ignore[union-attr]
+    logging.getLogger("oddflow").setLevel(logging.INFO)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -9,7 +9,6 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from oddflow.errors import OddflowError
 from oddflow.settings import Settings, load_settings
 
 Command = Callable[..., Any]
@@ -50,8 +49,3 @@ def _parameter(name: str, kind: Any, text: str, metavar: str) -> inspect.Paramet
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
     )
-
-
-def refuse_to_overwrite(output: Path, inputs: list[Path]) -> None:
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise OddflowError(f"{output} is an input too; write to another file")

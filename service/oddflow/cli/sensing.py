@@ -12,7 +12,7 @@ import typer
 
 from oddflow import wiring
 from oddflow.cli import terminal
-from oddflow.cli.options import Inputs, refuse_to_overwrite, with_settings
+from oddflow.cli.options import Inputs, with_settings
 from oddflow.detection.settings import DetectionSettings
 from oddflow.errors import OddflowError
 from oddflow.health import Health
@@ -74,7 +74,8 @@ def _replay(
         if openmetrics:
             from oddflow.runtime.backfill import Backfill
 
-            refuse_to_overwrite(openmetrics, inputs)
+            if openmetrics.exists() and any(each.exists() and openmetrics.samefile(each) for each in inputs):
+                raise OddflowError(f"{openmetrics} is an input too; write to another file")
             backfill, backfill_file = Backfill(), stack.enter_context(openmetrics.open("wb"))
             listeners.append(backfill.take)
         batches = paced(source, speed, stopping) if speed else source

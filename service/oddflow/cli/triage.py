@@ -4,18 +4,17 @@ import json
 import re
 import sys
 import time
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import typer
 
-from oddflow.alerts.model import rfc3339
+from oddflow.alerts.model import milliseconds, rfc3339
 from oddflow.alerts.suppression import PARTS
 from oddflow.cli import terminal
 from oddflow.cli.client import connect
-from oddflow.cli.options import Inputs, refuse_to_overwrite, with_settings
+from oddflow.cli.options import Inputs, with_settings
 from oddflow.detection.settings import DetectionSettings
 from oddflow.errors import OddflowError
 from oddflow.health import Health
@@ -94,7 +93,8 @@ def alerts(
             with api.open(
                 "GET", "/alerts/export", format="csv" if as_csv else "jsonl", limit=limit, **filters
             ) as answer:
-                return sys.stdout.writelines(answer.iter_text())
+                sys.stdout.writelines(answer.iter_text())
+            return
         limit = limit or 50
         with api.open("GET", "/alerts/export", limit=limit + 1, **filters) as answer:
             found = [json.loads(text) for text in answer.iter_lines()]
@@ -171,17 +171,15 @@ def extract(
     alert_id: AlertId,
     inputs: Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", help="The capture to write.")],
-    margin: Annotated[float, typer.Option(min=0, max=1e9, help="Seconds to keep before and after the incident.")] = 1,
+    margin: Annotated[int, typer.Option(min=0, max=10**9, help="Seconds to keep before and after the incident.")] = 1,
     url: Url = None,
 ) -> None:
     """Cut an alert's packets out of captures, for Wireshark. If it is not stored, they are replayed to find it."""
     from oddflow.sources.extract import extract_packets
 
-    refuse_to_overwrite(output, inputs)
     terminal.announce_compiling()
     alert = find_alert(settings, url, alert_id, inputs)
-    first, last = (datetime.fromisoformat(alert[end]).timestamp() for end in ("first_seen", "last_seen"))
-    start, end = round((first - margin) * 1000), round((last + margin) * 1000) + 1
+    start, end = milliseconds(alert["first_seen"]) - margin * 1000, milliseconds(alert["last_seen"]) + margin * 1000
     count = extract_packets(inputs, output, alert["evidence"]["bpf"], start, end)
     if not count:
         raise OddflowError(
@@ -208,6 +206,3 @@ def find_alert(settings: Settings, url: str | None, alert_id: str, inputs: list[
         if alert.id == alert_id:
             return alert.as_json()
     raise OddflowError(f"no alert {alert_id} is stored here or found in the input; give its --state or --url")
-
-
-_find = find_alert

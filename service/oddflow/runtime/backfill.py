@@ -10,12 +10,11 @@ import numpy as np
 from prometheus_client.core import Metric
 from prometheus_client.openmetrics.exposition import generate_latest
 
-from oddflow.alerts.model import SEVERITIES, Alert
+from oddflow.alerts.model import SEVERITIES, Alert, milliseconds
 from oddflow.flows import FlowBatch
 from oddflow.health import PROTOCOLS, UNITS
 from oddflow.metrics import KINDS, family
 from oddflow.runtime.timeline import by_protocol
-from oddflow.store.keys import milliseconds
 
 STEP_MS = 15_000
 # Those of the supplied Prometheus configuration, so that the same dashboards show both.

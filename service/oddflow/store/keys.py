@@ -1,9 +1,9 @@
 """How values are written into columns, so that each filter is a range of one index."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
-from oddflow.alerts.model import EPOCH
+from oddflow.alerts.model import milliseconds
 
 SPAN_BITS = 4  # each span holds durations up to 16 times those of the one before
 SPANS = range(13)  # enough for 8,000 years
@@ -19,9 +19,8 @@ def domain(name: str) -> bytes:
     return f".{name}".lower().encode(errors="replace")[::-1]
 
 
-def milliseconds(moment: str | datetime) -> int:
-    parsed = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
-    return (parsed - EPOCH) // timedelta(milliseconds=1)
+def moment(value: datetime) -> int:
+    return milliseconds(value.isoformat())
 
 
 def span(duration: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
-from oddflow.alerts.model import SEVERITIES, Alert
+from oddflow.alerts.model import SEVERITIES, Alert, milliseconds
 from oddflow.alerts.suppression import Rule
 from oddflow.store import keys, suppressing
 from oddflow.store.database import advance, now
@@ -75,7 +75,7 @@ def _is_a_step_back(row: dict[str, Any], before: Row[Any]) -> bool:
 
 
 def columns_of(alert: Alert) -> dict[str, Any]:
-    first, last = keys.milliseconds(alert.first_seen), keys.milliseconds(alert.last_seen)
+    first, last = milliseconds(alert.first_seen), milliseconds(alert.last_seen)
     return {
         "id": alert.id,
         "written": now(),

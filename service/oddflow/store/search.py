@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
-from sqlalchemy import BigInteger, ColumnElement, Connection, Row, and_, literal, or_, select, true, tuple_
+from sqlalchemy import BigInteger, ColumnElement, Connection, and_, literal, or_, select, true, tuple_
 
 from oddflow.alerts.model import SEVERITIES, Severity, Status, Verdict
 from oddflow.alerts.suppression import Domain, Kind, Moment, Network, Port, parse_network
@@ -58,10 +58,10 @@ def search(connection: Connection, query: Query) -> tuple[list[records.Document]
     parts = conditions(query)
     shortcuts = [_overlapping(query.since, query.until)] if query.since and query.until else []
     after = [int(part) for part in query.cursor.split("_")] if query.cursor else None
-    rows: list[Row[Any]] = []
+    rows: list[Any] = []
     for severity in range(after[0] if after else len(SEVERITIES) - 1, -1, -1) if query.order == "worst" else [None]:
         level = [] if severity is None else [alerts.c.severity == severity]
-        bounds = [alerts.c.first_seen <= keys.milliseconds(query.until)] if query.until else []
+        bounds = [alerts.c.first_seen <= keys.moment(query.until)] if query.until else []
         if after and severity in (None, after[0]):
             # First, as SQLite takes the first of two upper bounds.
             bounds.insert(
@@ -77,7 +77,7 @@ def search(connection: Connection, query: Query) -> tuple[list[records.Document]
 
 def _newest(
     connection: Connection, parts: list[Condition], bounds: list[Condition], shortcuts: list[Condition], count: int
-) -> Sequence[Row[Any]]:
+) -> Sequence[Any]:
     """Races two plans on a growing budget of rows, since no planner knows how a filter's matches lie in time.
 
     One walks back from the newest alert, and wins where matches are dense. The other sorts all that one part
@@ -105,7 +105,7 @@ def _fewer(connection: Connection, condition: Condition, budget: int) -> bool:
 
 def _overlapping(start: datetime, end: datetime) -> Condition:
     """The time range again, as one short index range for each span of durations."""
-    since, until = keys.milliseconds(start), keys.milliseconds(end)
+    since, until = keys.moment(start), keys.moment(end)
     starts = ((span, since - (1 << span * keys.SPAN_BITS)) for span in keys.SPANS)
     return or_(*(and_(alerts.c.span == span, alerts.c.first_seen.between(first, until)) for span, first in starts))
 
@@ -134,9 +134,9 @@ def conditions(wanted: Filter) -> list[Condition]:
     if wanted.status:
         parts.append(alerts.c.status == wanted.status)
     if wanted.since:
-        parts.append(alerts.c.last_seen >= keys.milliseconds(wanted.since))
+        parts.append(alerts.c.last_seen >= keys.moment(wanted.since))
     if wanted.until:
-        parts.append(alerts.c.first_seen <= keys.milliseconds(wanted.until))
+        parts.append(alerts.c.first_seen <= keys.moment(wanted.until))
     suppressed = wanted.suppressed or ("show" if "false" in wanted.verdict else "hide")
     if suppressed != "show":
         parts.append(alerts.c.suppressed_by > 0 if suppressed == "only" else alerts.c.suppressed_by.is_(None))

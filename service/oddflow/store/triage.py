@@ -23,10 +23,6 @@ def judge(connection: Connection, alert_id: str, verdict: Verdict | None, note: 
     return records.by_id(connection, alert_id)
 
 
-def judged(connection: Connection) -> list[Alert]:
-    return records.to_alerts(records.where(connection, alerts.c.verdict > ""))
-
-
 def to_learn(connection: Connection) -> list[Alert]:
     return records.to_alerts(records.where(connection, alerts.c.to_learn == True))  # noqa: E712
 

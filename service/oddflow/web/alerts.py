@@ -21,7 +21,7 @@ router = APIRouter(tags=["alerts"])
 AlertId = Annotated[str, Path(max_length=200, pattern=NO_NUL)]
 CSV_COLUMNS = (
     *("id", "kind", "severity", "src", "dst", "dst_port", "domain", "status", "verdict"),
-    *("first_seen", "last_seen", "summary", "note", "suppressed_by"),
+    *("first_seen", "last_seen", "raised_at", "summary", "note", "suppressed_by"),
 )
 EXPORT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
 
@@ -88,7 +88,7 @@ def _as_csv(pages: Iterator[list[records.Document]]) -> Iterator[str]:
     yield ",".join(CSV_COLUMNS) + "\r\n"
     for page in pages:
         text = io.StringIO()
-        cells = ([item[name] for name in CSV_COLUMNS] for item in page)
+        cells = ([item.get(name) for name in CSV_COLUMNS] for item in page)
         csv.writer(text).writerows(
             [for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in cells
         )

@@ -30,8 +30,8 @@ def get_traffic(context: Given, wanted: Annotated[Wanted, Query()]) -> traffic.T
     """Bytes, packets and new flows over time. Times and widths are in milliseconds."""
     with context.database.reading() as connection:
         first, last = traffic.extent(connection) or (0, 0)
-        since = keys.milliseconds(wanted.since) if wanted.since else first
-        until = keys.milliseconds(wanted.until) if wanted.until else last
+        since = keys.moment(wanted.since) if wanted.since else first
+        until = keys.moment(wanted.until) if wanted.until else last
         host = keys.address(wanted.host) if wanted.host else traffic.LINK
         return traffic.timeline(connection, host, since, max(since, until), wanted.bars)
 
