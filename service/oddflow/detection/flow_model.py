@@ -98,7 +98,7 @@ class FlowModel:
         votes = attack_votes(shares, self._benign)
         if (missing := np.isnan(features)).any():
             votes[missing.any(axis=1)] = np.nan
-            self._warn_of(missing.any(axis=0))
+            self._warn_of(missing)
         shares[:, self._benign] = -1
         return votes, shares, features
 
@@ -107,7 +107,7 @@ class FlowModel:
             self._warned = True
             log.warning(
                 "Warning: the model skips flows that lack %s. Train it on such logs, or with --portable.",
-                ", ".join(np.array(self.forest.feature_names)[missing][:3]),
+                ", ".join(np.array(self.forest.feature_names)[missing.any(axis=0)][:3]),
             )
 
     def findings(self, batch: FlowBatch) -> list[Finding]:
