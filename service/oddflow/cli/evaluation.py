@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oddflow.cli import terminal
-from oddflow.cli.options import Inputs, refuse_to_overwrite, with_settings
+from oddflow.cli.options import Inputs, with_settings
 from oddflow.detection.settings import DetectionSettings
 from oddflow.errors import OddflowError
 from oddflow.settings import Settings
@@ -127,7 +127,8 @@ def _milliseconds(flag: str, text: str | None) -> int | None:
 
 def _check_output(output: Path, inputs: list[Path]) -> None:
     """Before the work, which can take an hour."""
-    refuse_to_overwrite(output, inputs)
+    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise OddflowError(f"{output} is an input too; write to another file")
     if output.is_dir() or not output.parent.is_dir():
         raise OddflowError(f"cannot write {output}: name a file in a folder that exists")
 

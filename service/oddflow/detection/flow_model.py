@@ -164,7 +164,7 @@ class FlowModel:
             (len(rows), len(rows)) if suspect is None else (int(suspect["flagged"]), int(suspect["flows"]))
         )
         if suspect is None:
-            deed = f"flows from many sources for {kind}, such as one from {src}"
+            deed = f"flows from yet more sources for {kind}, such as one from {src}"
         elif flagged == 1:
             deed = f"a flow from {src} for {kind}, going"
         else:

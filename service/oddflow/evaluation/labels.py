@@ -51,14 +51,13 @@ class Labels:
             names = pl.Series(batch.labels.tolist())
             labels[:] = names.replace_strict({name: self.number(name) for name in names.unique(maintain_order=True)})
         if self._verdicts:
-            is_quiet = labels == UNLABELLED
+            is_quiet = (labels == UNLABELLED) & (batch.labels is None or batch.labels == "")
             for place, covered in self._verdicts.of(flows):
                 alert, is_quiet[covered] = self._verdicts.alerts[place], False
                 if alert.verdict in ("false", "resolved"):
                     labels[covered] = BENIGN_LABEL if alert.verdict == "false" else self.number(alert.kind)
                     is_judged[covered] = True
-            if batch.labels is None:
-                labels[is_quiet] = BENIGN_LABEL
+            labels[is_quiet] = BENIGN_LABEL
         return flows, is_judged
 
     def notes(self) -> list[str]:
