@@ -1,6 +1,9 @@
 """Runs captures through the engine in this process, and judges its alerts against a capture's label."""
 
+from ipaddress import ip_address
+
 from oddflow.engine import Engine
+from oddflow.simulate.scenario import Scenario
 from oddflow.sources.opening import open_inputs
 
 
@@ -32,3 +35,18 @@ def is_caught(truth, alert):
 def is_named(truth, alert):
     kinds = truth["kinds"].split(",")
     return alert.kind in kinds and is_caught(truth, alert) and (is_loud(alert) or kinds == ["beacon"])
+
+
+def new_site(seed=1, seconds=600, **options):
+    """A scenario with nothing in it yet, and its traffic."""
+    scenario = Scenario(seed, seconds, **options)
+    return scenario, scenario.traffic
+
+
+def written(scenario, folder):
+    scenario.write(folder / "site.pcap")
+    return folder / "site.pcap"
+
+
+def text(address):
+    return str(ip_address(address))

@@ -96,7 +96,7 @@ class Engine:
 
     def accept(self, alert: Alert) -> None:
         """The analyst has marked an alert false."""
-        self._anomaly.accept(alert, self._clock)
+        self._anomaly.accept(alert)
 
     def _examine_all(self, all_readings: Iterator[Readings]) -> None:
         while True:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from oddflow_detectors.baselines.habit import Habit
 from oddflow_detectors.baselines.moments import Moments
 from oddflow_detectors.estimator import Array
 
@@ -18,8 +19,7 @@ OVERALL_FADING, DAYPART_FADING = 0.005, 0.01  # at a sample every five minutes, 
 DEVIATIONS = 2  # the usual ceiling lies this far above the mean
 DAYS_TO_KNOW_THE_HOURS = 2
 SAMPLES_BEFORE_DRIFT = 48
-RECENT_SAMPLES, CATCH_UP_ROUNDS = 12, 8
-DAYS_TO_LAST, DAYS_REMEMBERED = 3, 7
+RECENT_SAMPLES, CATCH_UP_ROUNDS = 12, 20
 
 
 def daypart(time: float) -> int:
@@ -29,12 +29,12 @@ def daypart(time: float) -> int:
 class Baseline:
     """Values are on a log scale, and times are in seconds."""
 
-    __slots__ = ("_drift", "_moments", "_recent", "born", "odd_days", "seen", "width")
+    __slots__ = ("_drift", "_habits", "_moments", "_recent", "born", "seen", "width")
 
     def __init__(self, width: int, time: float) -> None:
         self.width = width
         self.born = self.seen = time
-        self.odd_days: list[int] = []
+        self._habits: dict[int, Habit] = {}
         self._moments: dict[int, Moments] = {}
         self._recent: deque[dict[int, float]] | None = None
         self._drift: ADWIN | None = None
@@ -52,11 +52,13 @@ class Baseline:
         """Each measure's mean and ceiling at this time of day."""
         mean, deviation = self._part(OVERALL).mean_and_deviation(self.width)
         ceiling = mean + DEVIATIONS * deviation
-        if time - self.born < DAYS_TO_KNOW_THE_HOURS * DAY:
-            return mean, ceiling
-        mean, deviation = self._part(daypart(time)).mean_and_deviation(self.width)
-        now = mean + DEVIATIONS * deviation
-        return mean, np.maximum(now, (now + ceiling) / 2)  # an hour that was quiet so far only counts for half
+        if time - self.born >= DAYS_TO_KNOW_THE_HOURS * DAY:
+            mean, deviation = self._part(daypart(time)).mean_and_deviation(self.width)
+            now = mean + DEVIATIONS * deviation
+            ceiling = np.maximum(now, (now + ceiling) / 2)  # an hour that was quiet so far only counts for half
+        for part in self._habits.keys() & {daypart(time), OVERALL}:
+            ceiling = np.maximum(ceiling, self._habits[part].accepted)
+        return mean, ceiling
 
     def learn(self, values: dict[int, float], time: float) -> None:
         self.seen = time
@@ -79,26 +81,39 @@ class Baseline:
         self._recent.append(values)
         return list(self._recent) if self._drift.drift_detected and self._drift.estimation > before else []
 
-    def has_lasted(self, time: float) -> bool:
-        """Note something odd, and say whether it has now come on enough days to be the new normal."""
-        self.seen, today = time, int(time // DAY)
-        self.odd_days = sorted({today, *(day for day in self.odd_days if today - day < DAYS_REMEMBERED)})
-        return len(self.odd_days) > DAYS_TO_LAST
+    def note_odd(self, values: Array, time: float) -> None:
+        """Odd values are not learned. If they keep coming at this time of day, they are accepted for it."""
+        self.seen = time
+        self._habit(daypart(time)).note(values, int(time // DAY))
 
-    def state(self) -> tuple[Array, Array]:
-        """Numbers that describe it, and its moments by daypart."""
-        header, moments = np.zeros(2 + DAYS_REMEMBERED + DAYPARTS + 1), np.zeros((DAYPARTS + 1, 2, self.width))
-        header[: 2 + len(self.odd_days)] = self.born, self.seen, *self.odd_days
-        for part, kept in self._moments.items():
-            header[2 + DAYS_REMEMBERED + part], moments[part] = kept.count, kept.state(self.width)
-        return header, moments
+    def accept(self, values: Array) -> None:
+        """Take values as ordinary at any time of day."""
+        self._habit(OVERALL).accept(values)
+
+    def _habit(self, part: int) -> Habit:
+        return self._habits.setdefault(part, Habit(self.width))
+
+    def state(self) -> Array:
+        """Each daypart's numbers, with four rows of values and then three counts, and the two times."""
+        state = np.zeros((DAYPARTS + 1, 4 * self.width + 5))
+        values, counts = state[:, :-5].reshape(-1, 4, self.width, copy=False), state[:, -5:]
+        for part, moments in self._moments.items():
+            values[part, :2], counts[part, 0] = moments.state(self.width), moments.count
+        for part, habit in self._habits.items():
+            values[part, 2:], counts[part, 1:3] = (habit.accepted, habit.recurring), (habit.days, habit.last_day)
+        counts[OVERALL, 3:] = self.born, self.seen
+        return state
 
     @classmethod
-    def restored(cls, header: Array, moments: Array) -> Self:
-        baseline = cls(moments.shape[-1], float(header[0]))
-        baseline.seen = float(header[1])
-        baseline.odd_days = [int(day) for day in header[2 : 2 + DAYS_REMEMBERED] if day]
-        for part, count in enumerate(header[2 + DAYS_REMEMBERED :].tolist()):
+    def restored(cls, width: int, state: Array) -> Self:
+        values, counts = state[:, :-5].reshape(DAYPARTS + 1, 4, width), state[:, -5:]
+        baseline = cls(width, float(counts[OVERALL, 3]))
+        baseline.seen = float(counts[OVERALL, 4])
+        for part, (count, days, last_day) in enumerate(counts[:, :3].astype(int).tolist()):
             if count:
-                baseline._part(part).restore(int(count), moments[part])
+                baseline._part(part).restore(count, values[part, :2])
+            if values[part, 2:].any():
+                habit = baseline._habit(part)
+                habit.accepted, habit.recurring = values[part, 2:].copy()
+                habit.days, habit.last_day = days, last_day
         return baseline

@@ -28,11 +28,15 @@ class Population:
             return *own.usual(time), own.count
         peers = self.members.get((key[0], PEERS, PEERS))
         mean, ceiling = peers.usual(time) if peers else (np.zeros(self.width), np.zeros(self.width))
-        if not own or not own.count:
+        if not own:
             return mean, ceiling, 0
         own_mean, own_ceiling = own.usual(time)
         trust = own.count / SAMPLES_TO_STAND_ALONE
-        return own_mean, np.maximum(own_ceiling, trust * own_ceiling + (1 - trust) * ceiling), own.count
+        return (
+            own_mean if own.count else mean,
+            np.maximum(own_ceiling, trust * own_ceiling + (1 - trust) * ceiling),
+            own.count,
+        )
 
     def learn(self, keys: list[Key], rows: Array, time: float) -> None:
         """Take one round of samples. Of several rows with one key, the highest values count."""
@@ -63,13 +67,9 @@ class Population:
         return self.members[key]
 
     def state(self) -> dict[str, Array]:
-        states = [member.state() for member in self.members.values()]
-        return {
-            "keys": np.array(list(self.members), np.uint64).reshape(-1, 3),
-            "headers": np.array([header for header, _ in states]),
-            "moments": np.array([moments for _, moments in states]),
-        }
+        states = np.array([member.state() for member in self.members.values()])
+        return {"keys": np.array(list(self.members), np.uint64).reshape(-1, 3), "baselines": states}
 
     def restore(self, state: dict[str, Array]) -> None:
-        parts = zip(state["keys"].tolist(), state["headers"], state["moments"], strict=True)
-        self.members = {tuple(key): Baseline.restored(header, moments) for key, header, moments in parts}
+        members = zip(state["keys"].tolist(), state["baselines"], strict=True)
+        self.members = {tuple(key): Baseline.restored(self.width, numbers) for key, numbers in members}

@@ -10,7 +10,7 @@ from oddflow.alerts.model import Alert, Finding, Measure, Severity
 from oddflow.detection import measures
 from oddflow.detection.budget import AlertBudget
 from oddflow.detection.kinds import duration, service
-from oddflow.detection.measures import AMOUNTS, NAMES, VOLUMES
+from oddflow.detection.measures import AMOUNTS, NAMES
 from oddflow.detection.reference import Reference
 from oddflow.detection.settings import DetectionSettings
 from oddflow.flows import Table
@@ -30,7 +30,6 @@ STRANGE = 0.5  # a scorer is for an alert once a window lies this far beyond the
 SAMPLES_FOR_EXFILTRATION = 3
 QUIET_MS = 660_000  # longer than a window, so that one burst is one alert
 HIGH_MARGIN = 2
-ACCEPTED_ROUNDS = 12
 
 
 class Judgement(NamedTuple):
@@ -74,25 +73,22 @@ class Anomaly:
         ordinary = np.ones(len(chosen), bool)
         for judgement in self._judge(census, chosen, levels) if self.censuses >= CENSUSES_TO_WARM else ():
             row = int(np.searchsorted(chosen, judgement.place))
-            member = self.population.member(keys[row], time / 1000)
-            is_volume = judgement.excess[len(VOLUMES) :].max() < self.budget.floor - MAX_SWAY
-            ordinary[row] = bool(member and is_volume and member.has_lasted(time / 1000))
+            ordinary[row] = False
+            if member := self.population.member(keys[row], time / 1000):
+                member.note_odd(levels[row, :AMOUNTS] * measures.CAN_BE_HABIT, time / 1000)
         learned = np.flatnonzero(ordinary)
         self.population.learn([keys[row] for row in learned.tolist()], levels[learned, :AMOUNTS], time / 1000)
         self.reference.learn(levels[learned], _services(census, chosen[learned]))
         self.censuses += 1
 
-    def accept(self, alert: Alert, time: int) -> None:
+    def accept(self, alert: Alert) -> None:
         """Teach the baselines of an alert's hosts that its amounts are ordinary."""
-        observed = {NAMES.index(m.name): m.observed for m in alert.evidence.measures if m.name in NAMES[:AMOUNTS]}
+        observed = {measure.name: measure.observed for measure in alert.evidence.measures}
+        levels = measures.levels_of(observed)[:AMOUNTS]
         for scope, address in ((Scope.source, alert.src), (Scope.destination, alert.dst)):
-            for is_local in (0, 1) if address else ():
-                member = self.population.members.get((2 * scope + is_local, *to_halves(str(address))))
-                if member:
-                    sample = dict(enumerate(member.usual(time / 1000)[0].tolist()))
-                    sample |= {measure: measures.level(measure, amount) for measure, amount in observed.items()}
-                    for _ in range(max(ACCEPTED_ROUNDS, min(member.count // 4, 60))):
-                        member.learn(sample, time / 1000)
+            for is_local in (False, True) if address else ():
+                if member := self.population.members.get((2 * scope + is_local, *to_halves(str(address)))):
+                    member.accept(levels)
 
     def _judge(self, readings: Readings, chosen: Table, levels: Table) -> list[Judgement]:
         """The windows that reach the floor. Each step is dearer than the last, and sees fewer."""

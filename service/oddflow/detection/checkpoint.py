@@ -31,9 +31,21 @@ def load(anomaly: Anomaly, saved: bytes) -> None:
             if tuple(header["measures"]) != NAMES:
                 raise ValueError("it holds other measures")
             arrays = dict(archive)
+        if arrays["reference"].shape != (len(arrays["services"]), len(NAMES)):
+            raise ValueError("its reference has the wrong shape")
         anomaly.population.restore(arrays)
         anomaly.reference.rows, anomaly.reference.services = arrays["reference"], arrays["services"]
         anomaly.budget.peaks = {int(day): peaks for day, peaks in header["peaks"].items()}
         anomaly.censuses = header["censuses"]
-    except (ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        ValueError,
+        KeyError,
+        IndexError,
+        TypeError,
+        EOFError,
+        OSError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise OddflowError(f"it is no usable checkpoint of the baselines ({error})") from error

@@ -31,6 +31,7 @@ SHAPE = {
 UNITS = VOLUMES | MISCHIEF | SHAPE
 NAMES = tuple(UNITS)
 AMOUNTS = len(VOLUMES) + len(MISCHIEF)
+CAN_BE_HABIT = np.arange(AMOUNTS) < len(VOLUMES)
 
 _FEATURES = FeatureSet(NAMES)
 _UNITS = np.array(list(UNITS.values()), np.float32)
@@ -46,5 +47,6 @@ def amount(measure: int, level: float) -> float:
     return round(float(np.expm1(level) * _UNITS[measure]), 1)
 
 
-def level(measure: int, amount: float) -> float:
-    return float(np.log1p(amount / _UNITS[measure]))
+def levels_of(amounts: dict[str, float]) -> Table:
+    scaled: Table = np.log1p(np.array([amounts.get(name, 0) for name in NAMES]) / _UNITS)
+    return scaled

@@ -25,7 +25,7 @@ def write_demo(path: Path) -> None:
         (13, 5, "dns_tunnel", workstation, controller),
         (18, 4, "slow_dos", traffic.remote(), server),
         (22, 5, "icmp_tunnel", camera, traffic.remote()),
-        (28, 5, "exfiltration", workstation, traffic.remote()),
+        (28, 5, "exfiltration", scenario.hosts[1], traffic.remote()),
     ]
     for minute, minutes, kind, attacker, victim in story:
         scenario.add_attack(kind, scenario.start + minute * 60, parties=(attacker, victim), seconds=minutes * 60)

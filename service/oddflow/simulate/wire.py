@@ -42,9 +42,9 @@ def _template(link: Link, is_ipv6: bool, protocol: int) -> tuple[bytes, bytes, b
     return bytes(frame / network)[: len(frame)], bytes(network), bytes(transport)
 
 
-def _checksum(data: bytes | bytearray, more: int = 0) -> bytes:
+def _checksum(data: bytes | bytearray, more: int = 0, zero: int = 0) -> bytes:
     # Ones' complement addition is addition modulo 0xFFFF.
-    return (0xFFFF - (int.from_bytes(data + b"\0" * (len(data) & 1)) + more) % 0xFFFF).to_bytes(2)
+    return (-(int.from_bytes(data + b"\0" * (len(data) & 1)) + more) % 0xFFFF or zero).to_bytes(2)
 
 
 def datagram(packet: Packet, link: Link = "ethernet") -> bytes:
@@ -68,7 +68,7 @@ def datagram(packet: Packet, link: Link = "ethernet") -> bytes:
     transport += packet.data
     place = {flows.TCP: 16, flows.UDP: 6}.get(protocol, 2)
     pseudo_header = 0 if protocol == flows.ICMP else int.from_bytes(addresses) + protocol + length
-    transport[place : place + 2] = _checksum(transport, pseudo_header)
+    transport[place : place + 2] = _checksum(transport, pseudo_header, 0xFFFF * (protocol == flows.UDP))
     return bytes(network + transport)
 
 

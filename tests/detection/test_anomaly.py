@@ -1,0 +1,155 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from oddflow.alerts.model import milliseconds
+from oddflow.detection.budget import DAY_MS, AlertBudget
+from oddflow.detection.misuse import Misuse
+from oddflow.detection.settings import DetectionSettings
+from oddflow.engine import Engine
+from oddflow.errors import OddflowError
+from oddflow.simulate import protocols
+from oddflow.simulate.traffic import CLIENT, SERVER, Say
+from oddflow_detectors.registry import LIVE_SCORERS
+from tests.replaying import alerts_of, batches_of, final_alerts, is_loud, new_site, text, written
+
+HOUR, DAY = 3600, 86400
+FORMAT_1 = Path(__file__).with_name("baselines-v1.npz")
+
+
+def quiet_site(seconds, hosts=4, **options):
+    """Hosts that each fetch something every few minutes."""
+    site, traffic = new_site(1, seconds, **options)
+    site.hosts, server = [traffic.local() for _ in range(hosts)], traffic.remote()
+    for host in site.hosts:
+        for time in site.dice.arrivals(site.start, site.end, int(seconds / 120)):
+            traffic.connect(time, host, server, 443, protocols.alternating(site.dice.count(200, 900), 1200))
+    return site, traffic
+
+
+def upload(site, host, after, megabytes=40):
+    script = [Say(CLIENT, int(megabytes * 1e6)), Say(SERVER, 100)]
+    site.traffic.connect(site.start + after, host, bytes([203, 0, 113, 9]), 443, script)
+
+
+def scan(site, attacker, after):
+    for port in range(1, 1001):
+        site.traffic.knock(site.start + after + port / 100, attacker, site.hosts[0], port, "refuse")
+
+
+def loud(alerts):
+    return [alert for alert in alerts if is_loud(alert)]
+
+
+def test_warm_up_is_visible(tmp_path):
+    engine = Engine()
+    assert engine.status().warm_up == {"baselines": 0, "ga-ldof": 0, "proximity": 0}
+    final_alerts(engine, batches_of(written(quiet_site(HOUR)[0], tmp_path)))
+    assert engine.status().warm_up == {"baselines": 1, "ga-ldof": 1, "proximity": 1}
+
+
+@pytest.mark.parametrize("stages", [None, ["baselines"], *(["baselines", name] for name in LIVE_SCORERS), ["lof"]])
+def test_a_new_host_with_an_unknown_attack_is_judged_by_its_peers(tmp_path, stages):
+    site, traffic = quiet_site(HOUR)
+    scan(site, attacker := traffic.local(), 3000)
+    settings = DetectionSettings(anomaly_stages=stages) if stages else None
+    [alert] = loud(alerts_of(written(site, tmp_path), settings, Misuse(withheld=["port_scan"])))
+    assert (alert.kind, alert.src) == ("anomaly", text(attacker))
+    assert alert.evidence.measures[0].observed > 100 * alert.evidence.measures[0].usual
+
+
+def test_an_unknown_stage_is_refused_by_name():
+    with pytest.raises(OddflowError, match="'lofty'"):
+        Engine(DetectionSettings(anomaly_stages=["lofty"]))
+
+
+def test_exfiltration_is_judged_against_the_hosts_own_history(tmp_path):
+    site, _ = quiet_site(2 * HOUR)
+    camera, workstation = site.hosts[:2]
+    for after in range(0, 2 * HOUR, 300):
+        upload(site, camera, after, 20)
+    upload(site, workstation, 6000, 60)
+    [alert] = loud(alerts_of(written(site, tmp_path)))
+    assert (alert.kind, alert.src, alert.dst) == ("exfiltration", text(workstation), "203.0.113.9")
+
+
+def test_local_networks_can_be_set(tmp_path):
+    site, _ = quiet_site(HOUR, public=True)
+    upload(site, site.hosts[0], 3000, 60)
+    capture, settings = written(site, tmp_path), DetectionSettings(local_networks=["198.18.0.0/16"])
+    assert [alert.kind for alert in loud(alerts_of(capture))] == []
+    assert [alert.kind for alert in loud(alerts_of(capture, settings))] == ["exfiltration"]
+
+
+def test_a_sustained_attack_does_not_become_normal(tmp_path):
+    site, _ = quiet_site(5 * DAY, hosts=2)
+    for after in range(2 * HOUR, 5 * DAY, 2 * HOUR):
+        scan(site, site.hosts[1], after)
+    alerts = loud(alerts_of(written(site, tmp_path), misuse=Misuse(withheld=["port_scan"])))
+    assert max(milliseconds(alert.last_seen) for alert in alerts) / 1000 > site.end - 3 * HOUR
+
+
+def test_a_nightly_job_is_accepted_once_it_has_lasted_but_not_by_day(tmp_path):
+    site, _ = quiet_site(9 * DAY, hosts=2)
+    for day in range(8):
+        upload(site, site.hosts[0], day * DAY + 16 * HOUR)
+    upload(site, site.hosts[0], 8 * DAY + 4 * HOUR, 60)
+    alerts = [alert for alert in loud(alerts_of(written(site, tmp_path))) if alert.kind == "exfiltration"]
+    assert [int((milliseconds(alert.raised_at) / 1000 - site.start) // DAY) for alert in alerts] == [0, 1, 2, 3, 8]
+
+
+def test_baselines_survive_a_restart(tmp_path):
+    before = Engine()
+    final_alerts(before, batches_of(written(site := quiet_site(HOUR)[0], tmp_path)))
+    later, _ = new_site(1, 600, start=site.end)
+    upload(later, site.hosts[0], 10, 60)
+    batches, after = batches_of(written(later, tmp_path)), Engine()
+    after.restore(before.checkpoint())
+    assert [alert.kind for alert in final_alerts(after, batches)] == ["exfiltration"]
+    assert final_alerts(Engine(), batches) == []
+
+
+def test_a_verdict_of_false_is_learned(tmp_path):
+    engine = Engine()
+    site, _ = quiet_site(HOUR)
+    upload(site, site.hosts[0], 2000, 60)
+    [alert] = final_alerts(engine, batches_of(written(site, tmp_path)), finish=False)
+    engine.accept(alert)
+    later, _ = new_site(1, 600, start=site.end + HOUR)
+    upload(later, site.hosts[0], 10, 60)
+    assert [again for again in final_alerts(engine, batches_of(written(later, tmp_path))) if again.id != alert.id] == []
+
+
+def test_format_1_still_opens():
+    engine = Engine()
+    engine.restore(FORMAT_1.read_bytes())
+    assert engine.status().warm_up["baselines"] == 1
+    with np.load(FORMAT_1) as stored, np.load(io.BytesIO(engine.checkpoint())) as again:
+        for name in ("keys", "baselines", "reference"):
+            np.testing.assert_allclose(again[name], stored[name])
+
+
+def test_damaged_and_newer_checkpoints_are_refused():
+    with np.load(FORMAT_1) as stored:
+        arrays = dict(stored)
+    newer, narrow = io.BytesIO(), io.BytesIO()
+    np.savez(newer, **arrays | {"header": json.dumps({"version": 99})})
+    np.savez(narrow, **arrays | {"baselines": arrays["baselines"][..., :3]})
+    with pytest.raises(OddflowError, match="newer"):
+        Engine().restore(newer.getvalue())
+    for damaged in (b"", b"rubbish", FORMAT_1.read_bytes()[:-100], narrow.getvalue()):
+        with pytest.raises(OddflowError, match="no usable checkpoint"):
+            Engine().restore(damaged)
+
+
+@pytest.mark.parametrize("alerts_a_day", [1, 5])
+def test_a_noisy_network_is_held_to_its_budget(alerts_a_day):
+    budget, random = AlertBudget(alerts_a_day), np.random.default_rng(0)
+    raised = [
+        budget.margin(f"host {random.integers(1000)}", time, budget.floor + random.exponential(0.3)) >= 0
+        for time in range(0, 40 * DAY_MS, DAY_MS // 50)
+    ]
+    assert sum(raised[10 * 50 :]) / 30 == pytest.approx(alerts_a_day, rel=0.35)

@@ -1,0 +1,64 @@
+import csv
+import subprocess
+from collections import Counter
+
+import numpy as np
+import pytest
+from scapy.layers.inet import IP, TCP
+from scapy.utils import rdpcap
+
+from oddflow import training
+from oddflow.cli import run
+from oddflow.detection.known import KNOWN_ATTACKS
+from oddflow.detection.misuse import Misuse
+from oddflow.simulate.attacks import ATTACKS
+from tests import needs
+from tests.replaying import alerts_of, new_site, written
+
+
+def simulate(path, *options):
+    assert run(["simulate", str(path), "--minutes", "10", "--hosts", "2", *options]) == 0
+    return path
+
+
+def test_the_seed_decides_every_byte(tmp_path):
+    first, again, other = (simulate(tmp_path / f"{n}.pcap", "--seed", seed) for n, seed in enumerate("112"))
+    assert first.read_bytes() == again.read_bytes() != other.read_bytes()
+    with first.with_suffix(".truth.csv").open() as truth:
+        assert {row["Attack category"] for row in csv.DictReader(truth)} == set(ATTACKS)
+
+
+@pytest.mark.parametrize("options", [[], ["--ipv6"], ["--link", "cooked"]])
+def test_wireshark_finds_the_checksums_right(tmp_path, options):
+    capture = simulate(tmp_path / "site.pcap", "--attack", "icmp_tunnel", *options)
+    checks = [word for name in ("ip", "tcp", "udp") for word in ("-o", f"{name}.check_checksum:TRUE")]
+    fields = [word for name in ("ip", "tcp", "udp", "icmp", "icmpv6") for word in ("-e", f"{name}.checksum.status")]
+    command = [needs.program("tshark"), "-r", capture, *checks, "-T", "fields", "-E", "occurrence=f", *fields]
+    verdicts = Counter(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert verdicts["1"] > 500 and verdicts["0"] == 0
+
+
+def test_the_truth_lists_the_attacks_flows(tmp_path):
+    site, traffic = new_site()
+    site.add_attack("password_guessing", site.start)
+    site.write_truth(tmp_path / "truth.csv")
+    syns = {(p[IP].src, str(p[TCP].sport)) for p in rdpcap(str(written(site, tmp_path)), 3000) if p[TCP].flags == "S"}
+    with (tmp_path / "truth.csv").open() as truth:
+        assert syns and syns <= {(row["Source IP"], row["Source Port"]) for row in csv.DictReader(truth)}
+
+
+def test_an_unknown_attack_is_refused(tmp_path, capsys):
+    assert run(["simulate", str(tmp_path / "site.pcap"), "--attack", "teardrop"]) == 1
+    assert "unknown attack 'teardrop'" in capsys.readouterr().err
+
+
+def test_training_makes_forests_that_the_engine_can_use(tmp_path):
+    scenes = [training.labelled_windows(seed) for seed in range(1, 4)]
+    vectors = np.concatenate([vectors for vectors, _ in scenes], dtype=scenes[0][0].dtype)
+    training.write_forests(vectors, np.concatenate([labels for _, labels in scenes]), tmp_path)
+    assert len(list(tmp_path.glob("*.npz"))) == len(KNOWN_ATTACKS)
+    site, traffic = new_site()
+    ends = traffic.remote(), traffic.local()
+    for port in range(1, 500):
+        traffic.knock(site.start + port / 100, *ends, port, "refuse")
+    assert "port_scan" in [alert.kind for alert in alerts_of(written(site, tmp_path), misuse=Misuse(tmp_path))]

@@ -1,0 +1,155 @@
+"""From flows to incidents."""
+
+import subprocess
+
+import pytest
+
+from oddflow.alerts import incidents
+from oddflow.alerts.model import milliseconds
+from oddflow.detection.misuse import Misuse
+from oddflow.engine import Engine
+from oddflow.simulate import protocols
+from oddflow.simulate.attacks import ATTACKS
+from oddflow.simulate.scenario import office_under_attack
+from tests import needs
+from tests.replaying import alerts_of, batches_of, final_alerts, new_site, text, written
+
+
+def scan(site, attacker, victim, after=0, seconds=10, ports=300):
+    for port in range(1, ports + 1):
+        site.traffic.knock(site.start + after + seconds * port / ports, attacker, victim, port, "refuse")
+
+
+def flood(site, victim, after=0, packets=30_000):
+    for time in site.dice.arrivals(site.start + after, site.start + after + 10, packets):
+        site.traffic.knock(time, site.traffic.remote(), victim, 80, "drop")
+
+
+def beacon(site, host):
+    server = site.traffic.remote()
+    for time in site.dice.beats(site.start, site.end, 10, 0.1):
+        site.traffic.connect(time, host, server, 80, protocols.http(200, 300))
+
+
+def test_a_scan_is_one_alert_that_grows_and_closes(tmp_path):
+    site, traffic = new_site(seconds=1000)
+    attacker, victim = traffic.remote(), traffic.local()
+    scan(site, attacker, victim, seconds=60, ports=1000)
+    traffic.look_up(site.start + 900, victim, "later.example")
+    engine = Engine()
+    states = [alert for batch in batches_of(written(site, tmp_path), batch_rows=1) for alert in engine.step(batch)]
+    ports, last = [alert.evidence.measures[0].observed for alert in states], states[-1]
+    assert len({alert.id for alert in states}) == 1
+    assert ports == sorted(ports) and ports[0] < 50 and ports[-1] == 1000
+    assert [alert.status for alert in states] == ["open"] * (len(states) - 1) + ["closed"]
+    assert (last.kind, last.severity, last.src, last.dst) == ("port_scan", "medium", text(attacker), text(victim))
+    assert last.summary == f"{text(attacker)} probed 1,000 TCP ports on {text(victim)} in 60 seconds."
+    assert (last.first_seen, last.last_seen) == ("2026-01-05T10:00:00.060Z", last.evidence.series[-1].time)
+    assert milliseconds(last.raised_at) - milliseconds(last.first_seen) < 3000
+    assert (last.detectors, last.evidence.technique.id) == (["forest"], "T1046")
+
+
+def test_the_evidence_finds_the_packets(tmp_path):
+    site, traffic = new_site()
+    scan(site, traffic.remote(), traffic.local())
+    scanned = len(traffic.packets)
+    site.add_office(1)
+    capture = written(site, tmp_path)
+    [alert] = [alert for alert in alerts_of(capture) if alert.kind == "port_scan"]
+
+    def output(*command):
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
+    fields = ["--enable-protocol", "communityid", "-T", "fields", "-e", "communityid"]
+    assert len(output(needs.program("tcpdump"), "-Z", "root", "-nr", capture, alert.evidence.bpf)) == scanned
+    assert alert.evidence.flows
+    known = set(output(needs.program("tshark"), "-r", capture, *fields))
+    assert {flow.community_id for flow in alert.evidence.flows} <= known
+
+
+def test_a_flood_is_one_alert_and_hides_no_scan(tmp_path):
+    site, traffic = new_site()
+    victim, scanner = traffic.local(), traffic.remote()
+    flood(site, victim)
+    scan(site, scanner, victim, after=5, seconds=4, ports=100)
+    found = sorted((alert.kind, alert.src, alert.dst, alert.dst_port) for alert in alerts_of(written(site, tmp_path)))
+    assert found == [("flood", None, text(victim), 80), ("port_scan", text(scanner), text(victim), None)]
+
+
+def test_a_fast_scan_of_every_port_is_no_flood(tmp_path):
+    site, traffic = new_site()
+    scan(site, traffic.remote(), traffic.local(), seconds=2, ports=65535)
+    assert [alert.kind for alert in alerts_of(written(site, tmp_path))] == ["port_scan"]
+
+
+@pytest.mark.parametrize(("pause", "alerts"), [(400, 1), (7200, 2)])
+def test_an_attack_that_only_paused_is_the_same_incident(tmp_path, pause, alerts):
+    site, traffic = new_site(seconds=8000)
+    ends = traffic.remote(), traffic.local()
+    scan(site, *ends)
+    scan(site, *ends, after=pause)
+    assert len(alerts_of(written(site, tmp_path))) == alerts
+
+
+@pytest.mark.parametrize(("where", "alerts"), [("remote", incidents.CROWD + 1), ("local", 20)])
+def test_a_crowd_of_outsiders_shares_an_incident(tmp_path, where, alerts):
+    site, traffic = new_site()
+    victim = traffic.local()
+    for number in range(20):
+        scan(site, getattr(traffic, where)(), victim, after=number * 20, ports=100)
+    assert len(alerts_of(written(site, tmp_path))) == alerts
+
+
+def test_regularity_alone_is_low_and_a_second_sign_raises_it(tmp_path):
+    site, traffic = new_site()
+    innocent, taken = traffic.local(), traffic.local()
+    beacon(site, innocent)
+    beacon(site, taken)
+    scan(site, taken, traffic.local(), after=300)
+    beacons = {alert.src: alert for alert in alerts_of(written(site, tmp_path)) if alert.kind == "beacon"}
+    assert (beacons[text(innocent)].severity, beacons[text(taken)].severity) == ("low", "medium")
+    assert beacons[text(taken)].summary.endswith("; the host is also behind a port scan.")
+
+
+def test_an_open_incident_carries_on_after_a_restart(tmp_path):
+    site, traffic = new_site()
+    scan(site, traffic.remote(), traffic.local(), seconds=100, ports=1000)
+    batches = batches_of(written(site, tmp_path), batch_rows=1)
+    [before], restarted = final_alerts(Engine(), batches[:30], finish=False), Engine()
+    restarted.resume([before])
+    [after] = final_alerts(restarted, batches[35:])
+    assert (after.id, after.first_seen, after.raised_at) == (before.id, before.first_seen, before.raised_at)
+    assert after.last_seen > before.last_seen
+
+
+def test_incidents_are_bounded_and_the_rest_is_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(incidents, "MAX_INCIDENTS", 5)
+    site, traffic = new_site()
+    for _ in range(8):
+        scan(site, traffic.local(), traffic.local(), seconds=0.5, ports=100)
+    engine = Engine()
+    assert len(final_alerts(engine, batches_of(written(site, tmp_path)))) == 5
+    assert engine.status().shed["incidents"] == 3
+
+
+def test_a_failing_stage_is_reported_and_the_engine_goes_on(tmp_path):
+    class Broken(Misuse):
+        def examine(self, readings):
+            raise RuntimeError("broken")
+
+    engine = Engine(misuse=Broken())
+    final_alerts(engine, batches_of(written(office_under_attack(1, 30, 3, ["port_scan"]), tmp_path)))
+    assert engine.status().failing == ["misuse"]
+    assert engine.status().warm_up["baselines"] == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_alerts_do_not_depend_on_the_batch_size(tmp_path, seed):
+    capture = written(office_under_attack(seed, 50, 5, list(ATTACKS)), tmp_path)
+    withheld = ["port_scan", "flood"] * (seed % 2)  # so that the anomaly stage takes part
+    runs = [
+        final_alerts(Engine(misuse=Misuse(withheld=withheld)), batches_of(capture, batch_rows=n))
+        for n in (9, 700, 50_000)
+    ]
+    assert len(runs[0]) >= 5
+    assert runs[0] == runs[1] == runs[2]
