@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import json
+import os
 import random
 import re
 import shutil
@@ -12,6 +13,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
 
 from oddflow.sources.capture.files import frames_of
 from oddflow.sources.capture.normalise import FILE_HEADER_BYTES, Normaliser
@@ -28,17 +31,23 @@ PACKERS = {"gzip": ["gzip", "-1"], "zstd": ["zstd"], "xz": ["xz", "-0", "-T0"]}
 
 
 def seconds(*command):
-    start = time.perf_counter()
+    """Wall and CPU time."""
+    before = os.times()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    spent = np.subtract(os.times(), before)
+    return np.array([spent[4], spent[2] + spent[3]])
 
 
-def intake_seconds(path):
-    start = time.perf_counter()
+def replay_seconds(path):
+    return seconds(ODDFLOW, "replay", path, "--json")
+
+
+def intake_cpu_seconds(path):
+    start = time.process_time()
     with open_inputs([path]) as source:
         for _ in source:
             pass
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def ip_packets(path):
@@ -70,9 +79,14 @@ def same_alerts(capture, folder):
 
 
 def capture_speeds(capture, folder):
-    print(f"{'capture':<12}{'intake s':>10}{'replay s':>10}{'unpacker s':>12}{'ratio':>7}   (to the slower of the two)")
-    plain = min(seconds(ODDFLOW, "replay", capture, "--json") for _ in range(2))
-    print(f"{'pcap':<12}{intake_seconds(capture):>10.2f}{plain:>10.2f}")
+    def show(name, path, replay, unpacker):
+        ratio = replay[0] / max(plain[0], unpacker[0])
+        print(f"{name:<12}", *(f"{n:>12.2f}" for n in (intake_cpu_seconds(path), *replay, *unpacker, ratio)))
+
+    titles = ("intake CPU", "replay wall", "replay CPU", "unpack wall", "unpack CPU", "wall ratio")
+    print(f"{'seconds':<12}", *(f"{title:>12}" for title in titles))
+    plain = np.minimum(replay_seconds(capture), replay_seconds(capture))
+    show("pcap", capture, plain, (0, 0))
     path = folder / "form"
     for name in ("pcapng", "cooked v2", "vxlan", *filter(shutil.which, PACKERS)):
         with path.open("wb") as file:
@@ -80,9 +94,7 @@ def capture_speeds(capture, folder):
                 subprocess.run([*PACKERS[name], "-c", capture], stdout=file, check=True)
             else:
                 file.writelines(map(FORMS[name], ip_packets(capture)))
-        unpacker = seconds(name, "-dc", path) if name in PACKERS else 0
-        intake, replay = intake_seconds(path), seconds(ODDFLOW, "replay", path, "--json")
-        print(f"{name:<12}{intake:>10.2f}{replay:>10.2f}{unpacker:>12.2f}{replay / max(plain, unpacker):>7.2f}")
+        show(name, path, replay_seconds(path), seconds(name, "-dc", path) if name in PACKERS else (0, 0))
 
 
 def write_log(path, name, records):
@@ -119,18 +131,18 @@ def write_log(path, name, records):
 
 
 def log_speeds(records, folder):
-    print(f"\n{'log':<12}{'intake records/s':>18}{'replay records/s':>18}")
+    print(f"\n{'records/s':<12}", *(f"{title:>12}" for title in ("intake CPU", "replay wall", "replay CPU")))
     for name in ("zeek", "zeek csv", "zeek json", "eve", "argus", "nfdump"):
         write_log(folder / "log", name, records)
-        intake, replay = intake_seconds(folder / "log"), seconds(ODDFLOW, "replay", folder / "log", "--json")
-        print(f"{name:<12}{records / intake:>18,.0f}{records / replay:>18,.0f}")
+        spent = intake_cpu_seconds(folder / "log"), *replay_seconds(folder / "log")
+        print(f"{name:<12}", *(f"{records / each:>12,.0f}" for each in spent))
 
 
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--capture", type=Path, help="a large pcap to time; default: simulated traffic")
     parser.add_argument("--attack", type=Path, default=ATTACK, help="a small capture to rewrite into every form")
-    parser.add_argument("--records", type=int, default=3_000_000)
+    parser.add_argument("--records", type=int, default=2_000_000)
     parser.add_argument("--only", choices=["alerts", "captures", "logs"])
     options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as name:

@@ -19,14 +19,16 @@ from tests.sources.reading import read
         (None, "No such file"),
         (b"", "is empty"),
         (b"Dear diary,\n" * 200_000, "neither a capture"),
+        (b"\n" * 2_000_000, "neither a capture"),
         (gzip.compress(b"a,b\n1,2\n"), "neither a capture"),
         (b"\x1f\x8b" + b"\xff" * 40, "compressed data is damaged"),
         (b"\xd4\xc3\xb2\xa1\x02\x00", "cut short at byte 6"),
         (b"\x0c\xa5\x02\x00" + bytes(60), "nfdump -r"),
+        (b"Event time  Event  XEvent Proto\n", "-o json"),
         (zeek_text([]).encode("utf-16"), "UTF-16"),
         (b"#separator \\x09\n#path\tdns\n#fields\tts\tquery\n", "Zeek's dns log"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_file_is_refused_at_once(content, message, tmp_path):
     if content is not None:
@@ -44,6 +46,14 @@ def test_a_folder_is_searched_and_other_files_in_it_are_skipped(tmp_path):
     stats = read(tmp_path, tmp_path / "day/1").stats
     assert (stats.read, len(stats.skipped), stats.problems) == (18, 1, [])
     assert stats.bytes_done == stats.bytes_total == (tmp_path / "day/1").stat().st_size
+
+
+@pytest.mark.parametrize("write", [lambda n: wrapped(conversations()[:n]), lambda n: zeek_text([{}] * n).encode()])
+def test_a_last_file_cut_in_its_first_record_does_not_spoil_the_others(write, tmp_path):
+    (tmp_path / "1").write_bytes(write(5))
+    (tmp_path / "2").write_bytes(write(1)[:-30])
+    stats = read(tmp_path).stats
+    assert stats.used == 5 and stats.problems[0].startswith(f"{tmp_path / '2'}: ")
 
 
 def test_captures_and_logs_are_not_mixed(tmp_path):

@@ -30,7 +30,7 @@ def test_a_stray_stamp_moves_no_other_packet(place, error, tmp_path):
     assert believed(read_bytes(tmp_path, wrapped(probes(stamps)))) == expected
 
 
-@pytest.mark.parametrize("gap", [5000, HOUR, 10 * YEAR])
+@pytest.mark.parametrize("gap", [5000, HOUR, 10 * YEAR, 40 * YEAR])
 def test_a_real_gap_is_kept(gap, tmp_path):
     stamps = STEADY + [time + gap + 6000 for time in STEADY]
     assert believed(read_bytes(tmp_path, wrapped(probes(stamps)))) == stamps

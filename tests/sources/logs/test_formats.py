@@ -41,6 +41,7 @@ LOGS = {
     "zeek": TEXT,
     "zeek, fields changed midway": zeek_text(CONNECTIONS[:2])
     + zeek_text([each | {"vlan": 1} for each in CONNECTIONS[2:]]),
+    "zeek, another log joined on": TEXT + "#path\tdns\n#fields\tts\tquery\n1700000000\texample.com\n",
     "zeek json": zeek_json(CONNECTIONS),
     "zeek json, other keys": zeek_json(CONNECTIONS).replace("id.", "id_"),
     "zeek json, iso times": zeek_json(CONNECTIONS).replace("1700000000.25", '"2023-11-14T22:13:20.25Z"'),
@@ -118,6 +119,11 @@ def test_an_unasked_reply_is_turned_round_as_the_meter_does(tmp_path):
     result = read_bytes(tmp_path, zeek_text([reflected]))
     assert result.flows == [("10.0.0.2", 40000, "10.0.0.1", 123, 17, 0, 0, 6, 1512)]
     assert result.rows["state"][0] == WHOLE | REVERSED | flows.SERVER_SPOKE
+
+
+def test_a_stream_that_suricata_did_not_track_was_not_opened(tmp_path):
+    rows = read_bytes(tmp_path, EVE.replace('"02"', '"00"').replace('"14"', '"00"')).rows
+    assert (rows["state"][1:3] ^ WHOLE).tolist() == [0, REFUSED]
 
 
 def test_labels(tmp_path):

@@ -19,20 +19,19 @@ GLANCE_BYTES = 1 << 16
 
 
 def frames_of(inputs: Sequence[Input], ledger: Ledger) -> Generator[Frames, None, None]:
-    """Refuses at once a file that starts with nothing readable."""
-    return merged([Track(_start_of(each), partial(_read, each, number, ledger)) for number, each in enumerate(inputs)])
-
-
-def _start_of(capture: Input) -> int:
-    if capture.pipe is not None:
-        return 0
+    """Refuses at once a link type that cannot be read, and files that hold only damage."""
     scratch = Ledger()
+    starts = [0 if each.pipe else _start_of(each, scratch) for each in inputs]
+    if scratch.problems and all(start is None for start in starts):
+        raise OddflowError(next(iter(scratch.problems.values())))
+    readers = [partial(_read, each, number, ledger) for number, each in enumerate(inputs)]
+    return merged([Track(start or 0, read) for start, read in zip(starts, readers, strict=True)])
+
+
+def _start_of(capture: Input, scratch: Ledger) -> int | None:
     with capture.open(scratch) as stream, closing(steadied(read_frames(stream, scratch, GLANCE_BYTES))) as blocks:
-        first = next(blocks, None)
-        if first is None:
-            if scratch.problems:
-                raise OddflowError(scratch.problems[stream.name])
-            return 0
+        if (first := next(blocks, None)) is None:
+            return None
         start, link = int(first.table["time"][0]), int(first.table["link"][0])
         if not _has_known_link(first) and not any(map(_has_known_link, blocks)):
             raise unreadable_link(stream.name, link)

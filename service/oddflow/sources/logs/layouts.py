@@ -21,6 +21,7 @@ from oddflow.tables.reader import plain_name
 FORMATS = (ZEEK, SURICATA, ARGUS, nfdump.NFDUMP, UNSW)
 SEPARATORS = "\t,;|"
 HEADER_WITHIN_LINES = 100
+EXAMPLE_WITHIN_LINES = 2000  # Zeek's other logs may come first in one JSON stream
 MAX_COLUMNS = 1000
 BROKEN = "broken"  # a column that is true where a line could not be split soundly
 
@@ -82,7 +83,8 @@ class Delimited:
             self._past_title, text = bool(header), after
         if self.format is nfdump.NFDUMP and b"Summary" in text:
             text = NFDUMP_SUMMARY.sub(b"", text)
-        for place, part in enumerate(text.split(ZEEK_FIELDS) if self._header.startswith(ZEEK_FIELDS) else [text]):
+        parts = (b"\n" + text).split(b"\n" + ZEEK_FIELDS) if self._header.startswith(ZEEK_FIELDS) else [text]
+        for place, part in enumerate(parts):
             if place:
                 fields, _, part = part.partition(b"\n")
                 self._header = ZEEK_FIELDS + fields
@@ -106,6 +108,8 @@ class Delimited:
         is_record &= ~pl.nth(0).str.contains("^#([^A-Z#]|$)").fill_null(False) & pl.any_horizontal(
             pl.all().is_not_null()
         )
+        if not self.format.fits(set(self._names)):  # another of Zeek's logs, joined on
+            return cells.filter(is_record).with_columns(pl.lit(False).alias(BROKEN), path=pl.lit("other"))
         is_broken = pl.nth(-1).str.strip_chars().fill_null("") != ""
         if is_zeek_text:  # which never leaves a cell empty
             is_broken |= pl.nth(max(places.values(), default=0)).is_null()
@@ -199,8 +203,8 @@ def _flattened(example: dict[str, Any]) -> dict[str, tuple[str, ...]]:
 
 def _json_layout(head: bytes) -> Layout | None:
     is_array = head.lstrip().startswith(b"[")
-    candidates = [head.lstrip(b"[ \t\r\n").partition(b"}")[0] + b"}"] if is_array else head.split(b"\n")
-    for example in map(_object, candidates):
+    first_objects = [head.lstrip(b"[ \t\r\n").partition(b"}")[0] + b"}"] if is_array else re.findall(rb"{.*", head)
+    for example in map(_object, first_objects[:EXAMPLE_WITHIN_LINES]):
         names = set(_flattened(example))
         if log_format := next((each for each in FORMATS if each.fits(names)), None):
             return Json(log_format, is_array, example)

@@ -19,13 +19,15 @@ NO_RECORDS = RECORD.to_frame()
 def why_not_a_log(name: str, head: bytes) -> str:
     if head.startswith(FILE_MAGIC):
         return f"{name}: this is nfdump's own file; run `nfdump -r {name} -o json | oddflow replay -`"
+    if head.startswith((b"Event time", b"Date first seen")):
+        return f"{name}: this output of nfdump lacks the usual columns; run nfdump with `-o json`"
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return f"{name}: this is UTF-16 text; save it as UTF-8"
     if found := re.search(rb"^#path\t([a-z0-9_]{1,40})$", head, re.M):
         return f"{name}: this is Zeek's {found[1].decode()} log; oddflow reads conn logs with their usual fields"
     return (
         f"{name}: neither a capture (pcap, pcapng) nor a flow log with the usual columns "
-        "(Zeek conn, Suricata EVE, Argus, nfdump)"
+        "(Zeek conn, Suricata EVE, Argus, nfdump, UNSW-NB15)"
     )
 
 
@@ -38,7 +40,6 @@ class LogParser:
         self._unread = b""
         self._in_long_line = False
         self.read = self.used = 0
-        self.first_fault = ""
 
     def feed(self, piece: bytes, at_end: bool = False) -> pl.DataFrame:
         text = self._unread + piece
@@ -78,9 +79,8 @@ class LogParser:
         return records
 
     def _count(self, read: int, malformed: int, fault: tuple[int, str] | None) -> None:
-        if fault and not self.first_fault:
-            self.first_fault = f"record {self.read + fault[0] + 1:,} is unreadable: {fault[1]}"
-            self._ledger.report(self._name, self.first_fault)
+        if fault:
+            self._ledger.report(self._name, f"record {self.read + fault[0] + 1:,} is unreadable: {fault[1]}")
         self.read += read
         self._ledger.read += read
         self._ledger.ignored["malformed"] += malformed

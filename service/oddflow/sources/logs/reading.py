@@ -50,8 +50,6 @@ class Log:
         if at_end:
             self.ended = True
             self.close()
-            if self._parser.first_fault and not self._parser.used:
-                raise OddflowError(f"{stream.name}: {self._parser.first_fault}")
             if not self._parser.used and not self._ledger.stopping and self._parser.read:
                 self._ledger.report(stream.name, "no flow records among its entries")
         return records
@@ -86,7 +84,7 @@ def _first_end(source: Input) -> int:
         piece, _ = stream.read(GLANCE_BYTES, 0)
     records = parser.feed(piece)
     if scratch.ignored["malformed"] > 1 and not len(records):
-        raise OddflowError(f"{source.name}: {parser.first_fault}")
+        raise OddflowError(scratch.problems[source.name])
     return int(np.median(records["end"].to_numpy())) if len(records) else 0
 
 
@@ -112,3 +110,5 @@ def _batches(logs: list[Log], ledger: Ledger, follow: bool, batch_rows: int) -> 
             if all(log.caught_up for log in logs) and (follow or sorter.is_about_now()):
                 yield from sorter.keep_up(time.time_ns() // 1_000_000)
         yield from sorter.flush()
+    if ledger.ignored["malformed"] and not ledger.used:
+        raise OddflowError(next(iter(ledger.problems.values())))

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from oddflow.flows import ACK
 from oddflow.sources.logs.cells import Cells
 from oddflow.sources.logs.records import Columns, Format, labels, without_ethernet
 
@@ -23,8 +24,8 @@ def _convert(cells: Cells) -> Columns:
         "down_packets": down_packets,
         "up_bytes": without_ethernet(cells.count("flow_bytes_toserver", "netflow_bytes"), up_packets),
         "down_bytes": without_ethernet(cells.count("flow_bytes_toclient"), down_packets),
-        "up_flags": _flags(up_flags),
-        "down_flags": _flags(cells.text("tcp_tcp_flags_tc")),
+        "up_flags": _flags(up_flags).replace(0, ACK),
+        "down_flags": _flags(cells.text("tcp_tcp_flags_tc")).replace(0, None),
         "one_way": one_way,
         "application": application.set(application.is_in(["FAILED", "UNKNOWN"]).fill_null(False), None),
         "label": labels(cells),
@@ -32,8 +33,8 @@ def _convert(cells: Cells) -> Columns:
 
 
 def _flags(hexadecimal: pl.Series) -> pl.Series:
-    """Suricata writes 00 for streams that it did not track."""
-    return hexadecimal.str.to_integer(base=16, strict=False).replace(0, None)
+    """Suricata writes 00 for streams that it did not track, since they began without a SYN."""
+    return hexadecimal.str.to_integer(base=16, strict=False)
 
 
 def _other_events(cells: Cells) -> pl.Series:
