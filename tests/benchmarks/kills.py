@@ -9,10 +9,8 @@ import tempfile
 import time
 from bisect import bisect_left
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
-import httpx
 from sqlalchemy import true
 
 from oddflow.simulate.scenario import START
@@ -21,7 +19,7 @@ from oddflow.store.folder import StateFolder
 from tests.serving import Process, client_of, write_scans
 
 HEADER, RECORD = 24, 70  # bytes, in the capture that write_scans makes
-SPEED, APART, SCAN_SECONDS = 20, 10, 30
+SPEED, APART, SCAN_SECONDS = 10, 15, 30
 
 
 def cut(whole, path, second):
@@ -34,17 +32,17 @@ def cut(whole, path, second):
     path.write_bytes(whole[:HEADER] + whole[start:end])
 
 
-def watch_until(process, done):
-    """What the process served, by id."""
-    served, client = {}, None
-    while not done(served):
+def watch(process, seconds, once_ready):
+    """What the process served, by id, until some seconds after it was started or became ready."""
+    served, client, end = {}, None, None if once_ready else time.monotonic() + seconds
+    while not end or time.monotonic() < end:
         assert process.popen.poll() is None, process.log()
         if not client and (found := re.search(r"Serving on (\S+)", process.log())):
             client = client_of(found[1])
-        with suppress(httpx.TransportError):
-            items = client.get("/alerts?limit=10", timeout=0.2).json()["items"] if client else []
-            served |= {item["id"]: item for item in items}
-        time.sleep(0.01)
+        if client:
+            served |= {item["id"]: item for item in client.get("/alerts?limit=10").json()["items"]}
+            end = end or (client.get("/readyz").is_success and time.monotonic() + seconds)
+        time.sleep(0.03)
     return served
 
 
@@ -56,17 +54,14 @@ def main(kills=100):
             Path(scratch, "eve.json"),
             StateFolder(Path(scratch, "state")),
         )
-        whole = write_scans(capture, count=int(kills) * 3 + 20, apart=APART, ports=SCAN_SECONDS * 100).read_bytes()
+        whole = write_scans(capture, count=int(kills) * 2 + 20, apart=APART, ports=SCAN_SECONDS * 100).read_bytes()
         flags = ["--serve", "--port", 0, "--speed", SPEED, "--state", folder.path, "--eve-file", eve]
-        second, start_up = START, None
-        for _ in range(int(kills)):
+        second = START
+        for turn in range(int(kills)):
             cut(whole, capture, second)
             with Process("replay", capture, *flags, "--checkpoint-seconds", 0.2) as process:
-                began = time.monotonic()
-                # The first run lasts until it serves an alert, and so tells how long a start takes here.
-                end = start_up and began + dice.uniform(0.3 * start_up, start_up + 2)
-                shown |= watch_until(process, lambda served, end=end: time.monotonic() > end if end else served)
-                start_up = start_up or min(time.monotonic() - began, 8)
+                # One kill in five falls in the start-up.
+                shown |= watch(process, 2 if turn == 0 else dice.uniform(0, 2), once_ready=turn % 5 != 4)
                 process.stop(signal.SIGKILL)
             with folder.open_database(create=False) as database, database.reading() as connection:
                 stored = {item["id"]: item for item in records.where(connection, true())}
