@@ -100,3 +100,15 @@ def test_payloads_leave_out_headers_options_and_padding(tmp_path):
         IP(dst="10.0.0.1", src="10.0.0.2") / TCP(),
     ]
     assert [each.data for each in read_payloads([write(tmp_path / "a.pcap", packets)])] == [b"one", b"two", b"three"]
+
+
+def test_an_alert_of_a_replay_becomes_a_rule_that_suricata_fires_on(capsys, tmp_path):
+    attack, benign = (
+        needs.shared(f"data/captures/{name}") for name in ("slowloris-kihy.pcap", "webserver-load.pcapng")
+    )
+    assert run(["replay", str(attack), "--json", "--state", str(tmp_path / "state")]) == 0
+    alert = next(each for each in map(json.loads, capsys.readouterr().out.splitlines()) if each["kind"] == "slow_dos")
+    best, *_ = derived(capsys, attack, "--alert", alert["id"], "--state", tmp_path / "state", "--benign", benign)
+    assert f"slow_dos {alert['id']}" in best["rule"]
+    assert (best["hits"]["flows"], best["false_hits"]["flows"]) == (best["attack"]["flows"], 0)
+    assert suricata_hits(tmp_path, [best["rule"]], attack)

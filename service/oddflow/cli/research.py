@@ -138,10 +138,10 @@ def signatures(
         raise OddflowError("a pipe can be read only once; give the benign traffic with --benign")
     name, times = "a filter", []
     if alert:
-        from oddflow.cli.triage import _find
+        from oddflow.cli.triage import find_alert
         from oddflow.settings import load_settings
 
-        found = _find(load_settings({"state": state}, None), url, alert, inputs)
+        found = find_alert(load_settings({"state": state}, None), url, alert, inputs)
         name, bpf = f"{found['kind']} {found['id']}", found["evidence"]["bpf"]
         for end, margin in (("first_seen", -1), ("last_seen", 1)):
             times.append(round(1000 * (datetime.fromisoformat(found[end]).timestamp() + margin)))

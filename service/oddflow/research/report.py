@@ -97,7 +97,7 @@ class Report:
         paths = []
         for title, axes in drawn:
             axes.set_title(title, fontsize=10, wrap=True)
-            axes.legend()
+            axes.figure.legend(loc="outside lower center", ncols=4)
             paths.append(folder / f"{plain_name(title)[:60]}.png")
             axes.figure.savefig(paths[-1], dpi=120)
         return paths
