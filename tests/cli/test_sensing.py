@@ -8,7 +8,7 @@ import pytest
 
 from oddflow.cli import COMMANDS, run
 from oddflow.engine import Engine
-from tests.serving import Process, eventually, metric, write_scans
+from tests.serving import Process, eventually, metric, webhook, write_scans
 
 
 @pytest.fixture
@@ -57,6 +57,32 @@ def test_a_plain_replay_imports_nothing_of_the_service_yet_suppresses(capture, t
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["src"] == "10.9.0.2" and "1 suppressed" in done.stderr
+
+
+def test_a_replay_notifies_every_destination_before_it_exits(oddflow, capture, tmp_path):
+    with webhook() as chat, webhook() as alertmanager:
+        urls = [
+            "--notify",
+            f"json://127.0.0.1:{chat.server_port}",
+            "--alertmanager",
+            f"http://127.0.0.1:{alertmanager.server_port}",
+        ]
+        oddflow("replay", capture, "--eve-file", tmp_path / "eve.json", *urls)
+    for received in (str(chat.received), str(alertmanager.received), (tmp_path / "eve.json").read_text()):
+        assert "10.9.0.1" in received and "10.9.0.2" in received
+
+
+def test_with_no_server_the_terminal_falls_back_on_the_capture_or_the_default_folder(
+    oddflow, capture, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("ODDFLOW_PORT", str(unanswered.getsockname()[1]))
+        first, _ = records(oddflow("replay", capture, "--json"))
+        assert "2,000 packets" in oddflow("extract", first["id"], capture, "-o", tmp_path / "cut.pcapng").err
+        oddflow("replay", capture, "--state", tmp_path / "oddflow")
+        assert first["id"] in oddflow("alerts").out
 
 
 def test_each_mistake_is_one_clear_line(capsys, capture, tmp_path):

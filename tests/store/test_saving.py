@@ -1,4 +1,5 @@
 import time
+from datetime import UTC, datetime, timedelta
 
 from oddflow.store import records, retention, suppressing, traffic, triage
 from tests.stored import START, alert, ids, save
@@ -27,6 +28,14 @@ def test_growth_replaces_an_alert_and_keeps_its_verdict(database):
     assert ids(database) == ["a"]
     assert stored(database).items() >= {"summary": "Longer.", "verdict": "acknowledged", "note": "on it"}.items()
     assert judge(database, "a", "resolved")["note"] == "on it"
+
+
+def test_a_false_anomaly_does_not_hide_that_host_for_ever(database):
+    save(database, alert(kind="anomaly", dst=None))
+    judge(database, "a", "false")
+    with database.reading() as connection:
+        (rule,) = suppressing.listed(connection)
+    assert rule.active and rule.expires < datetime.now(UTC) + timedelta(days=2)
 
 
 def test_a_false_verdict_on_a_garbled_domain_is_kept_and_quiets_nothing_else(database):

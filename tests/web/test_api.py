@@ -46,7 +46,12 @@ def test_a_bad_filter_is_a_422_that_names_the_field(client):
         "limit": "0",
         "kinds": "flood",
     }
-    for field, value in [*bad.items(), ("until", "0001-01-01T00:00:00+05:00"), ("dst_port", "70000")]:
+    for field, value in [
+        *bad.items(),
+        ("until", "0001-01-01T00:00:00+05:00"),
+        ("dst_port", "70000"),
+        ("since", "20150122"),
+    ]:
         answer = client.get("/alerts", params={field: value})
         assert (answer.status_code, answer.json()["detail"][0]["loc"][1]) == (422, field)
 

@@ -1,16 +1,19 @@
 """Rules that hide known-good alerts."""
 
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from oddflow.alerts.model import Alert
 
 PARTS = ("src", "dst", "dst_port", "kind", "domain")
 # Whom these reach varies from run to run, so it is no part of the behaviour.
 ROVING_KINDS = ("port_scan", "host_sweep")
+# No rule tells one anomaly of a host from another. So it lasts only until the baseline, which can, has taken over.
+LEARNING_TIME = timedelta(days=1)
 
 
 def parse_network(text: str) -> IPv4Network | IPv6Network:
@@ -34,6 +37,13 @@ def _tidy_domain(text: str) -> str:
     return name
 
 
+def _no_small_number(value: object) -> object:
+    """Pydantic would take 2015 or 20150122 for seconds since 1970."""
+    if re.fullmatch(r"[-+]?\d{0,9}(\.\d*)?", str(value).strip()):
+        raise ValueError("must be a date or a time, such as 2015-01-22 or 2015-01-22T11:50:00Z")
+    return value
+
+
 def _in_utc(moment: datetime) -> datetime:
     if not 1970 <= moment.year < 9999:
         raise ValueError("must lie between the years 1970 and 9998")
@@ -45,7 +55,7 @@ Network = Annotated[str, Field(max_length=64, examples=["192.0.2.0/24"]), AfterV
 Domain = Annotated[str, Field(max_length=300, pattern=NO_NUL, examples=["example.com"]), AfterValidator(_tidy_domain)]
 Kind = Annotated[str, Field(min_length=1, max_length=100, pattern=NO_NUL, examples=["port_scan"])]
 Port = Annotated[int, Field(ge=0, le=65535)]
-Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Moment = Annotated[datetime, BeforeValidator(_no_small_number), AfterValidator(_in_utc)]
 Note = Annotated[str, Field(max_length=2000, pattern=NO_NUL)]
 
 
@@ -94,7 +104,10 @@ def rule_for_false(alert: Alert, note: str) -> Rule | None:
     if not (alert.src or alert.dst):
         return None
     parts = ("kind", "src") if alert.kind in ROVING_KINDS and alert.src else PARTS
+    expires = datetime.now(UTC) + LEARNING_TIME if alert.kind == "anomaly" else None
     try:
-        return Rule(**{name: getattr(alert, name) for name in parts}, reason=note.strip() or "Marked false")
+        return Rule(
+            **{name: getattr(alert, name) for name in parts}, reason=note.strip() or "Marked false", expires=expires
+        )
     except ValidationError:  # what the wire gave as a domain is none, and a rule without it would be too wide
         return None

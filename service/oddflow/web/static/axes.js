@@ -23,7 +23,7 @@ export function timeAxis(from, to, left, right, top, baseline) {
 /** The next round number at or above a value. */
 export function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(value || 1));
-  return power * [1, 2, 4, 6, 8, 10].find((factor) => factor * power >= value);
+  return power * [1, 2, 3, 4, 6, 8, 10].find((factor) => factor * power >= value);
 }
 
 export const level = (y, left, right, label) => [

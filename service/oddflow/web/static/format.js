@@ -21,8 +21,8 @@ export function period(from, to) {
 }
 
 export function duration(milliseconds) {
-  const units = [[86400000, "days"], [3600000, "h"], [60000, "min"], [1000, "s"]];
-  const [size, name] = units.find(([size]) => milliseconds >= 2 * size) ?? [1, "ms"];
+  const units = [[86400000, "days"], [3600000, "h"], [60000, "min"]];
+  const [size, name] = units.find(([size]) => milliseconds >= 2 * size) ?? (milliseconds < 1000 ? [1, "ms"] : [1000, "s"]);
   return `${Math.round(milliseconds / size)} ${name}`;
 }
 

@@ -11,6 +11,7 @@ const UNITS = {
   Flows: { of: (bar) => bar.flows, text: (rate) => `${number(rate)}/s` },
 };
 const [LEFT, LANES, LANE, HEIGHT, BASELINE] = [68, 3, 17, 152, 132];
+const MOST_NAMED = 15; // with more incidents than this, names beside the short ones would crowd the rest out
 const TOP = LANES * LANE + 8;
 
 /** Ranges count back from the end of the data, so an old capture looks as a live link does. */
@@ -88,14 +89,14 @@ export function timeline(linkTo) {
     const right = Math.max(plot.clientWidth, LEFT + 50);
     const { x, marks } = timeAxis(range.from, range.to, LEFT, right, 0, BASELINE);
     const inside = (time) => Math.max(LEFT, Math.min(right, x(time)));
-    const incidents = lanes(alerts, inside, right).map(({ alert, start, end, lane }) =>
+    const incidents = lanes(alerts, inside, right).map(({ alert, start, end, lane, named }) =>
       svg(
         "a",
         { href: linkTo(alert), class: `mark ${alert.severity}${alert.id === selected ? " selected" : ""}`, tabindex: -1 },
         svg("title", {}, `${title(alert.kind)}, ${alert.severity}: ${visible(alert.summary)}`),
         alert.id === selected && svg("rect", { class: "band", x: start, width: end - start, y: 0, height: BASELINE }),
         svg("rect", { x: start, width: end - start, y: 2 + lane * LANE, height: LANE - 3, rx: 4, class: "pill" }),
-        end - start > 7 * alert.kind.length + 10 && svg("text", { x: start + 6, y: 13 + lane * LANE }, title(alert.kind)),
+        named && svg("text", { class: named, x: named === "inside" ? start + 6 : end + 4, y: 13 + lane * LANE }, title(alert.kind)),
       ),
     );
     const label = alerts.length > 0 && svg("text", { x: LEFT - 8, y: 13, "text-anchor": "end" }, "Incidents");
@@ -117,14 +118,20 @@ function bars({ traffic, unit }, x, right) {
   return [levels, svg("path", { class: "bars", d: outline.join("") })];
 }
 
-/** Each incident takes the first lane with room. The first of the list are placed first. */
+/** Each incident takes the first lane with room for it, and for its name if it can. The first listed go first. */
 function lanes(alerts, x, right) {
   const placed = [];
+  const freeLane = (start, end) =>
+    [...Array(LANES).keys()].find((lane) => !placed.some((each) => each.lane === lane && each.start < end + 2 && start < each.reach + 2));
   for (const alert of alerts) {
     const start = Math.min(x(Date.parse(alert.first_seen)), right - 9);
     const end = Math.max(x(Date.parse(alert.last_seen)), start + 9);
-    const taken = new Set(placed.filter((each) => each.start < end + 2 && start < each.end + 2).map((each) => each.lane));
-    placed.push({ alert, start, end, lane: [...Array(LANES).keys()].find((lane) => !taken.has(lane)) ?? LANES - 1 });
+    const name = 6.5 * alert.kind.length + 10;
+    const fits = end - start > name;
+    const beside = !fits && alerts.length <= Math.min(MOST_NAMED, right / 80) && end + name < right && freeLane(start, end + name) !== undefined;
+    const reach = beside ? end + name : end;
+    const lane = freeLane(start, reach);
+    placed.push({ alert, start, end, reach, lane: lane ?? LANES - 1, named: lane !== undefined && (fits ? "inside" : beside && "beside") });
   }
   return placed;
 }
