@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_HELPER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def kernel(function: Function) -> Function:
@@ -20,5 +21,9 @@ def lean_kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that allocates nothing and that only kernels call. It is cached as part of them."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    return cast(Function, numba.njit(error_model="numpy", **_HELPER)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A helper that is tiny, or whose arguments are too many to pass on at each call."""
+    return cast(Function, numba.njit(error_model="numpy", forceinline=True, **_HELPER)(function))

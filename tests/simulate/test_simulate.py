@@ -39,7 +39,7 @@ def test_wireshark_finds_the_checksums_right(tmp_path, options):
 
 
 def test_the_truth_lists_the_attacks_flows(tmp_path):
-    site, traffic = new_site()
+    site, _ = new_site()
     site.add_attack("password_guessing", site.start)
     site.write_truth(tmp_path / "truth.csv")
     syns = {(p[IP].src, str(p[TCP].sport)) for p in rdpcap(str(written(site, tmp_path)), 3000) if p[TCP].flags == "S"}

@@ -7,7 +7,6 @@ import _lib_engine  # `nfstream.engine.create_engine()` returns the same pair, a
 import llvmlite.binding
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from oddflow.errors import OddflowError
 from oddflow.flows import STATISTICS
@@ -92,26 +91,3 @@ def open_dissector() -> int:
     dissector = lib.dissector_init(checker)
     lib.dissector_configure(dissector)
     return int(ffi.cast("intptr_t", dissector))
-
-
-def _view(_: Any, address: Any, length: Any, dtype: Any) -> Any:
-    array_type = types.Array(dtype.dtype, 1, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(array_type)(context, builder)
-        item = context.get_data_type(array_type.dtype)
-        size = context.get_constant(types.intp, context.get_abi_sizeof(item))
-        data = builder.inttoptr(values[0], item.as_pointer())
-        context.populate_array(array, data=data, shape=[values[1]], strides=[size], itemsize=size, meminfo=None)
-        return array._getvalue()
-
-    return array_type(types.intp, types.intp, dtype), generate
-
-
-def _swap_bytes(_: Any, value: Any) -> Any:
-    return types.uint64(types.uint64), lambda context, builder, signature, values: builder.bswap(values[0])
-
-
-# For compiled code: `view(address, length, dtype)` is the array at an address. numba.carray needs reference counts.
-view: Any = intrinsic(_view)
-swap_bytes: Any = intrinsic(_swap_bytes)

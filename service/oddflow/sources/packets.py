@@ -10,5 +10,5 @@ from numpy.typing import NDArray
 class PacketChunk:
     """Packets in time order, each in a form that nfstream's engine decodes."""
 
-    image: NDArray[np.uint8]  # a whole classic pcap file in memory, header included; valid until the next chunk
+    image: NDArray[np.uint8]  # a whole classic, little-endian pcap file, valid until the next chunk
     until: int = 0  # live only: no later chunk has a packet before this time, in milliseconds

@@ -5,32 +5,32 @@ from typing import Any
 import numpy as np
 
 from oddflow.flows import Record, Table
-from oddflow.hashing import mix, mix_address
+from oddflow.hashing import mix_address
 from oddflow.windows.scopes import PANES_MS, SHORT
 from oddflow.windows.state import NONE, WAYS
-from oddflow_detectors.compiled import helper
+from oddflow_detectors.compiled import inlined
 
 # Keys that have only been seen in one unanswered flow get slots from an allowance.
 ADMISSIONS_PER_TICK, MAX_ADMISSIONS = 256, 8192
 VALUED_BONUS_MS = 3_600_000
 
 
-@helper
+@inlined
 def source_key(high: Any, low: Any) -> Any:
     return mix_address(1, high, low)
 
 
-@helper
+@inlined
 def tag_of(key: Any) -> Any:
     return np.uint32(key >> np.uint64(32) | np.uint64(1))  # 0 marks an empty place
 
 
-@helper
+@inlined
 def first_way(scope: Record, key: Any) -> int:
     return int(scope["first_slot"] + (np.int64(key) & (scope["capacity"] - WAYS)))
 
 
-@helper
+@inlined
 def find(scope: Record, ways: Table, key: Any) -> int:
     start, tag = first_way(scope, key), tag_of(key)
     for way in range(start, start + WAYS):
@@ -39,7 +39,7 @@ def find(scope: Record, ways: Table, key: Any) -> int:
     return NONE
 
 
-@helper
+@inlined
 def admit(scope: Record, doorkeeper: Table, key: Any) -> bool:
     """Past the allowance a key must come twice, which spoofed sources do not."""
     place = np.int64(key) & (len(doorkeeper) - 1)
@@ -51,7 +51,7 @@ def admit(scope: Record, doorkeeper: Table, key: Any) -> bool:
     return False
 
 
-@helper
+@inlined
 def claim(scope: Record, ways: Table, slots: Table, key: Any) -> int:
     """A slot for a new key: a fresh one, or else the least missed of its set. NONE if all are in use this tick."""
     start, chosen, lowest = first_way(scope, key), NONE, 1 << 62
@@ -73,11 +73,15 @@ def claim(scope: Record, ways: Table, slots: Table, key: Any) -> int:
     return int(np.int64(ways[chosen]["slot"]))
 
 
-@helper
-def sight(sightings: Table, seed: Any, item: Any, time: int) -> int:
-    """Note an item as seen now, and give the time at which it was seen before, to the short pane. NONE if never."""
-    key = mix(seed, item)
-    start, tag = np.int64(key) & (len(sightings) - 4), tag_of(key)
+@inlined
+def sighting_place(sightings: Table, key: Any) -> int:
+    return int(np.int64(key) & (len(sightings) - 4))
+
+
+@inlined
+def sight(sightings: Table, key: Any, time: int) -> int:
+    """Note a key as seen now, and give the time at which it was seen before, to the short pane. NONE if never."""
+    start, tag = sighting_place(sightings, key), tag_of(key)
     chosen, before = start, NONE
     for place in range(start, start + 4):
         if sightings[place]["tag"] == tag:

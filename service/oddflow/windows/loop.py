@@ -3,15 +3,18 @@
 import numpy as np
 
 from oddflow.flows import Table
-from oddflow.windows import read, update
+from oddflow.hashing import mix
+from oddflow.windows import panes, read, update
 from oddflow.windows.keys import ADMISSIONS_PER_TICK
-from oddflow.windows.scopes import MEDIUM, PANES_MS, SHORT
+from oddflow.windows.scopes import DOMAIN, LONG, MEDIUM, PANES_MS, SHORT, SOURCE
 from oddflow.windows.state import MAX_VECTORS_AT_ONCE, State
 from oddflow_detectors.compiled import helper, lean_kernel
 
+ROWS_AHEAD = 4
+
 
 @lean_kernel
-def run(state: State, rows: Table, counts: Table, queries: Table, server_names: Table, until: int) -> bool:
+def run(state: State, rows: Table, keys: Table, counts: Table, queries: Table, server_names: Table, until: int) -> bool:
     """Go on from the clock's place in the batch. True means: take the vectors and call again."""
     clock = state.clock[0]
     while clock["vectors"] < MAX_VECTORS_AT_ONCE:
@@ -22,7 +25,7 @@ def run(state: State, rows: Table, counts: Table, queries: Table, server_names: 
         if pane_end <= reached and (clock["waiting"] or clock["census_due"]):
             _end_pane(state, pane_end)
         elif has_rows:
-            _add_tick(state, rows, counts, queries, server_names)
+            _add_tick(state, rows, keys, counts, queries, server_names)
         else:
             return False
     return True
@@ -44,7 +47,7 @@ def _end_pane(state: State, tick: int) -> None:
 
 
 @helper
-def _add_tick(state: State, rows: Table, counts: Table, queries: Table, server_names: Table) -> None:
+def _add_tick(state: State, rows: Table, keys: Table, counts: Table, queries: Table, server_names: Table) -> None:
     clock = state.clock[0]
     start = end = clock["next_row"]
     tick = rows[start]["tick"]
@@ -54,15 +57,24 @@ def _add_tick(state: State, rows: Table, counts: Table, queries: Table, server_n
         scope["admitted"] = max(scope["admitted"] - ADMISSIONS_PER_TICK, 0)
     while clock["next_query"] < len(queries) and queries[clock["next_query"]]["row"] < end:
         query = queries[clock["next_query"]]
-        update.add_query(state, query, rows[query["row"]], counts[query["row"]])
+        coming = queries[min(clock["next_query"] + 2 * ROWS_AHEAD, len(queries) - 1)]
+        update.prefetch_sighting(state.sightings[DOMAIN], mix(keys[coming["row"], SOURCE], coming["name_hash"]))
+        client = keys[query["row"], SOURCE]
+        if client:
+            update.add_query(state, query, rows[query["row"]], client, counts[query["row"]])
         clock["next_query"] += 1
     for index in range(start, end):
-        update.add_row(state, rows[index], counts[index], server_names[rows[index]["name"] + 1])
+        update.prefetch_sets(state, keys[min(index + 2 * ROWS_AHEAD, end - 1)])
+        ahead = min(index + ROWS_AHEAD, end - 1)
+        update.prefetch_windows(state, rows[ahead], keys[ahead])
+        update.add_row(state, rows[index], keys[index], counts[index], server_names[rows[index]["name"] + 1])
 
     limit = clock["vectors"] + MAX_VECTORS_AT_ONCE
     for index in state.touched[: clock["touched"]]:
         slot = state.slots[index]
         slot["touched"] = False
+        if panes.notability(slot, LONG) < 1:
+            continue
         if read.read_grown(state, np.int64(index), tick, read.PROMPT_GROWTH, limit) and not slot["waiting"]:
             slot["waiting"] = True
             state.waiting[clock["waiting"]] = index

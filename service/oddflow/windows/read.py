@@ -5,33 +5,30 @@ import math
 import numpy as np
 
 from oddflow.flows import ICMP, ICMPV6, Record, Table
+from oddflow.memory import address_of
 from oddflow.ports import HOUSEKEEPING, LOGIN, SERVICE, SHELL, WEB
-from oddflow.windows import keys, rhythm
+from oddflow.windows import keys, panes, rhythm
 from oddflow.windows.columns import COUNT_WIDTH, DISTINCT_WIDTH, WIDTH
 from oddflow.windows.columns import Column as C
-from oddflow.windows.scopes import HORIZONS, LONG, MEDIUM, PANES_MS, SHORT
+from oddflow.windows.scopes import CHANNEL, DESTINATION, FAN_OUT, HORIZONS, LONG, MEDIUM, PANES_MS, SHORT, SOURCE
 from oddflow.windows.state import CURRENT, MAX_VECTORS_AT_ONCE, NAME_SIZE, NONE, PEER, PORT, PREVIOUS, SAMPLES, State
 from oddflow.windows.summary import is_local
-from oddflow.windows.update import CHANNEL, DESTINATION, FAN_OUT, SOURCE, notability, value_of
-from oddflow_detectors.compiled import helper
+from oddflow_detectors.compiled import helper, inlined
 
 PROMPT_GROWTH = 1.5  # a window that grew less waits for the end of the short pane
 DISTINCT_ENOUGH = 1.25  # horizons that hold about the same are read once
+ROUNDING = 1.000001
 CLEAR_LEAD = 0.45  # of the whole vote; a sole candidate keeps half of its lead when a pane ends
 CENSUS_LIMITS = (2048, 256, 1024)  # local hosts, other hosts, channels
 
 
-@helper
+@inlined
 def read_grown(state: State, index: int, tick: int, growth: float, limit: int) -> bool:
     """Read the slot's windows that grew by a factor. Says whether any growth is left unread."""
     slot, clock = state.slots[index], state.clock[0]
-    scope, reported = state.scopes[slot["scope"]], slot["reported"]
-    longest = notability(scope, slot, index, state.pool, LONG)
-    if longest < 1:
-        return False
     slot["valued"] = True
-    medium = notability(scope, slot, index, state.pool, MEDIUM)
-    amounts = (notability(scope, slot, index, state.pool, SHORT), medium, longest)
+    amounts = (panes.notability(slot, SHORT), panes.notability(slot, MEDIUM), panes.notability(slot, LONG))
+    reported, medium, longest = slot["reported"], amounts[MEDIUM], amounts[LONG]
     # Sources are for the anomaly stage alone, and what swamps a destination does not take hours.
     wanted = (
         slot["scope"] != SOURCE and _first(slot, SHORT) > _first(slot, MEDIUM),
@@ -40,7 +37,7 @@ def read_grown(state: State, index: int, tick: int, growth: float, limit: int) -
     )
     unread = False
     for horizon in range(HORIZONS):
-        if amounts[horizon] < 1 or amounts[horizon] <= reported[horizon] or not wanted[horizon]:
+        if amounts[horizon] < 1 or amounts[horizon] <= reported[horizon] * ROUNDING or not wanted[horizon]:
             continue
         if amounts[horizon] < reported[horizon] * growth:
             unread = True
@@ -70,20 +67,20 @@ def take_census(state: State, tick: int) -> None:
             for reading in range(2):  # count them, then read them
                 stride, room = members // CENSUS_LIMITS[group] + 1, min(CENSUS_LIMITS[group], MAX_VECTORS_AT_ONCE)
                 for index in range(scope["first_slot"], scope["first_slot"] + scope["used"]):
-                    if _census_group(state.slots[index], state.local_ranges, tick) == group:
+                    if _census_group(state.slots[index], state.hosts[index], state.local_ranges, tick) == group:
                         members += 1
-                        if reading and room and (np.int64(state.slots[index]["seed"]) >> 8) % stride == 0:
+                        if reading and room and index % stride == 0:
                             room -= 1
                             _read(state, index, MEDIUM, tick, True)
 
 
 @helper
-def _census_group(slot: Record, local_ranges: Table, tick: int) -> int:
+def _census_group(slot: Record, host: Table, local_ranges: Table, tick: int) -> int:
     if slot["time"] < tick - PANES_MS[MEDIUM] or not slot["valued"]:
         return NONE
     if slot["scope"] == CHANNEL:
         return 2
-    return 0 if is_local(slot["host_high"], slot["host_low"], local_ranges) else 1
+    return 0 if is_local(host[0], host[1], local_ranges) else 1
 
 
 @helper
@@ -93,7 +90,7 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
     values = vector["values"][:]
     vector["tick"], vector["scope"], vector["horizon"], vector["census"] = tick, slot["scope"], horizon, census
     vector["first"] = _first(slot, horizon)
-    vector["host_high"], vector["host_low"] = slot["host_high"], slot["host_low"]
+    vector["host_high"], vector["host_low"] = state.hosts[index, 0], state.hosts[index, 1]
     vector["last"], vector["sample_count"] = slot["last"], min(slot["sample_count"], SAMPLES)
     for place in range(vector["sample_count"]):  # the newest first
         state.vector_samples[clock["vectors"], place] = state.samples[
@@ -106,9 +103,9 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
 
     for column in range(WIDTH):
         values[column] = 0
-    for column in range(COUNT_WIDTH + DISTINCT_WIDTH):
-        if column >= COUNT_WIDTH or 0 <= column - scope["first_count"] < scope["width"]:
-            values[column] = value_of(scope, slot, index, state.pool, horizon, column)
+    panes.total(state, scope, index, horizon, address_of(values, scope["first_count"]))
+    for column in range(DISTINCT_WIDTH if scope["distinct_bits"] else 0):
+        values[COUNT_WIDTH + column] = panes.distinct_count(state, index, horizon, column)
     values[C.seconds] = max((vector["last"] - vector["first"]) / 1000, 1)
     values[C.open_flows] = slot["open_flows"]
     _derive(values)
@@ -119,11 +116,11 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
         rhythm.describe(state.rhythms[index - scope["first_slot"]], vector["first"], state.scratch[1], values)
     elif slot["scope"] == FAN_OUT:
         sources = state.scopes[SOURCE]
-        source = keys.find(sources, state.ways, keys.source_key(slot["host_high"], slot["host_low"]))
+        source = keys.find(sources, state.ways, keys.source_key(state.hosts[index, 0], state.hosts[index, 1]))
         if source != NONE:
             wide = max(horizon, MEDIUM)
-            values[C.source_peers] = value_of(sources, state.slots[source], source, state.pool, wide, C.peers.value)
-            values[C.source_ports] = value_of(sources, state.slots[source], source, state.pool, wide, C.ports.value)
+            values[C.source_peers] = panes.distinct_count(state, source, wide, C.peers.value - COUNT_WIDTH)
+            values[C.source_ports] = panes.distinct_count(state, source, wide, C.ports.value - COUNT_WIDTH)
     elif slot["scope"] <= DESTINATION:
         vote, weight = state.votes[index, PEER, horizon], values[C.bare_packets] + values[C.flows]
         if slot["scope"] == SOURCE:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.windows.columns import Column
+from oddflow.memory import LANES
+from oddflow.windows.columns import DISTINCT_WIDTH, Column
 
 # A window is the current pane and the one before, so the horizons are 10 seconds, 10 minutes and 24 hours.
 PANES_MS = (5_000, 300_000, 43_200_000)
@@ -24,16 +25,19 @@ class Scope(IntEnum):
     domain = 5  # source and the DNS domain it asks about
 
 
+SOURCE, DESTINATION, CHANNEL, PAIR, FAN_OUT, DOMAIN = map(int, Scope)  # for compiled code
+
+
 class Layout(NamedTuple):
     capacity: int  # keys; a power of two
-    counts: range
+    counts: range  # a multiple of LANES long
     distinct: tuple[Column, ...]
     # A window is worth judging once its columns, each over its amount here, add up to 1.
     notable: dict[Column, float]
 
 
 _ALL = range(Column.peers)
-_ATTEMPTS = range(Column.bare_packets)
+_ATTEMPTS = range(Column.bare_packets + 1)
 _MISCHIEF = {Column.denials: 6, Column.stalls: 20, Column.odd_echoes: 12, Column.bare_packets: 400}
 
 LAYOUTS = {
@@ -45,7 +49,7 @@ LAYOUTS = {
     ),
     Scope.destination: Layout(
         1 << 15,
-        range(Column.turns),
+        range(Column.echoes + 1),
         (Column.peers, Column.ports),
         {Column.flows: 300, Column.bare_packets: 300, Column.stalls: 30, Column.denials: 10},
     ),
@@ -64,7 +68,7 @@ LAYOUTS = {
     ),
     Scope.pair: Layout(1 << 15, _ATTEMPTS, (Column.ports, Column.talking_ports), {Column.ports: 10}),
     Scope.fan_out: Layout(1 << 15, _ATTEMPTS, (Column.peers, Column.networks, Column.talking_peers), {Column.peers: 8}),
-    Scope.domain: Layout(1 << 13, range(Column.queries, Column.peers), (), {Column.new_names: 15}),
+    Scope.domain: Layout(1 << 13, range(Column.peers - LANES, Column.peers), (), {Column.new_names: 15}),
 }
 SCOPES = len(LAYOUTS)
 
@@ -73,6 +77,7 @@ MAX_NOTABLE = max(len(layout.notable) for layout in LAYOUTS.values())
 SCOPE = np.dtype(
     [
         *[(name, "i8") for name in ("capacity", "first_slot", "first_count", "width", "pool_start", "distinct_bits")],
+        ("distinct_weights", "f4", DISTINCT_WIDTH),
         ("notable_count", "i8"),
         ("notable_columns", "i8", MAX_NOTABLE),
         ("notable_weights", "f4", MAX_NOTABLE),
@@ -89,9 +94,12 @@ def scope_table() -> np.ndarray:
         scope["capacity"], scope["first_slot"], scope["pool_start"] = layout.capacity, first_slot, pool_start
         scope["first_count"], scope["width"] = layout.counts.start, len(layout.counts)
         scope["distinct_bits"] = sum(1 << (column - Column.peers) for column in layout.distinct)
-        scope["notable_count"] = count = len(layout.notable)
-        scope["notable_columns"][:count] = list(layout.notable)
-        scope["notable_weights"][:count] = [1 / amount for amount in layout.notable.values()]
+        weights = np.zeros(Column.seconds)
+        weights[list(layout.notable)] = [1 / amount for amount in layout.notable.values()]
+        scope["distinct_weights"] = weights[Column.peers :]
+        columns = np.flatnonzero(weights[: Column.peers])
+        scope["notable_count"] = len(columns)
+        scope["notable_columns"][: len(columns)], scope["notable_weights"][: len(columns)] = columns, weights[columns]
         first_slot += layout.capacity
         pool_start += layout.capacity * 2 * HORIZONS * len(layout.counts)
     return table

@@ -8,6 +8,7 @@ import numpy as np
 
 from oddflow.addresses import to_halves
 from oddflow.flows import FLOW_KEY, Table
+from oddflow.memory import CACHE_LINE
 from oddflow.ports import PORT_ROLES
 from oddflow.windows.columns import DISTINCT_WIDTH, WIDTH
 from oddflow.windows.scopes import HORIZONS, LAYOUTS, SCOPES, Scope, scope_table
@@ -16,6 +17,7 @@ NONE = -1
 WAYS = 8
 CURRENT, PREVIOUS = 0, 1
 PEER, PORT = 0, 1  # what is voted on
+ZEROS = 2  # the row of the scratch space that stays zero
 SAMPLES = 3
 NAME_SIZE = 64
 PAUSES = 24
@@ -24,22 +26,23 @@ MAX_VECTORS_AT_ONCE = 1 << 14  # from one tick or one census
 SAMPLE = np.dtype(FLOW_KEY, align=True)
 VOTE = np.dtype([("high", "u8"), ("low", "u8"), ("lead", "f4")], align=True)
 
+# What every touch of a window needs, in two cache lines.
 SLOT = np.dtype(
     [
-        ("seed", "u8"),  # new each time the slot is given out, so that what its last holder saw does not count
-        ("host_high", "u8"),
-        ("host_low", "u8"),
         ("time", "i8"),  # of the last tick that touched it
         ("last", "i8"),
         ("open_flows", "i4"),
-        ("sample_count", "i4"),
-        ("reported", "f4", HORIZONS),  # how notable each window was when last read
+        ("sample_count", "u1"),
         ("scope", "u1"),
+        ("filled", "u1"),  # a bit for each pane of counts that holds any
         ("touched", "?"),
         ("waiting", "?"),
         ("valued", "?"),  # has conversed or been notable, and so outlives the keys that a flood makes
+        ("notability", "f4", (2, HORIZONS)),
+        ("reported", "f4", HORIZONS),  # how notable each window was when last read
         ("first", "i8", (2, HORIZONS)),
-        ("distinct", "f4", (2, HORIZONS, DISTINCT_WIDTH)),
+        ("born", "i8"),
+        ("padding", "i8"),
     ],
     align=True,
 )
@@ -69,7 +72,7 @@ VECTOR = np.dtype(
     align=True,
 )
 
-_CLOCK_FIELDS = ("time", "next_row", "next_query", "touched", "waiting", "census_due", "vectors", "deferred", "seeds")
+_CLOCK_FIELDS = ("time", "next_row", "next_query", "touched", "waiting", "census_due", "vectors", "deferred")
 CLOCK = np.dtype([(name, "i8") for name in _CLOCK_FIELDS])
 
 
@@ -78,6 +81,8 @@ class State(NamedTuple):
     scopes: Table
     ways: Table
     slots: Table
+    hosts: Table
+    distinct: Table
     pool: Table
     samples: Table
     votes: Table
@@ -94,6 +99,11 @@ class State(NamedTuple):
     vector_samples: Table
 
 
+def _on_cache_lines(length: int, dtype: np.dtype) -> Table:
+    memory = np.zeros(length * dtype.itemsize + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :][: length * dtype.itemsize].view(dtype)
+
+
 def new_state(local_networks: Iterable[IPv4Network | IPv6Network]) -> State:
     scopes = scope_table()
     slots = int(scopes["capacity"].sum())
@@ -101,20 +111,22 @@ def new_state(local_networks: Iterable[IPv4Network | IPv6Network]) -> State:
     return State(
         clock=np.zeros(1, CLOCK),
         scopes=scopes,
-        ways=np.zeros(slots, WAY),
-        slots=np.zeros(slots, SLOT),
-        pool=np.zeros(int((scopes["capacity"] * scopes["width"]).sum()) * 2 * HORIZONS, np.float32),
+        ways=_on_cache_lines(slots, WAY),
+        slots=_on_cache_lines(slots, SLOT),
+        hosts=np.zeros((slots, 2), np.uint64),
+        distinct=np.zeros((slots, 2, HORIZONS, DISTINCT_WIDTH), np.float32),
+        pool=_on_cache_lines(int((scopes["capacity"] * scopes["width"]).sum()) * 2 * HORIZONS, np.dtype(np.float32)),
         samples=np.zeros((slots, SAMPLES), SAMPLE),
         votes=np.zeros((scopes[Scope.channel]["first_slot"], 2, HORIZONS), VOTE),
         rhythms=np.zeros((LAYOUTS[Scope.channel].capacity, 2), RHYTHM),
         names=np.zeros((slots, NAME_SIZE), np.uint8),
-        sightings=np.zeros((SCOPES, 1 << 19), SIGHTING),
+        sightings=_on_cache_lines(SCOPES << 19, SIGHTING).reshape(SCOPES, -1),
         doorkeeper=np.zeros(1 << 20, np.uint32),
         touched=np.zeros(slots, np.int32),
         waiting=np.zeros(slots, np.int32),
         local_ranges=np.array(ranges, np.uint64).reshape(-1, 4),
         port_roles=PORT_ROLES,
-        scratch=np.zeros((2, WIDTH), np.float32),
+        scratch=np.zeros((3, WIDTH), np.float32),
         vectors=np.zeros(3 * MAX_VECTORS_AT_ONCE, VECTOR),
         vector_samples=np.zeros((3 * MAX_VECTORS_AT_ONCE, SAMPLES), SAMPLE),
     )

@@ -1,4 +1,4 @@
-"""Turns rows, ended flows and DNS questions into counts that merge by addition."""
+"""Turns rows, ended flows and DNS questions into keys, and counts that merge by addition."""
 
 import math
 from typing import Any
@@ -8,10 +8,13 @@ import numpy as np
 from oddflow import flows
 from oddflow.addresses import IPV4_PREFIX
 from oddflow.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
+from oddflow.hashing import mix, mix_address
 from oddflow.ports import SERVICE, SHELL
 from oddflow.windows.columns import COUNT_WIDTH, PACKET_LEVEL
 from oddflow.windows.columns import Column as C
-from oddflow_detectors.compiled import helper, lean_kernel
+from oddflow.windows.keys import source_key
+from oddflow.windows.scopes import CHANNEL, DESTINATION, FAN_OUT, PAIR, SOURCE
+from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 IGNORED, INBOUND_ONLY, EVERYWHERE = range(3)  # which windows a row counts in
 MISSING_IN_LOGS = np.array(PACKET_LEVEL)
@@ -33,7 +36,7 @@ def is_backwards(row: Record) -> bool:
 
 
 @helper
-def reach_of(row: Record) -> int:
+def _reach_of(row: Record) -> int:
     if row["state"] & flows.SOLICITED or _is_to_group(row):
         return IGNORED
     if row["events"] == flows.FINAL and row["up_packets"] + row["down_packets"] == 0:
@@ -56,8 +59,9 @@ def _is_to_group(row: Record) -> bool:
 
 
 @lean_kernel
-def summarise(rows: Table, totals: Table, local_ranges: Table, port_roles: Table, out: Table) -> None:
+def summarise(rows: Table, totals: Table, local_ranges: Table, port_roles: Table, keys: Table, out: Table) -> None:
     for index in range(len(rows)):
+        _write_keys(rows[index], keys[index])
         _summarise_row(rows[index], local_ranges, port_roles, out[index])
     for total in totals:
         row, counts = rows[total["row"]], out[total["row"]]
@@ -70,7 +74,26 @@ def summarise(rows: Table, totals: Table, local_ranges: Table, port_roles: Table
             counts[C.ended_turns] += total["turns"]
 
 
-@helper
+@inlined
+def _write_keys(row: Record, keys: Table) -> None:
+    """The row's key in each scope, or 0 where it does not count."""
+    reach = _reach_of(row)
+    client, server = source_key(row["src_high"], row["src_low"]), mix_address(0, row["dst_high"], row["dst_low"])
+    service = mix(client, np.int64(row["protocol"]) << 16 | np.int64(row["dst_port"]))
+    target = mix_address(0, row["src_high"], row["src_low"]) if is_backwards(row) else server
+    for which in range(len(keys)):
+        keys[which] = 0
+    if reach != IGNORED:
+        keys[DESTINATION] = target
+    if reach == EVERYWHERE:
+        keys[SOURCE], keys[CHANNEL] = client, mix(service, server)
+        if row["events"] & ~flows.FINAL:
+            keys[PAIR] = mix(client, server)
+        if row["events"] or row["denials"] or row["logins"]:
+            keys[FAN_OUT] = service
+
+
+@inlined
 def _summarise_row(row: Record, local_ranges: Table, port_roles: Table, counts: Table) -> None:
     for column in range(COUNT_WIDTH):
         counts[column] = 0

@@ -29,7 +29,8 @@ class Windows:
     def step(self, batch: FlowBatch) -> Iterator[Readings]:
         state, clock = self._state, self._clock
         counts = np.empty((len(batch.rows), COUNT_WIDTH), np.float32)
-        summarise(batch.rows, batch.totals, state.local_ranges, state.port_roles, counts)
+        keys = np.empty((len(batch.rows), Scope.domain), np.uint64)
+        summarise(batch.rows, batch.totals, state.local_ranges, state.port_roles, keys, counts)
         server_names = np.zeros(len(batch.names) + 1, f"S{NAME_SIZE}")  # the first stands for no name
         server_names[1:] = batch.names["server_name"]
         name_bytes = server_names.view(np.uint8).reshape(-1, NAME_SIZE)
@@ -37,7 +38,7 @@ class Windows:
         more = True
         while more:
             clock["vectors"] = 0
-            more = loop.run(state, batch.rows, counts, batch.queries.view(QUERY_BYTES), name_bytes, batch.until)
+            more = loop.run(state, batch.rows, keys, counts, batch.queries.view(QUERY_BYTES), name_bytes, batch.until)
             if count := clock["vectors"]:
                 yield Readings(state.vectors[:count], state.vector_samples[:count])
 

@@ -1,5 +1,6 @@
 """The meter drives nfstream's private engine, so its flows are held against the public iterator's."""
 
+import subprocess
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -20,7 +21,8 @@ CAPTURES = sorted(path.name for path in (needs.SHARED / "data/captures").glob("*
 
 def our_directions(capture):
     meter, found = Meter(), defaultdict(list)
-    for batch in [*meter.feed(PacketChunk(np.fromfile(capture, np.uint8))), *meter.flush()]:
+    image = subprocess.run([needs.program("editcap"), "-F", "pcap", capture, "-"], capture_output=True, check=True)
+    for batch in [*meter.feed(PacketChunk(np.frombuffer(image.stdout, np.uint8))), *meter.flush()]:
         for row, total in zip(batch.rows[batch.totals["row"]], batch.totals, strict=True):
             has_ports = row["protocol"] in (TCP, UDP)
             ends = [(to_text(row[f"{e}_high"], row[f"{e}_low"]), row[f"{e}_port"] * has_ports) for e in ("src", "dst")]

@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 
 from oddflow.errors import OddflowError
 from oddflow.flows import Table
+from oddflow.memory import view
 from oddflow.sources.capture import libpcap
 from oddflow.sources.capture.frames import FRAME, MILLISECOND, SECOND, Bytes, Frames
 from oddflow.sources.capture.layers import LINK_COOKED_2, LINKS
 from oddflow.sources.capture.raw import copy, int64
-from oddflow.sources.native import bind, view
+from oddflow.sources.native import bind
 from oddflow.sources.source import Ledger
 from oddflow_detectors.compiled import lean_kernel
 

@@ -10,6 +10,8 @@ from oddflow.sources.meter import loop
 from oddflow.sources.meter.state import MAX_FLOWS, ROWS, new_state
 from oddflow.sources.packets import PacketChunk
 
+PCAP_HEADER_SIZE = 24
+
 
 class Meter:
     """`name_all` has nDPI name every flow, and not only the first of each channel."""
@@ -23,16 +25,18 @@ class Meter:
 
     def feed(self, chunk: PacketChunk) -> Iterator[FlowBatch]:
         capture = native.open_image(chunk.image) if len(chunk.image) else 0
+        self._meter["capture"], self._meter["record"] = capture, chunk.image.ctypes.data + PCAP_HEADER_SIZE
         try:
-            yield from self._run(capture, chunk.until)
+            yield from self._run(chunk.until)
         finally:
+            self._meter["capture"] = self._meter["decoded"] = self._meter["next_packet"] = 0
             if capture:
                 native.close_image(capture)
 
     def flush(self) -> Iterator[FlowBatch]:
         """End every open flow, in the current tick."""
         self._meter["flushing"] = True
-        yield from self._run(0, int(self._meter["tick_end"]))
+        yield from self._run(int(self._meter["tick_end"]))
         self._meter["flushing"] = False
 
     def close(self) -> None:
@@ -47,10 +51,10 @@ class Meter:
             name: int(self._meter[name]) for name in ("used", "undecodable", "flows", "open_flows", "evicted_flows")
         }
 
-    def _run(self, capture: int, until: int) -> Iterator[FlowBatch]:
+    def _run(self, until: int) -> Iterator[FlowBatch]:
         more = True
         while more:
-            more = loop.run(self._state, capture, until)
+            more = loop.run(self._state, until)
             if self._meter["until"] > self._delivered_until:
                 self._delivered_until = int(self._meter["until"])
                 yield self._take_closed_ticks()

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from oddflow.flows import ACK, FIN, PSH, REVERSED, RST, STATISTICS, SYN, Record, Table
+from oddflow.memory import prefetch, view
 from oddflow.sources import native
-from oddflow.sources.native import DOUBLE, FLOW, STATISTIC_OFFSETS, STATISTIC_TYPES, UINT16, view
-from oddflow_detectors.compiled import helper
+from oddflow.sources.native import DOUBLE, FLOW, STATISTIC_OFFSETS, STATISTIC_TYPES, UINT16
+from oddflow_detectors.compiled import helper, inlined
 
 IP_BYTES = 1  # the accounting mode that does not vary with the link type
 DISSECTED_PACKETS = 12
@@ -17,20 +18,23 @@ MIN_SIZE, MEAN_SIZE, STDDEV_SIZE, MAX_SIZE, STDDEV_GAP, FIRST_FLAG = (
     STATISTICS.index(name)
     for name in ("min_size", "mean_size", "stddev_size", "max_size", "stddev_gap_ms", "syn_packets")
 )
+COUNTS_END = int(STATISTIC_OFFSETS.max()) + 8
 COUNTED_FLAGS = (SYN, ACK, PSH, RST, FIN)
 
 
 @helper
-def start(slot: Record, packet_address: int, dissector: int) -> None:
-    dissections = DISSECTED_PACKETS if slot["dissecting"] else 0
-    slot["engine_flow"] = native.initialize_flow(packet_address, IP_BYTES, 1, 0, dissections, dissector, 0)
+def add(slot: Record, packet_address: int, dissector: int) -> None:
+    flow, dissections = slot["engine_flow"], DISSECTED_PACKETS if slot["dissecting"] else 0
+    if flow:
+        native.update_flow(flow, packet_address, NO_TIMEOUT, NO_TIMEOUT, IP_BYTES, 1, 0, dissections, dissector, 0)
+    else:
+        slot["engine_flow"] = native.initialize_flow(packet_address, IP_BYTES, 1, 0, dissections, dissector, 0)
 
 
-@helper
-def update(slot: Record, packet_address: int, dissector: int) -> None:
-    dissections = DISSECTED_PACKETS if slot["dissecting"] else 0
-    flow = slot["engine_flow"]
-    native.update_flow(flow, packet_address, NO_TIMEOUT, NO_TIMEOUT, IP_BYTES, 1, 0, dissections, dissector, 0)
+@inlined
+def prefetch_counts(slot: Record) -> None:
+    if slot["engine_flow"]:
+        prefetch(slot["engine_flow"], COUNTS_END)
 
 
 @helper
@@ -56,7 +60,7 @@ def write_name(slot: Record, dissector: int, text: Table) -> None:
 
 
 @helper
-def finish(slot: Record, first_packet: Record, total: Record) -> None:
+def finish(slot: Record, first_packets: Table, total: Record) -> None:
     """Write the flow's totals, by client and server, and free it."""
     first_side = 1 if slot["state"] & REVERSED else 0  # the engine's source is whoever it saw first
     statistics = total["statistics"]
@@ -68,8 +72,11 @@ def finish(slot: Record, first_packet: Record, total: Record) -> None:
             _read_statistics(slot["engine_flow"], side, packets[side], statistics[side ^ first_side])
         native.free_flow(slot["engine_flow"], 1, 0, 1)
     else:
-        packets, sizes = (1, 0), (np.int64(first_packet["ip_size"]), 0)
-        _describe_lone_packet(first_packet, statistics[first_side], statistics[1 - first_side])
+        is_answered = len(first_packets) == 2
+        packets = (1, np.int64(is_answered))
+        sizes = (np.int64(first_packets[0]["ip_size"]), np.int64(first_packets[-1]["ip_size"]) * is_answered)
+        _describe_lone_packet(sizes[0], first_packets[0]["flags"] * 1, statistics[first_side])
+        _describe_lone_packet(sizes[1], first_packets[-1]["flags"] * is_answered, statistics[1 - first_side])
     total["up_packets"], total["down_packets"] = packets[first_side], packets[1 - first_side]
     total["up_bytes"], total["down_bytes"] = sizes[first_side], sizes[1 - first_side]
     total["up_payload"], total["down_payload"] = slot["up_payload"], slot["down_payload"]
@@ -92,9 +99,9 @@ def _read_statistics(flow: int, side: int, packets: int, out: Table) -> None:
 
 
 @helper
-def _describe_lone_packet(packet: Record, sender: Table, receiver: Table) -> None:
+def _describe_lone_packet(size: int, flags: int, out: Table) -> None:
     for index in range(STATISTIC_COUNT):
-        sender[index] = receiver[index] = 0
-    sender[MIN_SIZE] = sender[MEAN_SIZE] = sender[MAX_SIZE] = packet["ip_size"]
+        out[index] = 0
+    out[MIN_SIZE] = out[MEAN_SIZE] = out[MAX_SIZE] = size
     for index in range(len(COUNTED_FLAGS)):
-        sender[FIRST_FLAG + index] = packet["flags"] & COUNTED_FLAGS[index] != 0
+        out[FIRST_FLAG + index] = flags & COUNTED_FLAGS[index] != 0

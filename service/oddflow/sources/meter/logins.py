@@ -3,7 +3,7 @@
 import numpy as np
 
 from oddflow.flows import Record, Table
-from oddflow_detectors.compiled import helper
+from oddflow_detectors.compiled import helper, inlined
 
 TELNET_PORTS = (23, 2323)
 SEARCHED_BYTES = 1500
@@ -31,7 +31,7 @@ LOGINS = _patterns((0, b"PASS "), (0, b"AUTH "))
 PASSWORD_FIELDS = _patterns(*[(0, name) for name in (b"password=", b"passwd=", b"pass=", b"pwd=", b'password"')])
 
 
-@helper
+@inlined
 def read_reply(slot: Record, row: Record, payload: Table) -> None:
     if slot["dst_port"] in TELNET_PORTS:
         row["denials"] += _contains(payload, TELNET_DENIALS)
@@ -39,7 +39,7 @@ def read_reply(slot: Record, row: Record, payload: Table) -> None:
         row["denials"] += _matches(payload, 0, DENIALS) or (slot["authorized"] and _matches(payload, 0, CHALLENGES))
 
 
-@helper
+@inlined
 def read_request(slot: Record, row: Record, payload: Table) -> None:
     for place in range(min(4, len(payload))):
         if not 32 <= payload[place] < 127:
@@ -50,16 +50,18 @@ def read_request(slot: Record, row: Record, payload: Table) -> None:
 
 @helper
 def _contains(payload: Table, patterns: Table) -> bool:
-    initials = 0
+    firsts = seconds = 0  # the patterns' first two letters, as sets of bits
     for pattern in range(len(patterns)):
-        initials |= 1 << (patterns[pattern, 2] & 63)
-    for place in range(min(len(payload), SEARCHED_BYTES)):
-        if initials >> (payload[place] & 63) & 1 and _matches(payload, place, patterns):
+        firsts |= 1 << (patterns[pattern, 2] & 63)
+        seconds |= 1 << (patterns[pattern, 3] & 63)
+    for place in range(min(len(payload), SEARCHED_BYTES) - 1):
+        could_start = firsts >> (payload[place] & 63) & seconds >> (payload[place + 1] & 63) & 1
+        if could_start and _matches(payload, place, patterns):
             return True
     return False
 
 
-@helper
+@inlined
 def _matches(payload: Table, place: int, patterns: Table) -> bool:
     for pattern in range(len(patterns)):
         start, length = place + patterns[pattern, 0], patterns[pattern, 1]

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from oddflow.addresses import IPV4_PREFIX
 from oddflow.flows import (
     ACK,
     ANSWERED,
@@ -26,25 +25,28 @@ from oddflow.flows import (
     Table,
 )
 from oddflow.hashing import mix, mix_address
+from oddflow.memory import address_of, prefetch, view
 from oddflow.sources import native
-from oddflow.sources.meter import conversation, dns, engine_flow, icmp, logins, table
+from oddflow.sources.meter import conversation, decoding, dns, engine_flow, icmp, logins, table
 from oddflow.sources.meter.state import MAX_TICK_RECORDS, NAMES, NONE, QUERIES, ROWS, TOTALS, State
 from oddflow.sources.meter.table import Key
-from oddflow.sources.native import PACKET, swap_bytes, view
-from oddflow_detectors.compiled import helper, lean_kernel
+from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 DISSECTIONS_PER_TICK = 16  # nDPI costs several times the rest of the meter
-PACKET_SIZE, ROW_SIZE = PACKET.itemsize, ROW.itemsize
+ROW_SIZE = ROW.itemsize
 
 
 @lean_kernel
-def run(state: State, capture: int, until: int) -> bool:
+def run(state: State, until: int) -> bool:
     """Meter the capture's packets, then close the ticks up to `until`. True means: take a batch and call again."""
-    meter, packet, outputs = state.meter[0], state.packet[0], state.outputs
+    meter, outputs = state.meter[0], state.outputs
     while True:
-        if capture and not meter["holding_packet"] and not _read(state, capture):
-            capture = 0
-        now = packet["time"] if meter["holding_packet"] else until
+        if meter["capture"] and meter["next_packet"] == meter["decoded"]:
+            decoding.decode_block(state)
+        has_packet, now = meter["next_packet"] < meter["decoded"], until
+        if has_packet:
+            packet = state.packets[meter["next_packet"]]
+            now = packet["time"] = max(packet["time"], meter["clock"])
         ending = NONE
         if max(_open_count(outputs[ROWS]), _open_count(outputs[QUERIES])) >= MAX_TICK_RECORDS:
             _close_tick(state, meter["clock"])
@@ -57,7 +59,7 @@ def run(state: State, capture: int, until: int) -> bool:
                 meter["until"] = max(meter["until"], meter["clock"])
                 meter["tick_end"] = meter["clock"] + TICK_MS
                 meter["dissections_left"] = DISSECTIONS_PER_TICK
-        elif meter["holding_packet"]:
+        elif has_packet:
             ending = _meter_packet(state)
         else:
             return False
@@ -67,41 +69,24 @@ def run(state: State, capture: int, until: int) -> bool:
             return True
 
 
-@helper
+@inlined
 def _open_count(output: Record) -> int:
     return int(output["written"] - output["closed"])
 
 
-@helper
+@inlined
 def _closed_count(output: Record) -> int:
     return int(output["closed"] - output["taken"])
 
 
-@helper
+@inlined
 def _append(output: Record) -> int:
     """The place in its buffer of one more record."""
     output["written"] += 1
     return int(output["written"] - 1 - output["taken"])
 
 
-@helper
-def _read(state: State, capture: int) -> bool:
-    meter, packet = state.meter[0], state.packet[0]
-    while True:
-        native.memset(state.packet.ctypes.data, 0, PACKET_SIZE)
-        result = native.capture_next(capture, state.packet.ctypes.data, 0, 1, 0, 0)
-        if result < 0:
-            return False
-        if result > 0:
-            if packet["time"] < 0:  # libpcap reads the seconds as signed, which they outgrow in 2038
-                packet["time"] += 1000 << 32
-            packet["time"] = max(packet["time"], meter["clock"])
-            meter["holding_packet"] = True
-            return True
-        meter["undecodable"] += 1
-
-
-@helper
+@inlined
 def _close_tick(state: State, end: int) -> None:
     meter, rows = state.meter[0], state.outputs[ROWS]
     if _open_count(rows):
@@ -112,33 +97,16 @@ def _close_tick(state: State, end: int) -> None:
         output["closed"] = output["written"]
 
 
-@helper
-def _key_of(packet: Record) -> Key:
-    src, dst = packet["src_ip"], packet["dst_ip"]
-    src_high, src_low, dst_high, dst_low = (
-        swap_bytes(src[0]),
-        swap_bytes(src[1]),
-        swap_bytes(dst[0]),
-        swap_bytes(dst[1]),
-    )
-    if packet["ip_version"] == 4:
-        src_low, dst_low = src_high >> np.uint64(32), dst_high >> np.uint64(32)
-        src_low, dst_low = src_low | np.uint64(IPV4_PREFIX), dst_low | np.uint64(IPV4_PREFIX)
-        src_high = dst_high = np.uint64(0)
-    ports = int(np.int64(packet["src_port"])), int(np.int64(packet["dst_port"]))
-    return Key(src_high, src_low, dst_high, dst_low, ports[0], ports[1], int(np.int64(packet["protocol"])))
-
-
-@helper
+@inlined
 def _meter_packet(state: State) -> int:
-    """Count the held packet, or else give the flow that must end to make way for it."""
-    meter, packet = state.meter[0], state.packet[0]
-    key = _key_of(packet)
+    """Count the next packet, or else give the flow that must end to make way for it."""
+    meter = state.meter[0]
+    packet, bucket = state.packets[meter["next_packet"]], state.packet_buckets[meter["next_packet"]]
+    key = decoding.key_of(packet)
     size = np.int64(packet["ip_size"])
     captured = view(packet["ip_content"], min(size, packet["ip_content_len"]), np.uint8)
     transport, payload = captured[size - packet["transport_size"] :], captured[size - packet["payload_size"] :]
     is_icmp = key.protocol in (ICMP, ICMPV6) and len(transport) > 0
-    bucket = table.bucket_of(key, meter["seed"], state.buckets)
     index, side = table.find(state.slots, np.int64(state.buckets[bucket]), key)
     is_new = index == NONE
     if is_new:
@@ -168,13 +136,13 @@ def _meter_packet(state: State) -> int:
         table.enqueue(state.queues[queue], state.links, index)
         slot["queue"] = queue
     if is_icmp:
-        _read_icmp(state, slot, row, transport[0], payload)
+        _read_icmp(state, slot, row, transport[0], payload, packet["payload_size"])
     else:
         _read_transport(state, slot, row, side, transport, payload)
-    _pass_to_engine(state, index, is_new)
+    _pass_to_engine(state, index, side)
     meter["clock"] = packet["time"]
     meter["used"] += 1
-    meter["holding_packet"] = False
+    meter["next_packet"] += 1
     return NONE
 
 
@@ -191,19 +159,19 @@ def _open_flow(meter: Record, slot: Record, key: Key, packet: Record, side: int,
     slot["start"], slot["flow_id"] = packet["time"], meter["flows"]
     slot["row"] = slot["speaker"] = NONE
     slot["engine_flow"] = slot["up_payload"] = slot["down_payload"] = slot["turns"] = slot["handshake_ms"] = 0
-    slot["finished"] = slot["echo_digests"][0] = slot["echo_digests"][1] = 0
+    slot["held"] = slot["finished"] = slot["echo_digests"][0] = slot["echo_digests"][1] = 0
     slot["dissecting"] = slot["dissected"] = slot["authorized"] = False
     meter["flows"] += 1
 
 
-@helper
+@inlined
 def _row_of(slot: Record, output: Record, rows: Table, time: int) -> Record:
     """The flow's row in the open tick."""
     if slot["row"] >= output["closed"]:
         return rows[slot["row"] - output["taken"]]
     slot["row"] = output["written"]
     index = _append(output)
-    native.memset(np.int64(rows.ctypes.data) + index * ROW_SIZE, 0, ROW_SIZE)
+    native.memset(address_of(rows, index), 0, ROW_SIZE)
     row = rows[index]
     row["src_high"], row["src_low"] = slot["src_high"], slot["src_low"]
     row["dst_high"], row["dst_low"] = slot["dst_high"], slot["dst_low"]
@@ -214,7 +182,7 @@ def _row_of(slot: Record, output: Record, rows: Table, time: int) -> Record:
     return row
 
 
-@helper
+@inlined
 def _read_transport(state: State, slot: Record, row: Record, side: int, transport: Table, payload: Table) -> None:
     is_tcp = slot["protocol"] == TCP
     if is_tcp and side == 0 and slot["state"] & ESTABLISHED and len(transport) >= 16:
@@ -233,11 +201,11 @@ def _read_transport(state: State, slot: Record, row: Record, side: int, transpor
         logins.read_request(slot, row, payload)
 
 
-@helper
-def _read_icmp(state: State, slot: Record, row: Record, kind: int, payload: Table) -> None:
+@inlined
+def _read_icmp(state: State, slot: Record, row: Record, kind: int, payload: Table, size: int) -> None:
     if icmp.is_echo(slot["protocol"], kind):
         row["echoes"] += 1
-        row["odd_echoes"] += icmp.is_odd_echo(slot, payload, state.packet[0]["payload_size"])
+        row["odd_echoes"] += icmp.is_odd_echo(slot, payload, size)
     elif icmp.is_error(slot["protocol"], kind):
         key = icmp.quoted_key(slot["protocol"], payload)
         chain = state.buckets[table.bucket_of(key, state.meter[0]["seed"], state.buckets)]
@@ -249,23 +217,21 @@ def _read_icmp(state: State, slot: Record, row: Record, kind: int, payload: Tabl
                 conversation.reach(cause, _row_of(cause, state.outputs[ROWS], state.rows, cause["last"]), REFUSED)
 
 
-@helper
-def _pass_to_engine(state: State, index: int, is_new: bool) -> None:
-    meter, packet, slot = state.meter[0], state.packet[0], state.slots[index]
+@inlined
+def _pass_to_engine(state: State, index: int, side: int) -> None:
+    meter, slot = state.meter[0], state.slots[index]
+    packet, held = state.packets[meter["next_packet"]], state.first_packets[2 * index : 2 * index + slot["held"]]
     if not slot["engine_flow"]:
-        has_payload = packet["payload_size"] > 0
-        if has_payload or not (is_new or packet["flags"] & RST) or meter["name_all"]:
+        if meter["name_all"] or packet["payload_size"] or (len(held) and not packet["flags"] & RST):
             slot["dissecting"] = meter["name_all"] or _deserves_name(meter, slot, state.named_channels)
-        first_packet = np.int64(state.packet.ctypes.data)
-        if not is_new:
-            first_packet = np.int64(state.first_packets.ctypes.data) + index * PACKET_SIZE
-        elif not slot["dissecting"]:
-            state.first_packets[index] = packet
-            state.first_packets[index]["ip_content_len"] = 0  # its bytes will be gone
+        if not slot["dissecting"] and len(held) == side ^ (slot["state"] & REVERSED != 0):
+            state.first_packets[2 * index + len(held)] = packet
+            state.first_packets[2 * index + len(held)]["ip_content_len"] = 0  # its bytes will be gone
+            slot["held"] += 1
             return
-        engine_flow.start(slot, first_packet, meter["dissector"])
-    if not is_new:
-        engine_flow.update(slot, state.packet.ctypes.data, meter["dissector"])
+        for earlier in range(len(held)):
+            engine_flow.add(slot, address_of(held, earlier), meter["dissector"])
+    engine_flow.add(slot, address_of(state.packets, meter["next_packet"]), meter["dissector"])
     if slot["dissecting"] and engine_flow.record_of(slot)["detection_completed"]:
         _report_name(slot, meter["dissector"], state.outputs[NAMES], state.names)
 
@@ -291,14 +257,25 @@ def _report_name(slot: Record, dissector: int, output: Record, names: Table) -> 
     engine_flow.write_name(slot, dissector, name["text"])
 
 
-@helper
+@inlined
 def _end_flow(state: State, index: int) -> None:
     meter, slot = state.meter[0], state.slots[index]
+    _prefetch_next_to_end(state, index)
     conversation.reach(slot, _row_of(slot, state.outputs[ROWS], state.rows, slot["last"]), FINAL)
     if slot["dissecting"] or slot["dissected"]:
         _report_name(slot, meter["dissector"], state.outputs[NAMES], state.names)
     total = state.totals[_append(state.outputs[TOTALS])]
     total["row"] = slot["row"]
-    engine_flow.finish(slot, state.first_packets[index], total)
+    engine_flow.finish(slot, state.first_packets[2 * index : 2 * index + slot["held"]], total)
     table.dequeue(state.queues[slot["queue"]], state.links, index)
     table.release(meter, state.slots, state.buckets, index)
+
+
+@inlined
+def _prefetch_next_to_end(state: State, index: int) -> None:
+    following = state.links[index]["newer"]
+    if following != NONE:
+        engine_flow.prefetch_counts(state.slots[following])
+        prefetch(address_of(state.first_packets, 2 * following), 2 * state.first_packets.itemsize)
+        if state.links[following]["newer"] != NONE:
+            prefetch(address_of(state.slots, state.links[following]["newer"]), state.slots.itemsize + 1)

@@ -11,6 +11,7 @@ from oddflow.sources.native import PACKET
 
 MAX_FLOWS = 1 << 17
 MAX_TICK_RECORDS = 1 << 15  # a busier tick is closed early, so that a flood cannot grow a batch
+BLOCK = 48  # packets decoded ahead, so that their flows can be fetched from memory meanwhile
 NONE = -1
 
 # Each flow waits in one queue, least recently active first, and ends after that queue's silence.
@@ -29,7 +30,7 @@ SLOT = np.dtype(
         ("flow_id", "i8"),
         ("last", "i8"),
         ("row", "i8"),  # the number of its newest row
-        ("engine_flow", "i8"),  # nfstream's own flow; 0 until a second packet, which floods and scans never send
+        ("engine_flow", "i8"),  # nfstream's own flow; 0 until a side sends a second packet, as few flows do
         ("up_payload", "i8"),
         ("down_payload", "i8"),
         ("client_spoke_at", "i8"),
@@ -39,6 +40,7 @@ SLOT = np.dtype(
         ("speaker", "i1"),  # who sent payload last: 0 the client, 1 the server
         ("finished", "u1"),  # a bit for each side that sent FIN
         ("authorized", "?"),  # its last request carried credentials
+        ("held", "u1"),  # first packets that wait for the engine's flow: one from each side at most
         ("dissecting", "?"),
         ("dissected", "?"),
     ],
@@ -56,10 +58,10 @@ METER = np.dtype(
     [
         *[(name, "i8") for name in ("used", "undecodable", "flows", "open_flows", "evicted_flows")],
         *[(name, "i8") for name in ("clock", "tick_end", "until", "batch_rows", "dissector", "dissections_left")],
+        *[(name, "i8") for name in ("capture", "record", "decoded", "next_packet")],
         ("free", "i8"),
         ("slots_touched", "i8"),
         ("seed", "u8"),
-        ("holding_packet", "?"),  # read, but waiting for ticks to close before it
         ("flushing", "?"),
         ("name_all", "?"),
     ],
@@ -69,7 +71,8 @@ METER = np.dtype(
 
 class State(NamedTuple):
     meter: Table
-    packet: Table
+    packets: Table
+    packet_buckets: Table
     slots: Table
     first_packets: Table
     buckets: Table
@@ -93,9 +96,10 @@ def new_state(batch_rows: int, max_flows: int) -> State:
     room = batch_rows + MAX_TICK_RECORDS + 8  # one packet adds a few records after the last check
     return State(
         meter=meter,
-        packet=np.zeros(1, PACKET),
+        packets=np.zeros(BLOCK, PACKET),
+        packet_buckets=np.zeros(BLOCK, np.int64),
         slots=np.zeros(max_flows, SLOT),
-        first_packets=np.zeros(max_flows, PACKET),
+        first_packets=np.zeros(2 * max_flows, PACKET),
         buckets=np.full(2 << max_flows.bit_length(), NONE, np.int32),
         links=np.zeros(max_flows, LINK),
         queues=queues,

@@ -7,7 +7,7 @@ import numpy as np
 from oddflow.flows import TICK_MS, Record, Table
 from oddflow.hashing import mix, mix_address
 from oddflow.sources.meter.state import CLOSED, NONE, QUEUE_COUNT, TIMEOUTS_MS, UNANSWERED
-from oddflow_detectors.compiled import helper
+from oddflow_detectors.compiled import inlined
 
 NEVER = 1 << 62
 
@@ -24,14 +24,14 @@ class Key(NamedTuple):
     protocol: int
 
 
-@helper
+@inlined
 def bucket_of(key: Key, seed: Any, buckets: Table) -> int:
     sender = mix_address(mix(seed, key.src_port), key.src_high, key.src_low)
     receiver = mix_address(mix(seed, key.dst_port), key.dst_high, key.dst_low)
     return int(np.int64(sender + receiver) & (len(buckets) - 1))  # a sum is the same in both directions
 
 
-@helper
+@inlined
 def find(slots: Table, index: int, key: Key) -> tuple[int, int]:
     """Walk a chain from `index`. Gives the flow's slot or NONE, and the sender's side: 0 client, 1 server."""
     while index != NONE:
@@ -45,14 +45,14 @@ def find(slots: Table, index: int, key: Key) -> tuple[int, int]:
     return NONE, 0
 
 
-@helper
+@inlined
 def _same(slot: Record, high: Any, low: Any, port: int, peer_high: Any, peer_low: Any, peer_port: int) -> Any:
     addresses = (slot["src_low"] ^ low) | (slot["dst_low"] ^ peer_low)
     addresses |= (slot["src_high"] ^ high) | (slot["dst_high"] ^ peer_high)
     return addresses == 0 and slot["src_port"] == port and slot["dst_port"] == peer_port
 
 
-@helper
+@inlined
 def claim(meter: Record, slots: Table, buckets: Table, bucket: int) -> int:
     index: int = meter["free"]
     if index == NONE:
@@ -67,7 +67,7 @@ def claim(meter: Record, slots: Table, buckets: Table, bucket: int) -> int:
     return index
 
 
-@helper
+@inlined
 def release(meter: Record, slots: Table, buckets: Table, index: int) -> None:
     slot = slots[index]
     before = buckets[slot["bucket"]]
@@ -82,7 +82,7 @@ def release(meter: Record, slots: Table, buckets: Table, index: int) -> None:
     meter["open_flows"] -= 1
 
 
-@helper
+@inlined
 def enqueue(queue: Record, links: Table, index: int) -> None:
     links[index]["older"] = queue["newest"]
     links[index]["newer"] = NONE
@@ -94,7 +94,7 @@ def enqueue(queue: Record, links: Table, index: int) -> None:
     queue["length"] += 1
 
 
-@helper
+@inlined
 def dequeue(queue: Record, links: Table, index: int) -> None:
     older, newer = links[index]["older"], links[index]["newer"]
     if older == NONE:
@@ -108,7 +108,7 @@ def dequeue(queue: Record, links: Table, index: int) -> None:
     queue["length"] -= 1
 
 
-@helper
+@inlined
 def next_to_expire(queues: Table, slots: Table) -> tuple[int, int]:
     """The flow whose silence runs out first, and the start of the tick in which it does."""
     first, deadline = NONE, NEVER
@@ -121,7 +121,7 @@ def next_to_expire(queues: Table, slots: Table) -> tuple[int, int]:
     return first, deadline
 
 
-@helper
+@inlined
 def next_to_evict(queues: Table, slots: Table) -> int:
     """In a full table, a flood of unanswered flows gives way before any conversation does."""
     if queues[CLOSED]["length"]:
