@@ -26,7 +26,7 @@ from oddflow.windows.window import Window
 from oddflow.windows.windows import Windows
 from oddflow_detectors.forests.flat import FlatForest
 
-SCENES, TREES = 400, 40
+SCENES, TREES = 300, 40
 WINDOWS_PER_KEY = 12  # so that a long behaviour counts no more than a short one
 BENIGN, UNSURE = "benign", "unsure"
 # Below these, ordinary traffic does the very same, and so an attack's window is labelled as ordinary too.
@@ -128,8 +128,7 @@ def fit(attack: KnownAttack, vectors: Table, labels: Table) -> FlatForest:
     logged["values"][:, Column.tries] = logged["values"][:, Column.ended]
     without_packets = features.of(logged, still_judged := attack.candidates(logged))
     if np.isnan(without_packets).any():
-        # Without packets, only the port says that short, alike sessions are logins.
-        can_tell = (attack.kind != "password_guessing") | (logged["values"][still_judged, Column.login_port] > 0)
+        can_tell = _shows_guessing_in_a_log(logged["values"][still_judged]) | (attack.kind != "password_guessing")
         matrix = np.concatenate([matrix, without_packets])
         is_attack = np.append(is_attack, is_attack[still_judged] & can_tell)
     forest = RandomForestClassifier(
@@ -139,6 +138,13 @@ def fit(attack: KnownAttack, vectors: Table, labels: Table) -> FlatForest:
     medians = np.median(FeatureSet(list(FEATURES)).of(vectors, ordinary), axis=0)
     usual = {name: round(float(median), 3) for name, median in zip(FEATURES, medians, strict=True)}
     return FlatForest.from_sklearn(forest.fit(matrix, is_attack), attack.features, {"usual": usual})
+
+
+def _shows_guessing_in_a_log(values: Table) -> Table:
+    """Without packets, only a login port says that short, alike sessions are logins, and scripts make those too."""
+    tries, is_brisk = values[:, Column.tries], values[:, Column.flows] >= 0.2 * values[:, Column.seconds]
+    shows: Table = (tries >= 15) & (values[:, Column.login_port] > 0) & (is_brisk | (values[:, Column.shell_port] > 0))
+    return shows
 
 
 def simulate_windows(seeds: range) -> tuple[Table, Table]:

@@ -44,8 +44,8 @@ def failed_logins(dice: Dice) -> tuple[int, Script, Callable[[], Script]]:
     """A service: its port, how a connection opens, and one wrong guess."""
     think = dice.choice([0.0, dice.uniform(0, 3), dice.uniform(1.5, 4)])
 
-    def sealed() -> Script:
-        return [Say(CLIENT, dice.near(size, spread)), Say(SERVER, size // 2, think)]
+    def sealed(delay: float = think) -> Script:
+        return [Say(CLIENT, dice.near(size, spread)), Say(SERVER, size // 2, delay)]
 
     def spoken(prompt: bytes, verdict: bytes) -> Callable[[], Script]:
         return lambda: text_login(dice, prompt, verdict, think)
@@ -56,7 +56,8 @@ def failed_logins(dice: Dice) -> tuple[int, Script, Callable[[], Script]]:
     size, page, spread = dice.count(60, 700), dice.count(300, 8000), dice.uniform(0, 0.4)
     greeting, rdp = [Say(SERVER, dice.randint(12, 120))], [*alternating(47, 19), *tls(dice.randint(800, 1800))]
     services: list[tuple[int, Script, Callable[[], Script]]] = [
-        *[(22, ssh_handshake(dice), sealed)] * 4,
+        (22, ssh_handshake(dice), sealed),
+        *[(22, ssh_handshake(dice), lambda: sealed(dice.uniform(1.5, 2.5)))] * 4,  # as PAM delays a refusal
         *[(3389, rdp + alternating(*[dice.randint(80, 700)] * dice.choice([0, 2, 4])), sealed)] * 3,
         (21, greeting, spoken(b"331 Password required\r\n", b"530 Login incorrect\r\n")),
         (110, greeting, spoken(b"+OK\r\n", b"-ERR Authentication failed\r\n")),

@@ -14,6 +14,6 @@ BEHAVIOURS: tuple[Behaviour, ...] = (
     *(people.odd_ping, machines.remote_check, machines.cloud_sync, machines.uptime_check),
     *(names.resolver, names.bulk_lookups, names.busy_domain, names.discovery),
     *(servers.busy_server, servers.load_test, servers.database_client, servers.connection_pool),
-    *(servers.file_transfers, servers.automation, servers.one_way_stream, servers.backup),
+    *(servers.file_transfers, servers.close_partners, servers.automation, servers.one_way_stream, servers.backup),
     *(machines.monitoring, machines.industrial_polling, machines.heartbeat, machines.housekeeping, machines.retries),
 )

@@ -42,8 +42,10 @@ def remote_check(traffic: Traffic, host: Address, start: float, end: float) -> N
     session = protocols.ssh_handshake(dice) + protocols.alternating(
         360, 330, 640, 28, 112, 670, 150, dice.count(80, 3000), 36, 176, 60
     )
-    for time in dice.beats(start, end, dice.scale(10, 600), 0.02, 60):
-        traffic.connect(time, host, server, 22, session)
+    session = session[: dice.choice([len(session), dice.randint(12, len(session))])]
+    servers = [server, *traffic.neighbours(server, dice.choice([0, 0, 15]), 0.5)]
+    for time in dice.beats(start, end, dice.scale(10, 600), dice.choice([0.02, 0.9]), 60):
+        traffic.connect(time, host, dice.choice(servers), 22, session)
 
 
 def cloud_sync(traffic: Traffic, host: Address, start: float, end: float) -> None:

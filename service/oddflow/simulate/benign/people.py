@@ -119,7 +119,7 @@ def streaming(traffic: Traffic, host: Address, start: float, end: float) -> None
 
 def mail_polling(traffic: Traffic, host: Address, start: float, end: float) -> None:
     dice, server = traffic.dice, traffic.anyone()
-    port, chatter = dice.choice([110, 143, 993, 993, 995, 21]), dice.randint(1, 6)
+    port, chatter = dice.choice([110, 143, 993, 995, 21]), dice.randint(1, 6)
     for time in dice.beats(start, end, dice.scale(30, 900), dice.uniform(0, 0.2), 60):
         script = protocols.tls(4000) if port > 900 else [Say(SERVER, 40)]
         script += protocols.text_login(dice, b"+OK\r\n", b"+OK\r\n", 0) if port < 900 else []

@@ -84,6 +84,20 @@ def file_transfers(traffic: Traffic, host: Address, start: float, end: float) ->
             traffic.connect(time, *ends, dice.high_port(), [Say(sender, dice.count(100, 100_000))])
 
 
+def close_partners(traffic: Traffic, host: Address, start: float, end: float) -> None:
+    """Two hosts share many services, some on ports that they agree on as they go, and some of those fail."""
+    dice, partner = traffic.dice, traffic.anyone()
+    fixed, on_fixed, failing = dice.sample(range(20, 1024), dice.count(1, 12)), dice.random(), dice.uniform(0.05, 0.45)
+    for time in dice.arrivals(start, end, dice.count(60, 300)):
+        port = dice.choice(fixed) if dice.chance(on_fixed * 0.7) else dice.any_port()
+        if port > 1024 and dice.chance(failing):
+            traffic.ask(time, host, partner, port, dice.count(20, 1200), None)
+        else:
+            traffic.connect(
+                time, host, partner, port, protocols.alternating(dice.count(30, 5000), dice.count(30, 5000))
+            )
+
+
 def automation(traffic: Traffic, host: Address, start: float, end: float) -> None:
     """Configuration management, git and scripts log in over SSH, and then do work."""
     dice = traffic.dice
