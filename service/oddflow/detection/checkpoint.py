@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 import zlib
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ FORMAT_VERSION = 1
 
 def save(anomaly: Anomaly) -> bytes:
     header = {"version": FORMAT_VERSION, "measures": NAMES, "censuses": anomaly.censuses, "peaks": anomaly.budget.peaks}
-    reference = {"reference": anomaly.reference.rows, "services": anomaly.reference.services}
+    reference: dict[str, Any] = {"reference": anomaly.reference.rows, "services": anomaly.reference.services}
     saved = io.BytesIO()
     np.savez_compressed(saved, allow_pickle=False, header=json.dumps(header), **reference, **anomaly.population.state())
     return saved.getvalue()

@@ -85,7 +85,7 @@ def sight(sightings: Table, key: Any, time: int) -> int:
     chosen, before = start, NONE
     for place in range(start, start + 4):
         if sightings[place]["tag"] == tag:
-            chosen, before = place, (np.int64(sightings[place]["pane"]) - 1) * PANES_MS[SHORT]
+            chosen, before = place, (sightings[place]["pane"] - 1) * PANES_MS[SHORT]
             break
         if sightings[place]["pane"] < sightings[chosen]["pane"]:
             chosen = place

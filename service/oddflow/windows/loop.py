@@ -1,6 +1,5 @@
 """The windows' compiled loop: one tick after another, whatever the batch holds."""
 
-import numpy as np
 
 from oddflow.flows import Table
 from oddflow.hashing import mix
@@ -36,7 +35,7 @@ def _end_pane(state: State, tick: int) -> None:
     clock = state.clock[0]
     limit, still_waiting = clock["vectors"] + MAX_VECTORS_AT_ONCE, 0
     for index in state.waiting[: clock["waiting"]]:
-        state.slots[index]["waiting"] = read.read_grown(state, np.int64(index), tick, 1.0, limit)
+        state.slots[index]["waiting"] = read.read_grown(state, index, tick, 1.0, limit)
         if state.slots[index]["waiting"]:
             state.waiting[still_waiting] = index
             still_waiting += 1
@@ -75,7 +74,7 @@ def _add_tick(state: State, rows: Table, keys: Table, counts: Table, queries: Ta
         slot["touched"] = False
         if panes.notability(slot, LONG) < 1:
             continue
-        if read.read_grown(state, np.int64(index), tick, read.PROMPT_GROWTH, limit) and not slot["waiting"]:
+        if read.read_grown(state, index, tick, read.PROMPT_GROWTH, limit) and not slot["waiting"]:
             slot["waiting"] = True
             state.waiting[clock["waiting"]] = index
             clock["waiting"] += 1

@@ -3,7 +3,6 @@
 from typing import Any
 
 from oddflow.addresses import to_text
-from oddflow.alerts.model import Finding, Measure, Severity
 from oddflow.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
 from oddflow.windows.features import FEATURES
 from oddflow.windows.scopes import Scope
@@ -46,8 +45,3 @@ class Window:
         return (
             self.protocol if self.protocol in (ICMP, ICMPV6) and self["tcp_share"] + self["udp_share"] < 0.1 else None
         )
-
-    def finding(self, kind: str, severity: Severity, summary: str, measures: list[Measure], **rest: Any) -> Finding:
-        parties: dict[str, Any] = {name: getattr(self, name) for name in ("src", "dst", "dst_port", "protocol")}
-        fields = {"flows": self.flows, "domain": self.name, "from_outside": not self["local_src"], **parties, **rest}
-        return Finding(self.tick, kind, severity, self.first, self.last, measures=measures, summary=summary, **fields)

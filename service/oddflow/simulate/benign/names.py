@@ -1,5 +1,6 @@
 """Name resolution and local discovery."""
 
+from collections.abc import Callable
 from ipaddress import ip_address
 
 from oddflow.flows import UDP
@@ -39,6 +40,7 @@ def bulk_lookups(traffic: Traffic, host: Address, start: float, end: float) -> N
 def busy_domain(traffic: Traffic, host: Address, start: float, end: float) -> None:
     """Many names under one domain: reverse look-ups, block lists, content networks, telemetry, a directory."""
     dice, domain = traffic.dice, traffic.dice.domain()
+    name: Callable[[], str]
     kind, most, name = dice.choice(
         [
             (PTR, 1500, lambda: ip_address(traffic.remote()).reverse_pointer),

@@ -1,6 +1,7 @@
 """nfstream's own record of a flow: its totals, its statistics and nDPI's name for it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -99,7 +100,7 @@ def _read_statistics(flow: int, side: int, packets: int, out: Table) -> None:
 
 
 @helper
-def _describe_lone_packet(size: int, flags: int, out: Table) -> None:
+def _describe_lone_packet(size: Any, flags: int, out: Table) -> None:
     for index in range(STATISTIC_COUNT):
         out[index] = 0
     out[MIN_SIZE] = out[MEAN_SIZE] = out[MAX_SIZE] = size

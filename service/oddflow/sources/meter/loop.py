@@ -107,7 +107,7 @@ def _meter_packet(state: State) -> int:
     captured = view(packet["ip_content"], min(size, packet["ip_content_len"]), np.uint8)
     transport, payload = captured[size - packet["transport_size"] :], captured[size - packet["payload_size"] :]
     is_icmp = key.protocol in (ICMP, ICMPV6) and len(transport) > 0
-    index, side = table.find(state.slots, np.int64(state.buckets[bucket]), key)
+    index, side = table.find(state.slots, state.buckets, bucket, key)
     is_new = index == NONE
     if is_new:
         if meter["open_flows"] == len(state.slots):
@@ -208,8 +208,8 @@ def _read_icmp(state: State, slot: Record, row: Record, kind: int, payload: Tabl
         row["odd_echoes"] += icmp.is_odd_echo(slot, payload, size)
     elif icmp.is_error(slot["protocol"], kind):
         key = icmp.quoted_key(slot["protocol"], payload)
-        chain = state.buckets[table.bucket_of(key, state.meter[0]["seed"], state.buckets)]
-        index = table.find(state.slots, np.int64(chain), key)[0]
+        bucket = table.bucket_of(key, state.meter[0]["seed"], state.buckets)
+        index = table.find(state.slots, state.buckets, bucket, key)[0]
         if index != NONE:
             conversation.reach(slot, row, SOLICITED)
             cause = state.slots[index]

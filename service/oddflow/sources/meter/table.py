@@ -32,8 +32,9 @@ def bucket_of(key: Key, seed: Any, buckets: Table) -> int:
 
 
 @inlined
-def find(slots: Table, index: int, key: Key) -> tuple[int, int]:
-    """Walk a chain from `index`. Gives the flow's slot or NONE, and the sender's side: 0 client, 1 server."""
+def find(slots: Table, buckets: Table, bucket: int, key: Key) -> tuple[int, int]:
+    """The flow's slot or NONE, and the sender's side: 0 client, 1 server."""
+    index = int(np.int64(buckets[bucket]))
     while index != NONE:
         slot = slots[index]
         if slot["protocol"] == key.protocol:
