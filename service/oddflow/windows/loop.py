@@ -1,6 +1,5 @@
 """The windows' compiled loop: one tick after another, whatever the batch holds."""
 
-
 from oddflow.flows import Table
 from oddflow.hashing import mix
 from oddflow.windows import panes, read, update
