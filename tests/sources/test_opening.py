@@ -1,5 +1,6 @@
 import gzip
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -8,6 +9,7 @@ import pytest
 
 from oddflow.errors import OddflowError
 from oddflow.sources.opening import open_inputs
+from tests.benchmarks import fuzz
 from tests.sources.capture.forms import START, conversations, ip, udp, wrapped
 from tests.sources.logs.samples import zeek_text
 from tests.sources.reading import read
@@ -89,6 +91,15 @@ def test_a_stop_ends_the_wait_on_a_silent_pipe_and_flushes(sent, tmp_path):
         finished.set()
     os.close(writer)
     assert (flows, source.stats().problems) == (6 if sent else 0, [])
+
+
+@pytest.mark.parametrize(
+    ("target", "rounds"), [("containers", 300), ("frames", 20), ("text_logs", 8), ("json_logs", 8)]
+)
+def test_mutated_inputs_keep_the_promises_that_the_fuzzer_checks(target, rounds, tmp_path):
+    cases = fuzz.TARGETS[target](random.Random(3), tmp_path / "case")
+    for _ in range(rounds):
+        next(cases)
 
 
 def test_leaving_early_ends_every_thread(tmp_path):

@@ -15,8 +15,7 @@ LONGEST_SILENCE_SECONDS = 60.0  # of waiting; a longer silence in the traffic is
 def paced(batches: Iterable[FlowBatch], speed: float, stop: threading.Event) -> Iterator[FlowBatch]:
     """The same ticks, each when it is due, `speed` times as fast as recorded. Once `stop` is set, nothing waits."""
     step = max(1, round(min(speed * SHORTEST_STEP_SECONDS, 1e9) * 1000 / TICK_MS)) * TICK_MS
-    released = silent_since = None
-    due = 0.0
+    released, silent_since, due = None, 0, 0.0
     for batch in batches:
         ticks = np.ascontiguousarray(batch.rows["tick"])
         if released is None:
@@ -30,7 +29,7 @@ def paced(batches: Iterable[FlowBatch], speed: float, stop: threading.Event) -> 
             else:
                 due += (until - released) / 1000 / speed
                 stop.wait(due - time.monotonic())
-                if (released - (silent_since or 0)) / 1000 / speed > LONGEST_SILENCE_SECONDS:
+                if (released - silent_since) / 1000 / speed > LONGEST_SILENCE_SECONDS:
                     until = max(until, int(ticks[done]) if done < len(ticks) else batch.until)
             end = len(ticks) if until >= batch.until else int(np.searchsorted(ticks, until, "right"))
             yield _part(batch, done, end, until)

@@ -89,7 +89,7 @@ class Delimited:
                 fields, _, part = part.partition(b"\n")
                 self._header = ZEEK_FIELDS + fields
                 self._names = _header_names(self._header, self._separator)
-            if part.strip():
+            if part and not part.isspace():
                 yield self._table(part)
 
     def _table(self, text: bytes) -> pl.DataFrame:
@@ -161,7 +161,7 @@ class Json:
         if self.record_end == b"}":
             objects = text.replace(b"\n", b"").split(b"}")
             text = b"".join(each.lstrip(b"[], \t\r") + b"}\n" for each in objects if each.strip(b"[], \t\r"))
-        if not text.strip():
+        if not text or text.isspace():
             return
         groups: dict[str, dict[str, Any]] = {}
         for first, *rest in self._keys.values():
