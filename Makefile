@@ -2,34 +2,44 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find service detectors -name '*.py')
 
-.PHONY: setup demo test lint model bench
+.PHONY: demo test test-cluster lint model bench product tools
 
-setup: .venv/installed .venv/fresh-kernels
-
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	touch $@
-
-# numba notices an edit to a kernel's own file, but not to the files that it calls into.
-.venv/fresh-kernels: $(SOURCES) | .venv/installed
-	find service detectors -name '*.nb[ic]' -delete
-	touch $@
-
-demo: setup
+demo: product
 	$(BIN)/oddflow demo
 
-test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+# The first run compiles the kernels, once, before the test processes would each do so.
+test: tools
+	$(BIN)/pytest --quiet tests/test_engine.py -k grows_and_closes
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
 
-lint: setup
+test-cluster: tools
+	$(BIN)/pytest tests/cluster
+
+lint: tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-model: setup
+model: product
 	$(BIN)/python -m oddflow.training
 
-bench: setup
+bench: tools
 	$(BIN)/python -m tests.benchmarks
+
+product: .venv/product .venv/kernels
+tools: .venv/tools .venv/kernels
+
+.venv/product: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/tools: .venv/product
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+# numba notices an edit to a kernel's own file, but not to the files that it calls into.
+.venv/kernels: $(SOURCES) | .venv/product
+	find service detectors -name '*.nb[ic]' -delete
+	touch $@
