@@ -50,12 +50,12 @@ class Scenario:
         self.hosts: list[Address] = []
         self.incidents: list[Incident] = []
 
-    def add_office(self, hosts: int) -> None:
+    def add_office(self, hosts: int, addresses: Sequence[Address] = ()) -> None:
         """Hosts that browse and keep time throughout. About once an hour, each takes up one of the office's habits."""
         dice, traffic = self.dice, self.traffic
         habits = dice.sample(BEHAVIOURS, 6)
-        for _ in range(hosts):
-            host = traffic.local()
+        for number in range(hosts):
+            host = addresses[number] if addresses else traffic.local()
             self.hosts.append(host)
             people.browsing(traffic, host, self.start, self.end, pages=1 + int((self.end - self.start) / 240))
             machines.housekeeping(traffic, host, self.start, self.end)

@@ -1,0 +1,15 @@
+"""`make bench`: the figures of docs/performance.md."""
+
+import tempfile
+from pathlib import Path
+
+from tests.benchmarks import formats, live, replay
+
+with tempfile.TemporaryDirectory() as scratch:
+    replay.main(["--keep", scratch])
+    print()
+    formats.main(["--only", "captures", "--capture", str(replay.make_load("mixed", 500_000, 1, Path(scratch)))])
+    print()
+    formats.main(["--only", "logs"])
+    print()
+    live.main()

@@ -1,0 +1,130 @@
+"""Whole-process `oddflow replay` beside its peers, and how it scales and starts."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from oddflow.simulate.scenario import Scenario, office_under_attack
+from oddflow.simulate.wire import write_capture
+from tests.needs import SHARED
+
+ODDFLOW = Path(sys.executable).with_name("oddflow")
+TOOLS = SHARED / "tools"
+BARE_NFSTREAMER = "import sys, nfstream\nfor _ in nfstream.NFStreamer(sys.argv[1], statistical_analysis=True): pass"
+# A child's peak memory starts at its parent's, so a small process starts each run.
+MEASURE = """
+import os, subprocess, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
+print(status, time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, file=sys.stderr)
+"""
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def run(*command, **environment):
+    measured = [sys.executable, "-c", MEASURE, *command]
+    done = subprocess.run(measured, capture_output=True, text=True, check=True, env=os.environ | environment)
+    status, seconds, megabytes = map(float, done.stderr.split())
+    assert status == 0, command
+    return Run(seconds, megabytes, done.stdout)
+
+
+def replay(capture, **environment):
+    return run(ODDFLOW, "replay", capture, "--json", **environment)
+
+
+def suricata(capture):
+    with tempfile.TemporaryDirectory() as logs:
+        options = ["-k", "none", "--runmode", "single", "--disable-detection"]
+        return run("suricata", "-c", TOOLS / "suricata-flows.yaml", "-r", capture, "-l", logs, *options)
+
+
+def median(runs):
+    return Run(statistics.median(r.seconds for r in runs), max(r.megabytes for r in runs), runs[0].output)
+
+
+def make_load(shape, packets, seed, folder):
+    path = folder / f"{shape}-{packets}-{seed}.pcap"
+    if path.exists():
+        return path
+    if TOOLS.exists():
+        options = ["--packets", str(packets), "--seed", str(seed)]
+        subprocess.run([sys.executable, TOOLS / "make_load.py", shape, path, *options], check=True)
+        return path
+    scenario = Scenario(seed, 600)
+    traffic, victim = scenario.traffic, scenario.traffic.local()
+    while len(traffic.packets) < packets:
+        if shape == "mixed":
+            scenario.add_office(hosts=10)
+        else:
+            traffic.knock(scenario.start + len(traffic.packets) / 50_000, traffic.remote(), victim, 80, "drop")
+    write_capture(path, traffic.packets[:packets])
+    return path
+
+
+def beside_peers(shape, capture, rounds, with_nfstreamer):
+    has_suricata = TOOLS.exists() and shutil.which("suricata")
+    runs = [(replay(capture), suricata(capture) if has_suricata else None) for _ in range(rounds)]
+    ours = median([ours for ours, _ in runs])
+    yield f"Replay, {shape}", "", f"{ours.seconds:.2f} s"
+    if has_suricata:
+        theirs = median([theirs for _, theirs in runs]).seconds
+        yield "  against Suricata", "2x", f"{theirs / ours.seconds:.2f}x ({theirs:.1f} s)"
+    if with_nfstreamer:
+        theirs = run(sys.executable, "-c", BARE_NFSTREAMER, capture).seconds
+        yield "  against bare NFStreamer", "10x", f"{theirs / ours.seconds:.0f}x ({theirs:.0f} s)"
+    yield "  peak memory", "500 MB", f"{ours.megabytes:.0f} MB"
+
+
+def scaling(shape, packets, seed, folder):
+    small, large = (replay(make_load(shape, count, seed, folder)) for count in (packets // 10, packets))
+    figure = f"{large.seconds / small.seconds:.1f}x the time, {large.megabytes:.0f} MB"
+    yield f"Ten times the {shape} packets, to {packets:,}", "11x", figure
+
+
+def starting(folder):
+    small = folder / "small.pcap"
+    office_under_attack(1, 5, 2, ["port_scan"]).write(small)
+    yield "`oddflow --help`", "0.3 s", f"{median([run(ODDFLOW, '--help') for _ in range(5)]).seconds:.2f} s"
+    warm = median([replay(small) for _ in range(5)])
+    assert "port_scan" in {json.loads(line)["kind"] for line in warm.output.splitlines()}
+    yield "Replay of a small capture", "1.5 s", f"{warm.seconds:.2f} s"
+    with tempfile.TemporaryDirectory() as cache:
+        yield "  the first run, which compiles", "30 s", f"{replay(small, NUMBA_CACHE_DIR=cache).seconds:.0f} s"
+
+
+def figures(options, folder):
+    yield from starting(folder)
+    for shape, packets in (("mixed", 5_000_000 if TOOLS.exists() else 1_000_000), ("flood", 1_000_000)):
+        capture = make_load(shape, packets, options.seed, folder)
+        yield from beside_peers(shape, capture, options.rounds, not options.no_nfstreamer)
+        yield from scaling(shape, packets, options.seed, folder)
+
+
+def main(arguments=()):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--no-nfstreamer", action="store_true", help="it takes two minutes and 5 GB")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the captures between runs")
+    options = parser.parse_args(arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        print("| What | Target | Measured |\n| --- | --- | --- |")
+        for row in figures(options, options.keep or Path(scratch)):
+            print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
