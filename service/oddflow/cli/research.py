@@ -127,8 +127,7 @@ def signatures(
     as_json: Json = False,
 ) -> None:
     """Turn the payloads of an alert's flows into candidate Suricata rules, with their hits and false hits."""
-    from datetime import datetime
-
+    from oddflow.alerts.model import milliseconds
     from oddflow.research.payloads import read_payloads
     from oddflow.research.rules import candidates
 
@@ -143,8 +142,7 @@ def signatures(
 
         found = find_alert(load_settings({"state": state}, None), url, alert, inputs)
         name, bpf = f"{found['kind']} {found['id']}", found["evidence"]["bpf"]
-        for end, margin in (("first_seen", -1), ("last_seen", 1)):
-            times.append(round(1000 * (datetime.fromisoformat(found[end]).timestamp() + margin)))
+        times = [milliseconds(found["first_seen"]) - 1000, milliseconds(found["last_seen"]) + 1000]
     attack = read_payloads(inputs, bpf, *times)
     usual = read_payloads(benign) if benign else read_payloads(inputs, f"not ({bpf})")
     for candidate in candidates(attack, usual, name, sid):
