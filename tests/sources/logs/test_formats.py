@@ -126,6 +126,11 @@ def test_a_stream_that_suricata_did_not_track_was_not_opened(tmp_path):
     assert (rows["state"][1:3] ^ WHOLE).tolist() == [0, REFUSED]
 
 
+@pytest.mark.parametrize(("name", "number"), [("ax.25", 93), ("GRE", 47), ("132", 132), ("unknown_transport", 255)])
+def test_protocols_by_name_or_number(name, number, tmp_path):
+    assert read_bytes(tmp_path, zeek_text([{"proto": name}])).rows["protocol"].tolist() == [number]
+
+
 def test_labels(tmp_path):
     assert list(read_bytes(tmp_path, ARGUS).batches[0].labels) == ["benign", "botnet", "malware", "background", ""]
     text = zeek_text([{"label": "Malicious   C&C"}, {"label": "Benign   Dropbox"}, {"label": "Malicious   -"}])

@@ -16,32 +16,13 @@ MISSING = ["", "-", "(empty)", "<none>", "NA", "N/A", "n/a", "NaN", "nan", "null
 MAX_COUNT = 1 << 48
 LAST_MS = 1000 << 32
 QUARTER_HOUR_MS = 900_000
-PROTOCOLS = {
-    "icmp": 1,
-    "igmp": 2,
-    "ipip": 4,
-    "ipnip": 4,
-    "tcp": 6,
-    "udp": 17,
-    "ipv6": 41,
-    "rsvp": 46,
-    "gre": 47,
-    "esp": 50,
-    "ah": 51,
-    "icmp6": 58,
-    "icmpv6": 58,
-    "ipv6-icmp": 58,
-    "eigrp": 88,
-    "ospf": 89,
-    "pim": 103,
-    "vrrp": 112,
-    "l2tp": 115,
-    "sctp": 132,
-    "rtp": 17,
-    "rtcp": 17,
-    "udt": 17,  # Argus's names for some UDP
-    **{str(number): number for number in range(256)},
-}
+PROTOCOLS = (
+    {"icmp": 1, "igmp": 2, "ipip": 4, "ipnip": 4, "tcp": 6, "udp": 17, "3pc": 34, "ipv6": 41, "rsvp": 46, "gre": 47}
+    | {"esp": 50, "ah": 51, "icmp6": 58, "icmpv6": 58, "ipv6-icmp": 58, "eigrp": 88, "ospf": 89, "ax.25": 93}
+    | {"pim": 103, "vrrp": 112, "l2tp": 115, "sctp": 132}
+    | {"rtp": 17, "rtcp": 17, "udt": 17}  # Argus's names for some UDP
+    | {str(number): number for number in range(256)}
+)
 OTHER_PROTOCOL = 255
 _GROUPED = r"^[1-9]\d{0,2}([.,' \u2019\u00a0\u202f]\d{3})+([.,]0{1,2})?$"
 _SPACES = r"[' \u2019\u00a0\u202f]"
@@ -172,7 +153,7 @@ def by_distinct(text: pl.Series, meaning: Callable[[str], object], dtype: type[p
 
 def _protocol_number(name: str) -> int | None:
     name = name.lower().removesuffix(".0")
-    return PROTOCOLS.get(name, OTHER_PROTOCOL if re.fullmatch(r"3?[a-z][a-z0-9_/+-]*", name) else None)
+    return PROTOCOLS.get(name, OTHER_PROTOCOL if re.fullmatch(r"[a-z][a-z0-9_/+-]*", name) else None)
 
 
 def _trimmed(text: pl.Series) -> pl.Series:
