@@ -15,7 +15,7 @@ from oddflow.detection.known import KNOWN_ATTACKS, KnownAttack
 from oddflow.detection.misuse import SHIPPED_FORESTS
 from oddflow.detection.settings import DetectionSettings
 from oddflow.flows import ICMP, ICMPV6, Record, Table
-from oddflow.simulate.benign import BEHAVIOURS, servers
+from oddflow.simulate.benign import BEHAVIOURS, machines, names, servers
 from oddflow.simulate.scenario import FlowKey, Incident, Scenario, reverse
 from oddflow.sources.opening import open_inputs
 from oddflow.windows.columns import PACKET_LEVEL, Column
@@ -36,13 +36,16 @@ LEAST_FLOOD_RATE = 40
 
 def scene(seed: int) -> Scenario:
     """Every behaviour and attack once, each on hosts of its own, on one time scale."""
+    is_public = seed % 8 == 0
     scenario = Scenario(
-        seed, (90, 600, 3600, 600, 6 * 3600, 3600, 3 * 86400)[seed % 7], ipv6=seed % 11 == 0, public=seed % 13 == 0
+        seed, (90, 600, 3600, 600, 6 * 3600, 3600, 3 * 86400)[seed % 7], ipv6=seed % 11 == 0, public=is_public
     )
     dice, traffic = scenario.dice, scenario.traffic
     scenario.start += dice.uniform(0, 30)
     busy_hosts = []
-    for behaviour in BEHAVIOURS:
+    for behaviour in (*BEHAVIOURS, names.busy_domain, names.busy_domain):
+        if is_public and behaviour is machines.uptime_check:
+            continue  # where no host is known to be local, nothing tells it from a beacon
         host, first_packet = traffic.local(), len(traffic.packets)
         busy_hosts.append(host)
         behaviour(traffic, host, scenario.start, scenario.end)
@@ -143,7 +146,10 @@ def fit(attack: KnownAttack, vectors: Table, labels: Table) -> FlatForest:
 def _shows_guessing_in_a_log(values: Table) -> Table:
     """Without packets, only a login port says that short, alike sessions are logins, and scripts make those too."""
     tries, is_brisk = values[:, Column.tries], values[:, Column.flows] >= 0.2 * values[:, Column.seconds]
-    shows: Table = (tries >= 15) & (values[:, Column.login_port] > 0) & (is_brisk | (values[:, Column.shell_port] > 0))
+    is_wide = (values[:, Column.peers] == 0) | (values[:, Column.peers] >= 15)  # a channel, or a real spray
+    shows: Table = (
+        (tries >= 15) & is_wide & (values[:, Column.login_port] > 0) & (is_brisk | (values[:, Column.shell_port] > 0))
+    )
     return shows
 
 

@@ -13,6 +13,11 @@ CROWD = 3  # after this many outsiders in a day, the next who do the same to a h
 NEVER = 1 << 62
 
 
+def _longest_pause(finding: Finding) -> int:
+    """Beacons come and go with their host, and are still the same beacon."""
+    return MEMORY_MS if finding.kind == "beacon" else REOPENING_MS
+
+
 class Incidents:
     def __init__(self) -> None:
         self._by_key: dict[Key, Incident] = {}
@@ -31,7 +36,7 @@ class Incidents:
             return
         key = self._key_for(finding)
         incident = self._by_key.get(key)
-        if incident and (incident.is_open or finding.first <= incident.whole.last + REOPENING_MS):
+        if incident and (incident.is_open or finding.first <= incident.whole.last + _longest_pause(finding)):
             incident.add(finding)
         elif incident or len(self._by_key) < MAX_INCIDENTS or self._make_room(finding):
             if incident:

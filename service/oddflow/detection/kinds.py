@@ -62,7 +62,7 @@ def _flood(window: Window) -> Account:
     senders = window.src or f"{window['peers']:,.0f} sources"
     sentence = f"{window.dst} was flooded with {window['bare_packets']:,.0f} {what} from {senders} in {_span(window)}."
     is_huge = window["bare_rate"] >= 50_000 or window["bare_rate"] * window["bare_size"] * 8 >= 1e9
-    return Account("critical" if is_huge else "high", sentence, ("bare_rate", "bare_packets", "peers", "bare_share"))
+    return Account("critical" if is_huge else "high", sentence, ("bare_packets", "bare_rate", "peers", "bare_share"))
 
 
 def _slow_dos(window: Window) -> Account:

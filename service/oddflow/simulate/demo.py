@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from oddflow.simulate import protocols
 from oddflow.simulate.scenario import Scenario
 
 MINUTES = 40
@@ -21,7 +22,6 @@ def write_demo(path: Path) -> None:
         (0.2, 0.3, "host_sweep", intruder, server),
         (1, 1, "port_scan", intruder, server),
         (3, 4, "password_guessing", intruder, workstation),
-        (7, 30, "beacon", workstation, controller),
         (13, 5, "dns_tunnel", workstation, controller),
         (18, 4, "slow_dos", traffic.remote(), server),
         (22, 5, "icmp_tunnel", camera, traffic.remote()),
@@ -29,6 +29,8 @@ def write_demo(path: Path) -> None:
     ]
     for minute, minutes, kind, attacker, victim in story:
         scenario.add_attack(kind, scenario.start + minute * 60, parties=(attacker, victim), seconds=minutes * 60)
+    for moment in scenario.dice.beats(scenario.start + 7 * 60, scenario.end, period=15, jitter=0.15):
+        traffic.connect(moment, workstation, controller, 8080, protocols.http(320, 180))
     for moment in scenario.dice.arrivals(scenario.start + 35 * 60, scenario.start + 35 * 60 + 1.5, FLOOD_PACKETS):
         traffic.knock(moment, traffic.remote(), server, 443, "drop")
     scenario.write(path)

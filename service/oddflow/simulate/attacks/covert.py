@@ -54,7 +54,7 @@ def beacon(traffic: Traffic, host: Address, server: Address, start: float, end: 
         dice.choice(["connections", "connections", "one", "unanswered"]),
         dice.choice([4444, 6667, dice.any_port()]),
     )
-    upload, download, tasks = dice.count(100, 1400), dice.count(50, 15_000), dice.choice([0, 0.1])
+    upload, download, tasks = dice.count(100, 1400), dice.count(50, 30_000), dice.choice([0, 0.1])
     if method == "connections":
         port, certificate = dice.choice([80, 80, 443, 443, 8080, 8443, odd_port]), dice.count(200, 6000)
         server, hold = traffic.local() if dice.chance(0.25) else server, dice.choice([0, dice.scale(0.01, period * 2)])

@@ -20,9 +20,11 @@ def _vector(
     traffic: Traffic, attacker: Address, victim: Address, start: float, end: float, pace: float, count: int
 ) -> None:
     dice = traffic.dice
-    method = dice.choice(["syn", "syn", "tcp", "udp", "udp", "ping", "icmp", "reflection", "reflection", "syn-ack"])
+    method = dice.choice(
+        ["syn", "syn", "tcp", "udp", "udp", "udp", "ping", "icmp", "reflection", "reflection", "syn-ack"]
+    )
     is_reflected = method in ("reflection", "syn-ack")
-    spread = dice.choice(["many", "all"] if is_reflected else ["one", "one", "many", "all"])
+    spread = dice.choice(["many", "all"] if is_reflected else ["one", "one", "one", "many", "all"])
     sources = (
         [attacker]
         if spread == "one"

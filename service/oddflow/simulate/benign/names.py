@@ -52,14 +52,18 @@ def busy_domain(traffic: Traffic, host: Address, start: float, end: float) -> No
             (A, 800, lambda: ".".join([*(dice.word(dice.count(3, 14)) for _ in range(dice.randint(1, 4))), domain])),
             (A, 100, lambda: f"{dice.word(dice.count(8, 45))}.{dice.choice([domain, f'edgesuite.{domain}'])}"),
             (A, 100, lambda: f"{dice.word(dice.count(3, 12))}.{dice.domain()}.{dice.choice(['', 'cdn.'])}{domain}"),
+            (A, 200, lambda: f"{dice.word(dice.count(5, 14))}.{domain}"),
+            (A, 200, lambda: f"{dice.word(dice.count(3, 9))}{dice.randrange(99)}.{domain}"),
             (A, 60, lambda: f"{dice.word(32, HEX)}.{dice.choice(['', 'safeframe.', 'nrb.'])}{domain}"),
             (SRV, 40, lambda: f"_{dice.word(5)}._tcp.{dice.word(dice.count(4, 30))}._sites.dc._msdcs.{domain}"),
         ]
     )
     names = [name() for _ in range(dice.count(20, most))]
-    seconds = len(names) * (dice.scale(0.02, 60) if most > 100 else dice.scale(3, 200))
-    for time in dice.arrivals(start, min(end, start + seconds), round(len(names) * dice.scale(1, 3))):
-        traffic.look_up(time, host, dice.choice(names), kind, answer=dice.count(16, 150))
+    seconds = len(names) * (dice.scale(0.005, 60) if most > 100 else dice.scale(3, 200))
+    names += dice.choices(names, k=dice.choice([0, dice.randrange(2 * len(names))]))
+    dice.shuffle(names)
+    for time, asked in zip(dice.arrivals(start, min(end, start + seconds), len(names)), names, strict=True):
+        traffic.look_up(time, host, asked, kind, answer=dice.count(16, 150))
 
 
 def discovery(traffic: Traffic, host: Address, start: float, end: float) -> None:
