@@ -54,7 +54,7 @@ def under_load(hosts, client, capture, seconds):
 def figures(hosts, scratch, seconds):
     with Process("watch", "near", "--port", 0, "--state", scratch / "state") as process:
         client = process.client()
-        eventually(lambda: client.get("/readyz").is_success)
+        eventually(lambda: client.get("/readyz").is_success, seconds=600)
         time.sleep(3)
         cpu = metric(client, "oddflow_process_cpu_seconds_total")
         time.sleep(IDLE_SECONDS)

@@ -25,7 +25,7 @@ class StoreError(OddflowError):
 class Database:
     def __init__(self, url: URL) -> None:
         self.name = url.database if url.get_backend_name() == "sqlite" else url.render_as_string(hide_password=True)
-        self._engine = create_engine(url, max_overflow=60)
+        self._engine = create_engine(url, pool_size=3, max_overflow=60, pool_use_lifo=True)
         if self._engine.dialect.name == "sqlite":
             event.listen(self._engine, "connect", _configure_sqlite)
             event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
@@ -92,6 +92,7 @@ class Database:
 def _configure_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # the driver's own transactions leave out reads and schema changes
     connection.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_MS}")
+    connection.execute("PRAGMA cache_size = -12000")  # kB: a search that sorts comes back to the same pages
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA journal_size_limit = 16000000")
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
-from sqlalchemy import BigInteger, ColumnElement, Connection, and_, literal, or_, select, true, tuple_
+from sqlalchemy import BigInteger, ColumnElement, Connection, Select, and_, literal, or_, select, true, tuple_
 
 from oddflow.alerts.model import SEVERITIES, Severity, Status, Verdict
 from oddflow.alerts.suppression import Domain, Kind, Moment, Network, Port, parse_network
@@ -16,6 +16,7 @@ from oddflow.store.schema import alerts
 Condition = ColumnElement[bool]
 POSITION = (alerts.c.severity, alerts.c.first_seen, alerts.c.serial)  # what a cursor holds
 FIRST_BUDGET = 1000  # rows
+SORTING_COST = 4  # of a row that is looked up and sorted, in rows walked
 
 
 class Filter(BaseModel):
@@ -87,20 +88,27 @@ def _newest(
     path = and_(true(), *equal[:1], *bounds)  # one value's entries in an index are in order of time too
     # As a column, the filter leaves the choice of index to the WHERE below.
     judged = select(*POSITION, and_(true(), *parts, *bounds).label("matches"))
-    budget = max(FIRST_BUDGET, 2 * count)
-    while True:
-        few = next((each for each in (*parts, *shortcuts, path) if _fewer(connection, each, budget)), None)
-        walk = judged.where(path).order_by(alerts.c.first_seen.desc(), alerts.c.serial.desc())
-        seen = (walk if few is None else judged.where(few)).limit(budget).subquery()
+    walk = judged.where(path).order_by(alerts.c.first_seen.desc(), alerts.c.serial.desc())
+
+    def matches_among(candidates: Select[Any, Any, Any, Any], most: int) -> Sequence[Any]:
+        seen = candidates.limit(most).subquery()
         found = select(seen.c.severity, seen.c.first_seen, seen.c.serial).where(seen.c.matches)
-        rows = connection.execute(found.order_by(seen.c.first_seen.desc(), seen.c.serial.desc()).limit(count)).all()
-        if few is not None or len(rows) == count:
+        return connection.execute(found.order_by(seen.c.first_seen.desc(), seen.c.serial.desc()).limit(count)).all()
+
+    to_walk = to_sort = max(FIRST_BUDGET, 2 * count)
+    while True:
+        for part in (*parts, *shortcuts):
+            if _at_most(connection, part, to_sort):
+                return matches_among(judged.where(part), to_sort)
+        rows = matches_among(walk, to_walk)
+        if len(rows) == count or _at_most(connection, path, to_walk):
             return rows
-        budget *= 6
+        likely_walk = 2 * to_walk * count // (2 * len(rows) + 1)
+        to_walk, to_sort = min(2 * likely_walk, 20 * to_walk), likely_walk // SORTING_COST
 
 
-def _fewer(connection: Connection, condition: Condition, budget: int) -> bool:
-    return connection.execute(select(alerts.c.serial).where(condition).offset(budget - 1).limit(1)).first() is None
+def _at_most(connection: Connection, condition: Condition, budget: int) -> bool:
+    return connection.execute(select(alerts.c.serial).where(condition).offset(budget).limit(1)).first() is None
 
 
 def _overlapping(start: datetime, end: datetime) -> Condition:
