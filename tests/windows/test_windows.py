@@ -87,6 +87,22 @@ def test_only_what_leaves_the_site_beyond_what_came_back_is_uploaded(tmp_path):
     assert uploaded == pytest.approx(9e6, rel=0.02)
 
 
+def test_a_port_talks_even_if_its_data_goes_one_way(tmp_path):
+    site, traffic = new_site()
+    ends = traffic.local(), traffic.local()
+    for number in range(40):
+        traffic.connect(site.start + number, *ends, 50_000 + number, [Say(SERVER, 500)])
+    assert max(window["silent_ports"] for window in windows_of(site, tmp_path, Scope.pair)) == 0
+
+
+def test_one_answer_does_not_excuse_a_torrent_of_datagrams(tmp_path):
+    site, traffic = new_site()
+    ends = traffic.remote(), traffic.local(), 5201
+    for number in range(5000):
+        traffic.ask(site.start + number / 5000, *ends, 1000, None if number else 4, src_port=40_000)
+    assert max(window["bare_packets"] for window in windows_of(site, tmp_path, Scope.destination)) == 5000
+
+
 def test_the_docs_name_every_feature_in_use():
     documented = set(re.findall(r"`(\w+)`", (Path(__file__).parents[2] / "docs/features.md").read_text()))
     assert {*NAMES, *(name for attack in KNOWN_ATTACKS for name in attack.features)} <= set(FEATURES) <= documented

@@ -80,6 +80,7 @@ class Alert:
     evidence: Evidence
     verdict: Verdict | None = None
     raised_at: str = ""  # when there was first enough evidence
+    sensors: list[str] = field(default_factory=list)  # in a cluster, those that saw it
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -106,3 +107,4 @@ class Finding:
     protocol: int | None = None
     from_outside: bool = False  # the source is not on a local network
     domain: str | None = None
+    sensors: tuple[str, ...] = ()

@@ -44,7 +44,7 @@ _FLOOD = (
 )
 _SLOW_DOS = ("stalls", "stalls_per_flow", "conversed_share", "upload_per_packet")
 _GUESSING = (
-    *("tries", "denials", "denials_per_conversation", "logins_per_conversation", "greeted_share"),
+    *("tries", "logins", "denials", "denials_per_conversation", "logins_per_conversation", "greeted_share"),
     *("log_size", "size_spread", "log_seconds", "turns_per_conversation", "login_port", "shell_port", "web_port"),
     *("housekeeping_port", "service_port", "flow_rate"),
 )

@@ -12,7 +12,9 @@ ROWS_AHEAD = 4
 
 
 @lean_kernel
-def run(state: State, rows: Table, keys: Table, counts: Table, queries: Table, server_names: Table, until: int) -> bool:
+def run(
+    state: State, rows: Table, shares: Table, keys: Table, counts: Table, queries: Table, names: Table, until: int
+) -> bool:
     """Go on from the clock's place in the batch. True means: take the vectors and call again."""
     clock = state.clock[0]
     while clock["vectors"] < MAX_VECTORS_AT_ONCE:
@@ -23,7 +25,7 @@ def run(state: State, rows: Table, keys: Table, counts: Table, queries: Table, s
         if pane_end <= reached and (clock["waiting"] or clock["census_due"]):
             _end_pane(state, pane_end)
         elif has_rows:
-            _add_tick(state, rows, keys, counts, queries, server_names)
+            _add_tick(state, rows, shares, keys, counts, queries, names)
         else:
             return False
     return True
@@ -45,7 +47,9 @@ def _end_pane(state: State, tick: int) -> None:
 
 
 @helper
-def _add_tick(state: State, rows: Table, keys: Table, counts: Table, queries: Table, server_names: Table) -> None:
+def _add_tick(
+    state: State, rows: Table, shares: Table, keys: Table, counts: Table, queries: Table, names: Table
+) -> None:
     clock = state.clock[0]
     start = end = clock["next_row"]
     tick = rows[start]["tick"]
@@ -59,13 +63,15 @@ def _add_tick(state: State, rows: Table, keys: Table, counts: Table, queries: Ta
         update.prefetch_sighting(state.sightings[DOMAIN], mix(keys[coming["row"], SOURCE], coming["name_hash"]))
         client = keys[query["row"], SOURCE]
         if client:
-            update.add_query(state, query, rows[query["row"]], client, counts[query["row"]])
+            share = shares[min(query["row"], len(shares) - 1)]
+            update.add_query(state, query, rows[query["row"]], share, client, counts[query["row"]])
         clock["next_query"] += 1
     for index in range(start, end):
         update.prefetch_sets(state, keys[min(index + 2 * ROWS_AHEAD, end - 1)])
         ahead = min(index + ROWS_AHEAD, end - 1)
         update.prefetch_windows(state, rows[ahead], keys[ahead])
-        update.add_row(state, rows[index], keys[index], counts[index], server_names[rows[index]["name"] + 1])
+        share = shares[min(index, len(shares) - 1)]  # outside a cluster, one serves all rows
+        update.add_row(state, rows[index], share, keys[index], counts[index], names[rows[index]["name"] + 1])
 
     limit = clock["vectors"] + MAX_VECTORS_AT_ONCE
     for index in state.touched[: clock["touched"]]:

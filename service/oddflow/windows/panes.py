@@ -3,7 +3,7 @@
 from oddflow.flows import Record
 from oddflow.memory import add_floats, address_of
 from oddflow.windows.columns import DISTINCT_WIDTH
-from oddflow.windows.scopes import HORIZONS, LONG, PANES_MS, SHORT
+from oddflow.windows.scopes import DESTINATION, HORIZONS, LONG, MEDIUM, PANES_MS, SHORT
 from oddflow.windows.state import CURRENT, NONE, PEER, PORT, PREVIOUS, ZEROS, State
 from oddflow_detectors.compiled import inlined
 
@@ -49,6 +49,8 @@ def slide(state: State, scope: Record, index: int, time: int) -> None:
         passed = between(slot["time"], time, horizon)
         if passed == 0:
             break
+        if horizon == (MEDIUM if slot["scope"] <= DESTINATION else LONG):
+            slot["sensors"] = 0
         current, previous = pane_of(CURRENT, horizon), pane_of(PREVIOUS, horizon)
         slot["filled"] &= ~(1 << previous)
         if slot["filled"] >> current & 1:
@@ -81,18 +83,18 @@ def between(earlier: int, later: int, horizon: int) -> int:
 
 
 @inlined
-def count_distinct(state: State, scope: Record, index: int, column: int, before: int) -> None:
+def count_distinct(state: State, scope: Record, index: int, column: int, before: int, amount: float) -> None:
     """Each item is counted in the pane in which it was last seen, so a window's two panes add up exactly."""
     slot, distinct, weight = state.slots[index], state.distinct[index], scope["distinct_weights"][column]
     notability = slot["notability"]
     for horizon in range(HORIZONS):
         passed = 2 if before == NONE else between(before, slot["time"], horizon)
         if passed:
-            distinct[CURRENT, horizon, column] += 1
-            notability[CURRENT, horizon] += weight
+            distinct[CURRENT, horizon, column] += amount
+            notability[CURRENT, horizon] += weight * amount
         if passed == 1:
-            distinct[PREVIOUS, horizon, column] -= 1
-            notability[PREVIOUS, horizon] -= weight
+            distinct[PREVIOUS, horizon, column] -= amount
+            notability[PREVIOUS, horizon] -= weight * amount
 
 
 @inlined

@@ -89,7 +89,7 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
     scope, vector = state.scopes[slot["scope"]], state.vectors[clock["vectors"]]
     values = vector["values"][:]
     vector["tick"], vector["scope"], vector["horizon"], vector["census"] = tick, slot["scope"], horizon, census
-    vector["first"] = _first(slot, horizon)
+    vector["first"], vector["sensors"] = _first(slot, horizon), slot["sensors"]
     vector["host_high"], vector["host_low"] = state.hosts[index, 0], state.hosts[index, 1]
     vector["last"], vector["sample_count"] = slot["last"], min(slot["sample_count"], SAMPLES)
     for place in range(vector["sample_count"]):  # the newest first

@@ -42,7 +42,7 @@ SLOT = np.dtype(
         ("reported", "f4", HORIZONS),  # how notable each window was when last read
         ("first", "i8", (2, HORIZONS)),
         ("born", "i8"),
-        ("padding", "i8"),
+        ("sensors", "u8"),  # in a cluster, a bit for each that has fed it lately
     ],
     align=True,
 )
@@ -57,6 +57,7 @@ VECTOR = np.dtype(
         ("tick", "i8"),
         ("first", "i8"),
         ("last", "i8"),
+        ("sensors", "u8"),
         ("host_high", "u8"),  # the destination in that scope, and otherwise the source
         ("host_low", "u8"),
         ("top_high", "u8"),  # the peer behind most of a source's or destination's traffic; 0 if there is none

@@ -17,6 +17,7 @@ from oddflow.windows.scopes import CHANNEL, DESTINATION, FAN_OUT, PAIR, SOURCE
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 IGNORED, INBOUND_ONLY, EVERYWHERE = range(3)  # which windows a row counts in
+LOPSIDED = 200  # datagrams for each reply, past which a flow is no conversation
 MISSING_IN_LOGS = np.array(PACKET_LEVEL)
 ORDINARY_QUERY_TYPES = (1, 2, 6, 12, 28, 43, 48, 64, 65)  # addresses, delegation, reverse look-ups, DNSSEC, HTTPS
 
@@ -61,7 +62,7 @@ def _is_to_group(row: Record) -> bool:
 @lean_kernel
 def summarise(rows: Table, totals: Table, local_ranges: Table, port_roles: Table, keys: Table, out: Table) -> None:
     for index in range(len(rows)):
-        _write_keys(rows[index], keys[index])
+        write_keys(rows[index], keys[index])
         _summarise_row(rows[index], local_ranges, port_roles, out[index])
     for total in totals:
         row, counts = rows[total["row"]], out[total["row"]]
@@ -74,8 +75,20 @@ def summarise(rows: Table, totals: Table, local_ranges: Table, port_roles: Table
             counts[C.ended_turns] += total["turns"]
 
 
+@lean_kernel
+def apportion(shares: Table, keys: Table, counts: Table) -> None:
+    """Leave each row only the windows of its side, and count it as often as its weight says."""
+    for index in range(len(shares)):
+        share = shares[index]
+        for which in range(keys.shape[1]):
+            if share["side"] != (flows.DESTINATION_SIDE if which == DESTINATION else flows.SOURCE_SIDE):
+                keys[index, which] = 0
+        for column in range(COUNT_WIDTH if share["weight"] != 1 else 0):
+            counts[index, column] *= share["weight"]
+
+
 @inlined
-def _write_keys(row: Record, keys: Table) -> None:
+def write_keys(row: Record, keys: Table) -> None:
     """The row's key in each scope, or 0 where it does not count."""
     reach = _reach_of(row)
     client, server = source_key(row["src_high"], row["src_low"]), mix_address(0, row["dst_high"], row["dst_low"])
@@ -115,7 +128,8 @@ def _summarise_row(row: Record, local_ranges: Table, port_roles: Table, counts: 
     counts[C.up_packets], counts[C.down_packets] = packets, replies
     counts[C.up_payload], counts[C.down_payload] = payload, reply_payload
     # Any host answers pings, and SYNs to an open port, so those answers make no conversation.
-    if not state & flows.ESTABLISHED and (protocol in (TCP, ICMP, ICMPV6) or not state & flows.ANSWERED):
+    is_heeded = state & flows.ANSWERED and packets <= LOPSIDED * (replies + 1)
+    if not state & flows.ESTABLISHED and (protocol in (TCP, ICMP, ICMPV6) or not is_heeded):
         counts[C.bare_packets], counts[C.bare_bytes] = packets, size
         counts[C.bare_tcp_data] = payload if protocol == TCP else 0
     elif payload > reply_payload and is_local(row["src_high"], row["src_low"], local_ranges):

@@ -28,12 +28,14 @@ from oddflow.windows.state import CURRENT, NAME_SIZE, NONE, PEER, PORT, SAMPLES,
 from oddflow_detectors.compiled import helper, inlined
 
 MIN_TUNNEL_PREFIX = 6  # shorter subdomains, such as www, carry no data
-COUNTED_ON = np.array([flows.FIRST, flows.FIRST, flows.CONVERSED, flows.FIRST, flows.CONVERSED])  # by distinct column
+SPOKE = flows.CLIENT_SPOKE | flows.SERVER_SPOKE
+# The event on which each distinct column counts a flow. A port talks even if data goes one way, as in FTP.
+COUNTED_ON = np.array([flows.FIRST, flows.FIRST, flows.CONVERSED, flows.FIRST, SPOKE])
 SAMPLED_FROM = 0.3  # notability; no window is judged below 1, so earlier flows need not be kept
 
 
 @inlined
-def add_row(state: State, row: Record, scope_keys: Table, counts: Table, name: Table) -> None:
+def add_row(state: State, row: Record, share: Record, scope_keys: Table, counts: Table, name: Table) -> None:
     is_known = True
     for which in range(DOMAIN):
         if not scope_keys[which] or not (is_known or which == DESTINATION):
@@ -45,9 +47,9 @@ def add_row(state: State, row: Record, scope_keys: Table, counts: Table, name: T
         if which == CHANNEL:
             counts[C.beats] = rhythm.note(state.rhythms[index - state.scopes[CHANNEL]["first_slot"]], row)
             _keep_name(name, state.names[index])
-        _add(state, state.scopes[which], index, counts, row)
+        _add(state, state.scopes[which], index, counts, row, share)
         if row["events"]:
-            _add_events(state, which, scope_keys[which], index, row)
+            _add_events(state, which, scope_keys[which], index, row, share)
         if which == SOURCE:
             _vote(
                 state.votes[index, PEER], row["dst_high"], row["dst_low"], counts[C.up_payload] + counts[C.up_packets]
@@ -92,7 +94,7 @@ def prefetch_sighting(sightings: Table, key: Any) -> None:
 
 
 @inlined
-def add_query(state: State, query: Record, row: Record, client: Any, row_counts: Table) -> None:
+def add_query(state: State, query: Record, row: Record, share: Record, client: Any, row_counts: Table) -> None:
     """Count a question in its domain's window, and in its row's counts for the other scopes."""
     time, counts = row["tick"] - 1, state.scratch[0]
     before = keys.sight(state.sightings[DOMAIN], mix(client, query["name_hash"]), time)
@@ -103,7 +105,7 @@ def add_query(state: State, query: Record, row: Record, client: Any, row_counts:
         index = _slot_for(state, DOMAIN, mix(client, query["domain_hash"]), row)
         if index != NONE:
             _keep_name(query["domain"][:], state.names[index])
-            _add(state, state.scopes[DOMAIN], index, counts, row)
+            _add(state, state.scopes[DOMAIN], index, counts, row, share)
             _keep_sample(state.slots[index], state.samples[index], row)
 
 
@@ -163,8 +165,9 @@ def _clear(state: State, which: int, index: int, row: Record) -> None:
 
 
 @inlined
-def _add(state: State, scope: Record, index: int, counts: Table, row: Record) -> None:
+def _add(state: State, scope: Record, index: int, counts: Table, row: Record, share: Record) -> None:
     slot, notability = state.slots[index], np.float32(0)
+    slot["sensors"] |= share["sensors"]
     panes.add(state, scope, index, SHORT, address_of(counts, scope["first_count"]))
     columns, weights = scope["notable_columns"], scope["notable_weights"]
     for term in range(scope["notable_count"]):
@@ -193,8 +196,8 @@ def _port_of(row: Record) -> Any:
 
 
 @inlined
-def _add_events(state: State, which: int, key: Any, index: int, row: Record) -> None:
-    scope, slot, events = state.scopes[which], state.slots[index], row["events"]
+def _add_events(state: State, which: int, key: Any, index: int, row: Record, share: Record) -> None:
+    scope, slot, events = state.scopes[which], state.slots[index], np.int64(row["events"])
     if events & flows.ESTABLISHED:
         slot["open_flows"] += 1
     if events & flows.FINAL and row["state"] & flows.ESTABLISHED:
@@ -203,11 +206,14 @@ def _add_events(state: State, which: int, key: Any, index: int, row: Record) -> 
         slot["valued"] = True
     if events & flows.FIRST and panes.notability(slot, LONG) >= SAMPLED_FROM:
         _keep_sample(slot, state.samples[index], row)
-    for column in range(DISTINCT_WIDTH if events & (flows.FIRST | flows.CONVERSED) else 0):
+    if not row["state"] & (flows.ESTABLISHED | flows.CONVERSED):
+        events &= flows.FIRST  # a probe's payload is no talk
+    for column in range(DISTINCT_WIDTH if events & (flows.FIRST | flows.CONVERSED | SPOKE) else 0):
         if scope["distinct_bits"] >> column & 1 and events & COUNTED_ON[column]:
             before = keys.sight(state.sightings[which], _sighting(key, which, column, row), slot["time"])
             is_forgotten = before + PANES_MS[SHORT] <= slot["born"]  # seen by an evicted window of the same key
-            panes.count_distinct(state, scope, index, column, NONE if is_forgotten else before)
+            amount = share["ports"] if column + COUNT_WIDTH >= C.ports.value else share["peers"]
+            panes.count_distinct(state, scope, index, column, NONE if is_forgotten else before, amount)
 
 
 @inlined

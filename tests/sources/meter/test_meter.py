@@ -160,11 +160,12 @@ def test_only_pings_whose_data_changes_are_odd(tmp_path):
     pinger, tunneller = traffic.local(), traffic.local()
     for second in range(10):
         stamped, fresh = site.dice.randbytes(16) + b"pattern" * 6, site.dice.randbytes(60)
-        traffic.ping(site.start + second, pinger, traffic.resolver, stamped, stamped)
+        for size in (30, 40, 58):  # three pings side by side
+            traffic.ping(site.start + second + size / 100, pinger, traffic.resolver, stamped[:size], stamped[:size])
         traffic.ping(site.start + second, tunneller, traffic.resolver, fresh, fresh)
     rows = column(batches_of(written(site, tmp_path)))
     odd = [sum(row["odd_echoes"] for row in rows if client_of(row) == text(host)) for host in (pinger, tunneller)]
-    assert odd == [0, 9]
+    assert odd == [2, 9]
 
 
 def test_ndpi_names_the_server(tmp_path):

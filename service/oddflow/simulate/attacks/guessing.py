@@ -9,6 +9,7 @@ def password_guessing(traffic: Traffic, attacker: Address, victim: Address, star
     """Fast or slow, in waves or one by one, at one host or sprayed over many."""
     dice = traffic.dice
     port, opening, guess = protocols.failed_logins(dice)
+    fetches_form = not opening and dice.chance(0.4)  # for its cookie, before each guess
     port = dice.any_port() if dice.chance(0.2) else port
     victims = traffic.neighbours(victim, dice.count(15, 150), dice.uniform(0.2, 1)) if dice.chance(0.2) else [victim]
     connections = max(dice.count(12, 200), len(victims))
@@ -24,6 +25,8 @@ def password_guessing(traffic: Traffic, attacker: Address, victim: Address, star
         if connections > 30 and dice.chance(lost):
             traffic.knock(time, attacker, target, port, "refuse")
             continue
+        if fetches_form:
+            traffic.connect(time, attacker, target, port, protocols.http(150, 900))
         if dice.chance(aborted):
             traffic.connect(time, attacker, target, port, opening[:2])
             continue

@@ -72,9 +72,13 @@ def connection_pool(traffic: Traffic, host: Address, start: float, end: float) -
 def file_transfers(traffic: Traffic, host: Address, start: float, end: float) -> None:
     """FTP opens a new port for each file, in one direction or the other."""
     dice, server = traffic.dice, traffic.anyone()
-    times = dice.arrivals(start, min(end, start + dice.scale(2, 3600)), dice.count(10, 300))
+    times = dice.arrivals(start, min(end, start + dice.scale(0.5, 3600)), dice.count(10, 300))
     login = [Say(SERVER, 40), *protocols.text_login(dice, b"331 \r\n", b"230 Logged in\r\n", 0)]
-    traffic.connect(start, host, server, 21, login + protocols.alternating(*[8, 50] * len(times)))
+    if dice.chance(0.4):  # a script that logs in for each file
+        for time in times:
+            traffic.connect(time, host, server, 21, login + protocols.alternating(*[8, 40] * 5))
+    else:
+        traffic.connect(start, host, server, 21, login + protocols.alternating(*[8, 50] * len(times)))
     ends, sender = dice.choice([(host, server), (server, host)]), dice.choice([CLIENT, SERVER])
     blocked = len(times) < 30 and dice.chance(0.3)
     for time in times:

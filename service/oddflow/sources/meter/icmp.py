@@ -29,20 +29,24 @@ def is_error(protocol: int, kind: int) -> bool:
 
 @helper
 def is_odd_echo(slot: Record, data: Table, size: int) -> bool:
-    """A ping repeats its data, and the reply mirrors it. Two digests let two pings run side by side."""
+    """A ping repeats its data, and the reply mirrors it. The latest few digests let pings run side by side."""
     digest = 0
     for place in range(TIMESTAMP_SIZE, min(len(data), DIGESTED_BYTES)):
         digest = (digest * 16777619 + data[place]) & 0x7FFFFFFF
     if digest == 0 and size > TIMESTAMP_SIZE:
         return False  # zeros, or a later fragment
-    digest += size + 1
-    known = slot["echo_digests"]
-    if digest in (known[0], known[1]):
-        return False
-    is_first = known[0] == 0
-    known[1] = known[0]
+    digest, known = (digest + size) % 0xFFFF + 1, slot["echo_digests"]  # a 0 ends the list
+    count = 0
+    while count < len(known) and known[count]:
+        if known[count] == digest:
+            return False
+        count += 1
+    if count + 1 < len(known):
+        known[count + 1] = 0
+    for place in range(min(count, len(known) - 1), 0, -1):
+        known[place] = known[place - 1]
     known[0] = digest
-    return not is_first
+    return count > 0
 
 
 @helper

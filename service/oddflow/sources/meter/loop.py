@@ -159,7 +159,7 @@ def _open_flow(meter: Record, slot: Record, key: Key, packet: Record, side: int,
     slot["start"], slot["flow_id"] = packet["time"], meter["flows"]
     slot["row"] = slot["speaker"] = NONE
     slot["engine_flow"] = slot["up_payload"] = slot["down_payload"] = slot["turns"] = slot["handshake_ms"] = 0
-    slot["held"] = slot["finished"] = slot["echo_digests"][0] = slot["echo_digests"][1] = 0
+    slot["held"] = slot["finished"] = slot["echo_digests"][0] = 0
     slot["dissecting"] = slot["dissected"] = slot["authorized"] = False
     meter["flows"] += 1
 

@@ -34,7 +34,7 @@ SLOT = np.dtype(
         ("up_payload", "i8"),
         ("down_payload", "i8"),
         ("client_spoke_at", "i8"),
-        ("echo_digests", "u4", 2),
+        ("echo_digests", "u2", 8),
         ("turns", "u4"),
         ("handshake_ms", "f4"),
         ("speaker", "i1"),  # who sent payload last: 0 the client, 1 the server
