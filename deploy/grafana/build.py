@@ -126,6 +126,28 @@ def sensor():
     yield plot("Share of a core", {"{{instance}}": rate("process_cpu_seconds_total")}, "percentunit")
 
 
+def cluster():
+    def each(role: str, expression: str) -> dict[str, str]:
+        return {"{{" + role + "}}": f"max by ({role}) ({expression})"}  # every server gives the same figures
+
+    silent = f"({now('sensor_silence_seconds')} > bool 60) * {now('sensor_running')}"
+    yield figure("Silent sensors", f"sum(max by (sensor) ({silent}))", alarm="red")
+    unattended = f"max by (partition) ({now('partition_silence_seconds')} > bool 60)"
+    yield figure("Partitions without a worker", f"sum({unattended})", alarm="red")
+    yield figure("Worst consumer lag", f"max({now('partition_lag_messages')})", alarm="orange", at=1000)
+    set_aside = f"max by (partition, reason) ({in_range('partition_set_aside_total')})"
+    yield figure("Messages set aside in this time range", f"sum({set_aside})", alarm="orange")
+    yield plot("Consumer lag, in messages", each("partition", now("partition_lag_messages")))
+    yield plot("Rows examined", each("partition", rate("partition_rows_total")), "cps", stacked=True)
+    late = f"{rate('partition_late_rows_total')} + {rate('partition_dropped_rows_total')}"
+    yield plot("Late rows", each("partition", late), "cps")
+    yield plot("Time since each sensor was heard", each("sensor", now("sensor_silence_seconds")), "s")
+    yield plot("Packets read", each("sensor", rate("sensor_packets_total")), "pps", stacked=True)
+    yield plot("Packets dropped", each("sensor", rate("sensor_packets_dropped_total")), "pps")
+    yield plot("Waiting for Kafka", each("sensor", now("sensor_buffered_bytes")), "decbytes")
+    yield plot("Rows shed", each("sensor", rate("sensor_shed_rows_total")), "cps")
+
+
 def dashboards() -> dict[str, str]:
     """The JSON of each, by file name."""
     built = {}
@@ -134,6 +156,7 @@ def dashboards() -> dict[str, str]:
         (traffic, "Traffic"),
         (detectors, "Detectors"),
         (sensor, "Sensor health"),
+        (cluster, "Cluster"),
     ):
         sensors = dashboard.QueryVariable("sensor").label("Sensor").datasource(SOURCE).multi(True).include_all(True)
         sensors.query("label_values(oddflow_alerts_total, instance)").all_value(".*")

@@ -72,3 +72,23 @@ tests:
         exp_alerts:
           - exp_labels: { instance: sick, table: flows, severity: medium }
             exp_annotations: { summary: The flows table of sick has been full for 15 minutes. }
+
+  - interval: 1m
+    input_series:
+      - { series: 'oddflow_sensor_silence_seconds{sensor="dead"}', values: 0+60x10 }
+      - { series: 'oddflow_sensor_running{sensor="dead"}', values: 1x10 }
+      - { series: 'oddflow_sensor_silence_seconds{sensor="stopped"}', values: 0+60x10 }
+      - { series: 'oddflow_sensor_running{sensor="stopped"}', values: 0x10 }
+      - { series: 'oddflow_partition_lag_messages{partition="flows-0"}', values: 2000x10 }
+      - { series: 'oddflow_partition_lag_messages{partition="flows-1"}', values: 3x10 }
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: OddflowSensorSilent
+        exp_alerts:
+          - exp_labels: { sensor: dead, severity: critical }
+            exp_annotations: { summary: The sensor dead has not been heard for 2 minutes. }
+      - eval_time: 9m
+        alertname: OddflowPartitionBehind
+        exp_alerts:
+          - exp_labels: { partition: flows-0, severity: critical }
+            exp_annotations: { summary: "flows-0 has no worker, or one that lags. All alerts wait for it." }

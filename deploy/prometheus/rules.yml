@@ -47,3 +47,17 @@ groups:
         labels: { severity: medium }
         annotations:
           summary: "The {{ $labels.table }} table of {{ $labels.instance }} has been full for 15 minutes."
+
+  - name: oddflow-cluster
+    rules:
+      - alert: OddflowSensorSilent
+        expr: max by (sensor) (oddflow_sensor_silence_seconds * oddflow_sensor_running) > 120
+        labels: { severity: critical }
+        annotations:
+          summary: "The sensor {{ $labels.sensor }} has not been heard for 2 minutes."
+      - alert: OddflowPartitionBehind
+        expr: max by (partition) (oddflow_partition_silence_seconds > 60 or oddflow_partition_lag_messages > 1000)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.partition }} has no worker, or one that lags. All alerts wait for it."

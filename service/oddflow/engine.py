@@ -3,9 +3,9 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +16,7 @@ from oddflow.detection import checkpoint
 from oddflow.detection.anomaly import Anomaly
 from oddflow.detection.misuse import Misuse
 from oddflow.detection.settings import DetectionSettings
-from oddflow.flows import FlowBatch
+from oddflow.flows import SOURCE_SIDE, FlowBatch
 from oddflow.windows.scopes import MEDIUM, PANES_MS
 from oddflow.windows.windows import Readings, Windows
 
@@ -40,7 +40,7 @@ class Engine:
 
     def __init__(self, settings: DetectionSettings | None = None, misuse: Misuse | None = None) -> None:
         settings = settings or DetectionSettings()
-        self._windows = Windows(settings.local_networks)
+        self.windows = Windows(settings.local_networks)
         self._misuse = misuse or Misuse()
         self._anomaly = Anomaly(settings)
         self._flow_model = None
@@ -48,7 +48,9 @@ class Engine:
             from oddflow.detection.flow_model import FlowModel
 
             self._flow_model = FlowModel.load(settings.model)
-        self._incidents = Incidents()
+        self.incidents = Incidents()
+        self.report: Callable[[Finding], None] = lambda _: None  # a cluster merges all its engines' findings
+        self._sensors: tuple[str, ...] = ()
         self._clock = 0
         self._flow_findings: list[Finding] = []
         self._seconds = dict.fromkeys(("windows", "misuse", "anomaly", "incidents"), 0.0)
@@ -57,28 +59,29 @@ class Engine:
 
     def step(self, batch: FlowBatch) -> list[Alert]:
         """Take the next batch, and give the alerts that it changed."""
+        self._sensors = batch.sensors
         if self._flow_model:
             with self._contained("flow_model"):
-                self._flow_findings = self._flow_model.findings(batch)[::-1]
-        self._examine_all(self._windows.step(batch))
+                self._flow_findings = self._flow_model.findings(_ended_once(batch))[::-1]
+        self._examine_all(self.windows.step(batch))
         self._clock = max(self._clock, batch.until)
         return self._changes(self._clock)
 
     def finish(self) -> list[Alert]:
         """The stream has ended: judge the last partial windows, and close every incident."""
-        self._examine_all(self._windows.finish())
+        self._examine_all(self.windows.finish())
         return self._changes(END_OF_TIME)
 
     def status(self) -> EngineStatus:
         anomaly = self._anomaly
         tables = {"baselines": len(anomaly.population.members), "reference": len(anomaly.reference.rows)}
-        shed = {"baselines": anomaly.population.turned_away, "incidents": self._incidents.shed}
+        shed = {"baselines": anomaly.population.turned_away, "incidents": self.incidents.shed}
         if self._flow_model:
             shed["unjudged_flows"] = self._flow_model.shed
         return EngineStatus(
             clock=self._clock,
-            tables=self._windows.sizes() | tables | {"incidents": len(self._incidents)},
-            shed=self._windows.shed() | shed,
+            tables=self.windows.sizes() | tables | {"incidents": len(self.incidents)},
+            shed=self.windows.shed() | shed,
             stage_seconds=dict(self._seconds),
             warm_up=anomaly.warm_up(),
             failures=dict(self._failures),
@@ -92,7 +95,7 @@ class Engine:
         checkpoint.load(self._anomaly, saved)
 
     def resume(self, open_alerts: Iterable[Alert]) -> None:
-        self._incidents.resume(open_alerts)
+        self.incidents.resume(open_alerts)
 
     def accept(self, alert: Alert) -> None:
         """The analyst has marked an alert false."""
@@ -125,22 +128,30 @@ class Engine:
         with self._timed("incidents"):
             for place in places:
                 self._add_flow_findings(findings[place].tick)
-                self._incidents.add(findings[place])
+                self._add(self._with_sensors(findings[place], int(readings.vectors["sensors"][place])))
 
     def _learn(self, census: Readings) -> None:
         tick = int(census.vectors[0]["tick"])
         with self._contained("anomaly"):
-            self._anomaly.learn(census, *self._incidents.parties(since=tick - 2 * PANES_MS[MEDIUM]))
+            self._anomaly.learn(census, *self.incidents.parties(since=tick - 2 * PANES_MS[MEDIUM]))
 
     def _add_flow_findings(self, until: int) -> None:
         while self._flow_findings and self._flow_findings[-1].tick <= until:
-            self._incidents.add(self._flow_findings.pop())
+            self._add(self._flow_findings.pop())
+
+    def _add(self, finding: Finding) -> None:
+        self.incidents.add(finding)
+        self.report(finding)
+
+    def _with_sensors(self, finding: Finding, bits: int) -> Finding:
+        names = tuple(name for bit, name in enumerate(self._sensors) if bits >> bit & 1)
+        return replace(finding, sensors=names) if names else finding
 
     def _changes(self, until: int) -> list[Alert]:
         with self._timed("incidents"):
             self._add_flow_findings(until)
-            self._incidents.close_until(until)
-            return self._incidents.take_changes()
+            self.incidents.close_until(until)
+            return self.incidents.take_changes()
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
@@ -163,3 +174,10 @@ class Engine:
             self._failing.add(stage)
         else:
             self._failing.discard(stage)
+
+
+def _ended_once(batch: FlowBatch) -> FlowBatch:
+    """In a cluster a flow ends in two partitions, and that of its source judges it."""
+    if not len(batch.shares):
+        return batch
+    return replace(batch, totals=batch.totals[batch.shares["side"][batch.totals["row"]] == SOURCE_SIDE])

@@ -113,6 +113,19 @@ QUERY_BYTES = np.dtype(
 # What nDPI made of a server. Text from the wire.
 NAME = np.dtype([("application", "S40"), ("server_name", "S80")])
 
+# In a cluster, a row goes to the partition of its source and to that of its destination, each time with a share.
+SOURCE_SIDE, DESTINATION_SIDE = 1, 2
+SHARE = np.dtype(
+    [
+        ("sensors", "u8"),  # a bit for each that saw the row
+        ("side", "u4"),  # whose windows count it; 0 for nobody's
+        ("weight", "f4"),  # the rows that it stands for: more than 1 in a thinned flood
+        ("peers", "f4"),  # likewise the distinct peers, and ports
+        ("ports", "f4"),
+    ]
+)
+WHOLE = np.array([(0, 0, 1, 1, 1)], SHARE)
+
 
 @dataclass(frozen=True)
 class FlowBatch:
@@ -125,3 +138,5 @@ class FlowBatch:
     names: Table = field(default_factory=lambda: np.zeros(0, NAME))
     # From a labelled flow log, one str for each of `totals`: "benign", "background", an attack's name, or "".
     labels: NDArray[np.object_] | None = None
+    shares: Table = field(default_factory=lambda: np.zeros(0, SHARE))  # in a cluster, one for each row
+    sensors: tuple[str, ...] = ()  # the names behind the shares' bits

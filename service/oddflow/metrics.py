@@ -11,8 +11,11 @@ from prometheus_client.registry import Collector
 
 from oddflow.alerts.model import SEVERITIES
 from oddflow.health import PROTOCOLS, UNITS, Health, SensorStatus
+from oddflow.store.cluster import Member
 from oddflow.store.database import StoreError
 from oddflow.store.records import Count
+
+Figures = dict[str, dict[Any, float]]  # by metric and labels
 
 # Present from the start, at zero: increase() misses a series' first value.
 KINDS = (
@@ -44,6 +47,30 @@ METRICS: dict[str, tuple[tuple[str, ...], str]] = {
     "stored_alerts": (("kind", "severity", "attention"), "Alerts in the store: new, suppressed, or by verdict."),
     "notifications_total": (("notifier",), "Alerts that a notifier delivered."),
     "event_stream_clients": ((), "Clients of /alerts/stream."),
+    "sensor_silence_seconds": (("sensor",), "Time since a cluster's sensor was last heard."),
+    "sensor_running": (("sensor",), "0 once it has stopped in good order."),
+    "sensor_lag_seconds": (("sensor",), "How far it was behind its wall clock, if live."),
+    "sensor_problems": (("sensor",), "Its inputs that have a fault."),
+    "sensor_packets_total": (("sensor",), "Packets that it read."),
+    "sensor_packets_dropped_total": (("sensor",), "Packets that its kernel dropped."),
+    "sensor_flows_total": (("sensor",), "Flows that it began."),
+    "sensor_evicted_flows_total": (("sensor",), "Flows that its full table ended early."),
+    "sensor_sent_bytes_total": (("sensor",), "Bytes that Kafka took from it."),
+    "sensor_buffered_bytes": (("sensor",), "Bytes that it holds for Kafka."),
+    "sensor_shed_rows_total": (("sensor",), "Rows that its full buffer gave up."),
+    "partition_silence_seconds": (("partition",), "Time since a worker last reported on a cluster's partition."),
+    "partition_lag_messages": (("partition",), "Consumer lag: messages that wait in Kafka."),
+    "partition_clock_seconds": (("partition",), "Its packet time, since the epoch."),
+    "partition_warm_up_ratio": (("partition",), "How far its coldest stage has learned, from 0 to 1."),
+    "partition_failing": (("partition",), "Its detectors that are failing."),
+    "partition_rows_total": (("partition",), "Rows examined. A row is what one flow did in one second."),
+    "partition_late_rows_total": (("partition",), "Rows counted in a later second than their own."),
+    "partition_dropped_rows_total": (("partition",), "Rows too late to count."),
+    "partition_repeated_rows_total": (("partition",), "Rows left out because another sensor had the flow."),
+    "partition_verdicts_total": (("partition",), "False verdicts learned from."),
+    "partition_replays_total": (("partition",), "Replays examined to their end."),
+    "partition_set_aside_total": (("partition", "reason"), "Messages that could not be used."),
+    "partition_shed_total": (("partition", "table"), "Entries that a full table gave up."),
 }
 
 
@@ -66,22 +93,26 @@ def _zeros(keys: Iterable[Any]) -> dict[Any, int]:
 
 
 class _Service(Collector):
-    def __init__(self, health: Health, census: Callable[[], list[Count]]) -> None:
-        self._health, self._census = health, census
+    def __init__(self, health: Health, census: Callable[[], list[Count]], members: Callable[[], list[Member]]) -> None:
+        self._health, self._census, self._members = health, census, members
 
     def collect(self) -> Iterator[Metric]:
         health = self._health
         sensor = health.sensor() if health.sensor else None
         failing = health.problems()
         failures = _zeros(["store"]) | dict(health.failures) | (sensor.failures if sensor else {})
+        figures: Figures = {}
         try:
             yield from _stored(self._census())
+            figures = _of_cluster(self._members())
         except StoreError as error:
             failing["store"] = str(error)
         yield _filled("failing", _zeros(failures) | dict.fromkeys(failing, 1))
         yield _filled("failures_total", failures)
         yield _filled("shed_total", {**health.shed, **(sensor.shed if sensor else {})})
-        yield _filled("alerts_total", _zeros(product(KINDS, SEVERITIES)) | dict(health.raised))
+        raised = dict(health.raised) | figures.pop("alerts_total", {})
+        yield _filled("alerts_total", _zeros(product(KINDS, SEVERITIES)) | raised)
+        yield from (_filled(name, values) for name, values in figures.items())
         yield _filled("notifications_total", dict(health.sent))
         yield _filled("event_stream_clients", health.stream_clients)
         if sensor:
@@ -101,6 +132,20 @@ def _stored(census: list[Count]) -> Iterator[Metric]:
     yield _filled("open_alerts", ongoing)
 
 
+def _of_cluster(members: list[Member]) -> Figures:
+    """A member's figure is named `NAME:LABEL:...`. Without such a metric for its role, it is of the whole cluster."""
+    found: Figures = {}
+    for member in members:
+        for key, value in (member.figures | {"silence_seconds": member.silence_seconds}).items():
+            figure, *labels = key.split(":")
+            own, named = f"{member.role}_{figure}", [member.name, *labels]
+            for name, values in ((own, named), (f"{own}_total", named), (f"{figure}_total", labels)):
+                if name in METRICS and len(values) == len(METRICS[name][0]):
+                    found.setdefault(name, {})[tuple(values)] = value
+                    break
+    return found
+
+
 def _sensed(sensor: SensorStatus) -> Iterator[Metric]:
     values: dict[str, Mapping[str, float] | float] = {
         "packets_total": sensor.read,
@@ -118,8 +163,10 @@ def _sensed(sensor: SensorStatus) -> Iterator[Metric]:
     return (_filled(name, value) for name, value in values.items())
 
 
-def registry(health: Health, census: Callable[[], list[Count]]) -> CollectorRegistry:
+def registry(
+    health: Health, census: Callable[[], list[Count]], members: Callable[[], list[Member]]
+) -> CollectorRegistry:
     collectors = CollectorRegistry()
-    collectors.register(_Service(health, census))
+    collectors.register(_Service(health, census, members))
     ProcessCollector(namespace="oddflow", registry=collectors)
     return collectors

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, V
 
 from oddflow.alerts.model import Severity
 from oddflow.alerts.suppression import Rule
+from oddflow.cluster.settings import KafkaSettings, PublisherSettings, WorkerSettings
 from oddflow.detection.settings import DetectionSettings
 from oddflow.errors import OddflowError
 
@@ -65,9 +66,14 @@ class NotifySettings(BaseModel):
         return bool(self.eve_file or self.alertmanager or self.notify)
 
 
-class Settings(DetectionSettings, StateSettings, AccessSettings, NotifySettings):
+class Settings(
+    DetectionSettings, StateSettings, AccessSettings, NotifySettings, KafkaSettings, PublisherSettings, WorkerSettings
+):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
+    database: SecretStr | None = Field(
+        default=None, description="A cluster's store, as postgresql://USER@HOST/NAME. Prefer the variable."
+    )
     suppress: list[Rule] = Field(default=[], description="Suppressions, as [[suppress]] tables in the file.")
 
     @field_validator("*", mode="before")

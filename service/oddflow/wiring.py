@@ -63,17 +63,21 @@ class Service:
 
         from oddflow.notify.courier import Notifier, delivering
         from oddflow.store import suppressing
+        from oddflow.store.database import open_postgresql
         from oddflow.store.folder import StateFolder
 
         notifiers = _notifiers(settings, settings.link or self.url)
         if console:
             notifiers.append(Notifier("console", console, "low", destination=None))
-        state = settings.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oddflow-")))
-        self._folder = StateFolder(state)
-        if not create:
-            self._folder.require_database()
-        stack.enter_context(self._folder.locked())
-        self._database = stack.enter_context(self._folder.open_database(create=create))
+        if settings.database and not create:
+            self._database = stack.enter_context(open_postgresql(settings.database.get_secret_value()))
+        else:
+            state = settings.state or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="oddflow-")))
+            self._folder = StateFolder(state)
+            if not create:
+                self._folder.require_database()
+            stack.enter_context(self._folder.locked())
+            self._database = stack.enter_context(self._folder.open_database(create=create))
         with self._database.writing() as connection:
             suppressing.follow_settings(connection, settings.suppress)
         stack.enter_context(delivering(notifiers, self._database, health, lambda: 1.5 if stopping.is_set() else 30))

@@ -76,7 +76,7 @@ def test_every_panel_has_data_while_prometheus_scrapes_the_demo(tmp_path):
     port = free_port()
     (tmp_path / "targets.yml").write_text(f'- targets: ["127.0.0.1:{port}"]')
     with Process("demo", "--port", port, "--token-file", token, "--speed", 100) as demo, prometheus(tmp_path) as ask:
-        waiting, deadline = queries("15m"), time.monotonic() + 120
+        waiting, deadline = queries("15m", "[!c]*"), time.monotonic() + 120
         assert len(waiting) > 25
         while waiting and time.monotonic() < deadline:
             waiting = {name: query for name, query in waiting.items() if not ask(query)}

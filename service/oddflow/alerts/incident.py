@@ -1,7 +1,7 @@
 """One incident: the findings merged so far, and the Alert that they amount to."""
 
 import hashlib
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from oddflow.alerts import evidence
@@ -15,30 +15,41 @@ RESUMED_QUIET_MS = 1_800_000
 SECOND_SIGN = "the host is also behind "
 
 
+@dataclass(eq=False)
 class Incident:
-    """`whole` is the weightiest finding, with the time span and the highest severity of them all."""
+    id: str
+    raised_at: str
+    whole: Finding  # the weightiest finding, with the time span and the highest severity of them all
+    is_open: bool = True
+    closes_at: int = 0
+    second_sign: str | None = None
+    addresses: set[str] = field(default_factory=set)  # under which it is filed
+    sensors: set[str] = field(default_factory=set)
+    scores: dict[str, float] = field(default_factory=dict)
+    parties: dict[str, set[str | int]] = field(default_factory=dict)
+    series: list[Point] = field(default_factory=list)
+    flows: list[SampleFlow] = field(default_factory=list)
 
-    def __init__(self, finding: Finding) -> None:
+    @classmethod
+    def of(cls, finding: Finding) -> Self:
         identity = (finding.kind, finding.tick, finding.src, finding.dst, finding.dst_port, finding.domain)
-        self.id = hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
-        self.raised_at = rfc3339(finding.tick)
-        self.addresses: set[str] = set()  # under which it is filed
-        self.begin(finding)
+        digest = hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
+        incident = cls(digest, rfc3339(finding.tick), finding)
+        incident.begin(finding)
+        return incident
 
     def begin(self, finding: Finding) -> None:
         """Start, or start again under a better name."""
         self.whole = finding
         self.closes_at = 0
-        self.second_sign: str | None = None
-        self._scores: dict[str, float] = {}
-        self._parties: dict[str, set[object]] = {party: set() for party in PARTIES}
-        self._series: list[Point] = []
-        self._flows: list[SampleFlow] = []
+        self.second_sign, self.scores, self.series, self.flows = None, {}, [], []
+        self.parties = {party: set() for party in PARTIES}
         self.add(finding)
 
     def add(self, finding: Finding) -> None:
         self.is_open = True
         self.closes_at = max(self.closes_at, finding.tick + finding.quiet_ms)
+        self.sensors.update(finding.sensors)
         before = self.whole
         # A window that reaches back before the incident holds other traffic too, so it must add much to count.
         is_wider = finding.first < before.first - SLACK_MS
@@ -46,28 +57,28 @@ class Incident:
         severity = max(before.severity, finding.severity, key=SEVERITIES.index)
         self.whole = replace(lead, first=before.first, last=max(before.last, finding.last), severity=severity)
         for detector, score in finding.scores.items():
-            self._scores[detector] = max(score, self._scores.get(detector, score))
-        for party, values in self._parties.items():
+            self.scores[detector] = max(score, self.scores.get(detector, score))
+        for party, values in self.parties.items():
             if (value := getattr(finding, party)) is not None and len(values) < MAX_PARTIES:
                 values.add(value)
         if lead.measures[0].name != before.measures[0].name:
-            self._series = []
+            self.series = []
         if lead.measures[0].name == finding.measures[0].name:
             self._plot(Point(rfc3339(finding.last), finding.measures[0].observed, None))
-        if len(self._flows) < MAX_FLOWS:
-            self._flows = list(dict.fromkeys([*self._flows, *map(evidence.sample_flow, finding.flows)]))[:MAX_FLOWS]
+        if len(self.flows) < MAX_FLOWS:
+            self.flows = list(dict.fromkeys([*self.flows, *map(evidence.sample_flow, finding.flows)]))[:MAX_FLOWS]
 
     def _plot(self, point: Point) -> None:
-        if self._series and self._series[-1].time >= point.time:
-            if point.observed > self._series[-1].observed:
-                self._series[-1] = replace(point, time=self._series[-1].time)
+        if self.series and self.series[-1].time >= point.time:
+            if point.observed > self.series[-1].observed:
+                self.series[-1] = replace(point, time=self.series[-1].time)
             return
-        self._series.append(point)
-        if len(self._series) > MAX_POINTS:
-            self._series = self._series[::2]
+        self.series.append(point)
+        if len(self.series) > MAX_POINTS:
+            self.series = self.series[::2]
 
     def alert(self) -> Alert:
-        many = {party: len(values) for party, values in self._parties.items() if len(values) > 1}
+        many = {party: len(values) for party, values in self.parties.items() if len(values) > 1}
         unnamed: dict[str, Any] = dict.fromkeys(many)
         whole = replace(self.whole, **unnamed) if many else self.whole
         counts = [f"{count:,}{'+' * (count == MAX_PARTIES)} {PARTIES[party]}" for party, count in many.items()]
@@ -85,15 +96,16 @@ class Incident:
             first_seen=rfc3339(whole.first),
             last_seen=rfc3339(whole.last),
             raised_at=self.raised_at,
+            sensors=sorted(self.sensors),
             summary="; ".join([whole.summary.removesuffix("."), *remarks]) + ".",
-            detectors=list(self._scores),
+            detectors=list(self.scores),
             evidence=Evidence(
                 measures=whole.measures,
-                series=[replace(point, usual=whole.measures[0].usual) for point in self._series],
-                flows=self._flows,
+                series=[replace(point, usual=whole.measures[0].usual) for point in self.series],
+                flows=self.flows,
                 bpf=evidence.bpf(whole) or evidence.bpf(self.whole),
                 technique=evidence.TECHNIQUES.get(whole.kind),
-                scores=dict(self._scores),
+                scores=dict(self.scores),
             ),
         )
 
@@ -102,7 +114,7 @@ class Incident:
         """The incident behind a stored alert."""
         stored, last = alert.evidence, milliseconds(alert.last_seen)
         summary, _, second_sign = alert.summary.removesuffix(".").partition(f"; {SECOND_SIGN}")
-        incident = cls(
+        incident = cls.of(
             Finding(
                 tick=last,
                 kind=alert.kind,
@@ -118,5 +130,5 @@ class Incident:
             )
         )
         incident.id, incident.raised_at, incident.second_sign = alert.id, alert.raised_at, second_sign or None
-        incident._series, incident._flows = list(stored.series), list(stored.flows)
+        incident.series, incident.flows = list(stored.series), list(stored.flows)
         return incident

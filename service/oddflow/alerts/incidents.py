@@ -41,7 +41,7 @@ class Incidents:
         elif incident or len(self._by_key) < MAX_INCIDENTS or self._make_room(finding):
             if incident:
                 self._forget(key)
-            incident = self._renamed(finding) or Incident(finding)
+            incident = self._renamed(finding) or Incident.of(finding)
         else:
             self.shed += 1
             return
@@ -70,6 +70,17 @@ class Incidents:
         for incident in map(Incident.resumed, alerts):
             self._file(key_of(incident.whole), incident, incident.whole)
         self._changed.clear()
+
+    def snapshot(self) -> list[tuple[Key, Incident]]:
+        """All that is remembered, once the changes have been taken."""
+        return list(self._by_key.items())
+
+    def restore(self, snapshot: Iterable[tuple[Key, Incident]]) -> None:
+        for key, incident in snapshot:
+            self._by_key[key] = incident
+            for address in incident.addresses:
+                self._by_address.setdefault(address, {})[key] = incident
+        self._next_closing = 0
 
     def take_changes(self) -> list[Alert]:
         changed, self._changed = self._changed, {}

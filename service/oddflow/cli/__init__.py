@@ -19,7 +19,11 @@ COMMANDS = {
         "demo": ("sensing", "Watch a simulated network under attack, in the browser."),
         "replay": ("sensing", "Find incidents in captures or flow logs."),
         "watch": ("sensing", "Find incidents on a live interface, and serve them."),
-        "serve": ("sensing", "Serve a state folder without capturing."),
+        "serve": ("sensing", "Serve a state folder or a database without capturing."),
+    },
+    "Cluster": {
+        "sensor": ("cluster", "Meter an interface or captures, and publish to Kafka."),
+        "worker": ("cluster", "Find incidents in what the sensors publish."),
     },
     "Investigate": {
         "alerts": ("triage", "List stored alerts, or explain one."),

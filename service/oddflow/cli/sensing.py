@@ -124,10 +124,13 @@ def watch(
         terminal.print_summary(sensor.status())
 
 
-@with_settings(AccessSettings, NotifySettings, also=("state",))
+@with_settings(AccessSettings, NotifySettings, also=("state", "database"))
 def serve(settings: Settings) -> None:
-    """Serve a state folder without capturing: that of `oddflow watch`, or --state."""
-    settings.state = settings.state or wiring.default_state()
+    """Serve without capturing: the state folder of `oddflow watch`, or --state, or a cluster's --database."""
+    if settings.state and settings.database:
+        raise OddflowError("both a state folder and a database are set; serve takes one")
+    if not settings.database:
+        settings.state = settings.state or wiring.default_state()
     with stop_on_signals() as stopping, ExitStack() as stack:
         wiring.Service(stack, settings, Health(), stopping, serve=True, create=False)
         stopping.wait()

@@ -47,6 +47,7 @@ def explain(alert: dict[str, Any]) -> None:
     facts = {
         "Seen": f"{alert['first_seen']} to {alert['last_seen']}, {alert['status']}",
         "Detectors": ", ".join(alert["detectors"]),
+        "Sensors": ", ".join(alert.get("sensors", ())),
         "Technique": technique and f"{technique['id']} {technique['name']}",
         "Note": alert["note"],
         "Filter": evidence["bpf"],

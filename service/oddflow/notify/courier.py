@@ -60,13 +60,15 @@ class Courier(threading.Thread):
 
     def _attempt(self) -> int | None:
         """How many alerts went out, or None on a failure."""
-        with self._health.containing(self._part):
-            return self._deliver()
+        with self._health.containing(self._part), self._database.turn(self._key or self._part) as is_ours:
+            return self._deliver() if is_ours else 0
         return None
 
     def _deliver(self) -> int:
         notifier = self._notifier
         with self._database.reading() as connection:
+            if self._key:  # another server of the same cluster may have gone further
+                self._sent = max(self._sent, deliveries.enrol(connection, self._key))
             news, up_to = deliveries.news(connection, self._sent, notifier.lowest, AT_ONCE)
         if news:
             notifier.send(records.to_alerts(news))

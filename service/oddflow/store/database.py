@@ -3,11 +3,13 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import URL, Connection, create_engine, event, inspect, select, text, update
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import URL, Connection, Table, create_engine, event, func, inspect, make_url, select, text, update
+from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from oddflow.errors import OddflowError
@@ -15,6 +17,8 @@ from oddflow.store import schema
 from oddflow.store.schema import ledger
 
 LOCK_WAIT_MS = 2000
+MIGRATION_LOCK = 0x0DDF10
+POSTGRESQL_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "20000", "keepalives_idle": "10"}
 LARGEST_CHECKED_PAGES = 25_000  # 100 MB. A check reads every page, which would hold up the start of a large store.
 
 
@@ -24,9 +28,11 @@ class StoreError(OddflowError):
 
 class Database:
     def __init__(self, url: URL) -> None:
-        self.name = url.database if url.get_backend_name() == "sqlite" else url.render_as_string(hide_password=True)
-        self._engine = create_engine(url, pool_size=3, max_overflow=60, pool_use_lifo=True)
-        if self._engine.dialect.name == "sqlite":
+        is_sqlite = url.get_backend_name() == "sqlite"
+        # Without the query, which can hold a password too.
+        self.name = url.database if is_sqlite else url.set(drivername="postgresql", query={}).render_as_string()
+        self._engine = create_engine(url, pool_size=3, max_overflow=60, pool_use_lifo=True, pool_pre_ping=not is_sqlite)
+        if is_sqlite:
             event.listen(self._engine, "connect", _configure_sqlite)
             event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
 
@@ -58,8 +64,19 @@ class Database:
             advance(connection, 0)
             yield connection
 
+    @contextmanager
+    def turn(self, task: str) -> Iterator[bool]:
+        """Whether this process may do a task that several share. A state folder has only one process."""
+        if self._engine.dialect.name == "sqlite":
+            yield True
+            return
+        with self.reading() as connection:
+            yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(func.hashtext(task)))))
+
     def _bring_up_to_date(self) -> None:
         with self.reading() as connection:
+            if connection.dialect.name == "postgresql":  # workers that start together migrate one at a time
+                connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
             tables = inspect(connection).get_table_names()
             if tables and not {"ledger", "alembic_version"} <= set(tables):
                 raise OddflowError(f"{self.name} is some other program's database; it was left untouched")
@@ -87,6 +104,23 @@ class Database:
         if version and version not in {each.revision for each in ScriptDirectory.from_config(config).walk_revisions()}:
             raise OddflowError(f"{self.name} was written by a newer oddflow (schema {version}), and was left untouched")
         command.upgrade(config, "head")
+
+
+def open_postgresql(address: str) -> Database:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise OddflowError("the database must be a URL like postgresql://USER@HOST/NAME; for SQLite, give --state")
+    if not find_spec("psycopg"):
+        raise OddflowError("PostgreSQL needs more packages: pip install 'oddflow[cluster]'")
+    return Database(url.set(drivername="postgresql+psycopg", query={**POSTGRESQL_DEFAULTS, **url.query}))
+
+
+def upsert(connection: Connection, table: Table) -> Any:
+    """An INSERT that can take ON CONFLICT."""
+    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:

@@ -81,3 +81,23 @@ deliveries = Table(
     Column("notifier", Text, primary_key=True),
     Column("revision", BigInteger, nullable=False),
 )
+
+# A cluster's workers: all that a partition remembers, and where in Kafka it goes on from.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("topic", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("next_offset", BigInteger, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# The latest word from each of a cluster's sensors and partitions.
+members = Table(
+    "members",
+    metadata,
+    Column("role", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("heard", BigInteger, nullable=False),
+    Column("figures", Text, nullable=False),  # JSON
+)

@@ -1,13 +1,13 @@
 """Traffic over time, for the link and for its busiest hosts: in fine steps lately, and in coarse steps for longer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from ipaddress import ip_address
+from typing import Any
 
 from sqlalchemy import BigInteger, Connection, case, cast, func, select
-from sqlalchemy.dialects import postgresql, sqlite
 
-from oddflow.store.database import now
+from oddflow.store.database import now, upsert
 from oddflow.store.schema import alerts, traffic
 
 LINK = b""  # in place of a host's address
@@ -49,15 +49,24 @@ class Talker:
 
 def save(connection: Connection, slots: Mapping[Slot, Counts]) -> None:
     """A slot's counts only grow, so keeping the larger makes a second replay of one capture harmless."""
+    _write(connection, slots, lambda old, new: case((new > old, new), else_=old))
+
+
+def add(connection: Connection, slots: Mapping[Slot, Counts]) -> None:
+    """A cluster's sensors each bring a part of a slot."""
+    _write(connection, slots, lambda old, new: old + new)
+
+
+def _write(connection: Connection, slots: Mapping[Slot, Counts], merge: Callable[[Any, Any], Any]) -> None:
     if not slots:
         return
-    statement = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(traffic)
+    statement = upsert(connection, traffic)
     new = statement.excluded
-    larger = {name: case((new[name] > traffic.c[name], new[name]), else_=traffic.c[name]) for name in COUNTS}
-    upsert = statement.on_conflict_do_update(index_elements=traffic.primary_key, set_=larger | {"written": new.written})
+    merged = {name: merge(traffic.c[name], new[name]) for name in COUNTS} | {"written": new.written}
+    statement = statement.on_conflict_do_update(index_elements=traffic.primary_key, set_=merged)
     names, written = traffic.c.keys(), now()
     connection.execute(
-        upsert, [dict(zip(names, (*slot, *counts, written), strict=True)) for slot, counts in slots.items()]
+        statement, [dict(zip(names, (*slot, *counts, written), strict=True)) for slot, counts in slots.items()]
     )
 
 

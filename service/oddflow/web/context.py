@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 from pydantic import BaseModel
 
 from oddflow.health import Health
-from oddflow.store import records
+from oddflow.store import cluster, records
 from oddflow.store.database import Database, revision
 
 QUICK_SECONDS = 0.02
@@ -40,6 +40,10 @@ class Context:
                 cost = time.thread_time() - start
                 self._next_count = time.monotonic() + (cost / CENSUS_SHARE if cost > QUICK_SECONDS else 0)
             return self._census
+
+    def members(self) -> list[cluster.Member]:
+        with self.database.reading() as connection:
+            return cluster.listed(connection)
 
 
 async def _context(request: Request) -> Any:

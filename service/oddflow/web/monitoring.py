@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from oddflow import metrics
 from oddflow.alerts.model import rfc3339
 from oddflow.health import SensorStatus
-from oddflow.store import records, traffic
+from oddflow.store import cluster, records, traffic
 from oddflow.store.database import StoreError, revision
 from oddflow.web.context import Given
 
@@ -32,6 +32,7 @@ class Status:
     last: str | None
     revision: int
     census: list[records.Count]
+    members: list[cluster.Member]  # of a cluster
 
 
 @router.get("/healthz")
@@ -60,7 +61,8 @@ def readyz(context: Given, response: Response) -> Readiness:
 @router.get("/metrics", response_class=PlainTextResponse)
 def get_metrics(context: Given) -> Response:
     return Response(
-        generate_latest(metrics.registry(context.health, context.census)), media_type=CONTENT_TYPE_PLAIN_0_0_4
+        generate_latest(metrics.registry(context.health, context.census, context.members)),
+        media_type=CONTENT_TYPE_PLAIN_0_0_4,
     )
 
 
@@ -73,4 +75,6 @@ def get_status(context: Given) -> Status:
     first, last = map(rfc3339, extent) if extent else (None, None)
     sensor = health.sensor() if health.sensor else None
     shed = dict(health.shed) | (sensor.shed if sensor else {})
-    return Status(sensor, health.problems(), shed, dict(health.sent), first, last, newest, context.census())
+    return Status(
+        sensor, health.problems(), shed, dict(health.sent), first, last, newest, context.census(), context.members()
+    )

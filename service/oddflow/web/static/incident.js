@@ -91,7 +91,8 @@ export function incidentPane(afterDismissal) {
       h("p", { class: "summary" }, visible(alert.summary)),
       h("p", { class: "facts" },
         parties(alert, (address) => h("a", { href: link("hosts", { address }), "data-key": address }, address)),
-        h("span", { class: "muted" }, `${period(alert.first_seen, alert.last_seen)} (${lasted(alert)})`)),
+        h("span", { class: "muted" }, `${period(alert.first_seen, alert.last_seen)} (${lasted(alert)})`),
+        alert.sensors?.length > 0 && h("span", { class: "muted" }, `Seen by ${visible(alert.sensors.join(", "))}`)),
     );
     fill(
       buttons,

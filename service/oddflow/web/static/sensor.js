@@ -3,9 +3,9 @@ import { empty, fill, h, meter, table, tile } from "./dom.js";
 import { duration, number, percent, period, title, visible, whole } from "./format.js";
 
 /** The tone and the words of the header's pill. */
-export function pulse({ sensor, failing }) {
+export function pulse({ sensor, failing, members }) {
   if (Object.keys(failing).length) return ["bad", "Needs attention"];
-  if (!sensor) return ["idle", "Stored data"];
+  if (!sensor) return ["idle", members?.length ? "Cluster" : "Stored data"];
   if (sensor.phase === "starting") return ["warn", "Starting"];
   if (sensor.phase === "finished") return ["idle", sensor.live ? "Stopped" : "Replay finished"];
   const coldest = Math.min(1, ...Object.values(sensor.warm_up));
@@ -47,10 +47,21 @@ function sensorTiles(sensor) {
   ];
 }
 
+function clusterCards(members) {
+  const rows = (role, cells) => members.filter((each) => each.role === role)
+    .map(({ name, silence_seconds, figures }) => [visible(name), `${duration(silence_seconds * 1000)} ago`, ...cells(figures).map((count) => whole(count ?? 0))]);
+  return [
+    card("Sensors", "A silent one holds nobody up for long.",
+      table(["Sensor", "Heard", "Packets", "Dropped", "Rows shed"], rows("sensor", (f) => [f.packets, f.packets_dropped, f.shed_rows]), [2, 3, 4])),
+    card("Partitions", "Lag is the messages that wait in Kafka.",
+      table(["Partition", "Heard", "Lag", "Rows", "Late"], rows("partition", (f) => [f.lag_messages, f.rows, f.late_rows]), [2, 3, 4])),
+  ];
+}
+
 export function sensorView() {
   const element = h("div", { class: "page" });
 
-  function draw({ sensor, failing, shed, notifiers }) {
+  function draw({ sensor, failing, shed, notifiers, members }) {
     const destinations = Object.entries(notifiers).filter(([name]) => name !== "console")
       .map(([name, sent]) => [name, visible(failing[`notifier ${name}`] ?? "Working"), whole(sent)]);
     const none = empty("Nothing leaves this machine", "Add ", h("code", {}, "--alertmanager"), ", ", h("code", {}, "--notify"), " or ", h("code", {}, "--eve-file"), " to be told of incidents.");
@@ -60,7 +71,7 @@ export function sensorView() {
       sensor?.warnings.map((warning) => h("p", { class: "card warning" }, visible(warning))),
       sensor && h("div", { class: "tiles" }, sensorTiles(sensor)),
       h("div", { class: "columns" },
-        sensor ? sensorCards(sensor, shed) : card("Capture", "", empty("Not capturing", "This process only serves what is stored.")),
+        sensor ? sensorCards(sensor, shed) : members.length ? clusterCards(members) : card("Capture", "", empty("Not capturing", "This process only serves what is stored.")),
         card("Notifiers", "What cannot be delivered waits in the store.", destinations.length ? table(["Notifier", "State", "Sent"], destinations, [2]) : none)),
     );
   }

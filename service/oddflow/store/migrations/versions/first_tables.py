@@ -55,3 +55,16 @@ def upgrade() -> None:
     op.create_table(
         "deliveries", Column("notifier", Text, primary_key=True), Column("revision", BigInteger, nullable=False)
     )
+    op.create_table(
+        "checkpoints",
+        Column("topic", Text, primary_key=True),
+        Column("number", Integer, primary_key=True),
+        Column("next_offset", BigInteger, nullable=False),
+        Column("content", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "members",
+        *(Column(name, Text, primary_key=True) for name in ("role", "name")),
+        Column("heard", BigInteger, nullable=False),
+        Column("figures", Text, nullable=False),
+    )

@@ -1,0 +1,199 @@
+"""What a worker does for one assigned partition: detect on flows, or keep the incidents."""
+
+import logging
+import math
+import time
+from abc import ABC, abstractmethod
+
+from confluent_kafka import KafkaError, Message
+from sqlalchemy import Connection
+
+from oddflow.cluster import wire
+from oddflow.cluster.kafka import Kafka
+from oddflow.cluster.keeper import Keeper
+from oddflow.cluster.partition import NUDGE, Partition
+from oddflow.errors import OddflowError
+from oddflow.settings import Settings
+from oddflow.store import cluster, retention
+from oddflow.store.database import Database
+
+OUTBOX_MB = 256
+FLUSH_SECONDS = 1.0
+IDLE_SECONDS = 1.2  # longer than a live sensor's pause
+SAVING_SHARE = 0.1  # of the keeper's time, at most
+PRUNE_SECONDS = 300
+log = logging.getLogger(__name__)
+
+
+class Outbox:
+    """A worker's own messages. One that Kafka refuses ends the worker, before any checkpoint can pass over it."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        self.findings = kafka.findings
+        self._producer = kafka.producer(OUTBOX_MB)
+
+    def send(self, topic: str, partition: int, message: bytes) -> None:
+        while True:
+            try:
+                return self._producer.produce(topic, message, partition=partition, on_delivery=_require_delivery)
+            except BufferError:
+                self._producer.poll(0.1)
+
+    def poll(self) -> None:
+        self._producer.poll(0)
+
+    def flush(self) -> bool:
+        return not self._producer.flush(FLUSH_SECONDS)
+
+
+def _require_delivery(error: KafkaError | None, message: Message) -> None:
+    if error:
+        raise ConnectionError(f"Kafka refuses {message.topic()}: {error.str()}")
+
+
+class Duty(ABC):
+    state: Partition | Keeper
+
+    def __init__(self, topic: str, number: int, settings: Settings, outbox: Outbox) -> None:
+        self.topic, self.number, self._settings, self._outbox = topic, number, settings, outbox
+        self.name = f"{topic.rpartition('.')[2]}-{number}"
+        self.offset = 0  # of the next message
+        self._saved_offset: int | None = None
+        self._next_save = 0.0
+        self._said: set[str] = set()
+
+    def load(self, database: Database) -> None:
+        with database.reading() as connection:
+            found = cluster.checkpoint(connection, self.topic, self.number)
+        if found:
+            self.offset = self._saved_offset = found.next_offset
+            try:
+                self.state.restore(found.content)
+            except OddflowError as error:
+                raise OddflowError(f"the checkpoint of {self.name} was left untouched: {error}") from error
+
+    def take(self, message: bytes, stamp: int, offset: int) -> None:
+        """A message that cannot be used stays in Kafka, and the partition goes on."""
+        if offset > self.offset > 0:
+            self._count("expired", offset - self.offset, f"Kafka deleted messages before offset {offset} unread")
+        try:
+            self._take(message, stamp, offset)
+        except wire.Unreadable as error:
+            self._count(error.reason, 1, f"set aside the message at offset {offset}: {error}")
+        except ConnectionError:
+            raise
+        except Exception as error:
+            self._count("failed", 1, f"set aside the message at offset {offset}: {error!r}")
+        self.offset = offset + 1
+
+    def is_due(self) -> bool:
+        return self.offset != (self._saved_offset or 0) and time.monotonic() >= self._next_save
+
+    def figures(self) -> dict[str, float]:
+        return dict(self.state.counts)
+
+    def _count(self, reason: str, messages: int, why: str) -> None:
+        self.state.counts[f"set_aside:{reason}"] += messages
+        if reason not in self._said:
+            self._said.add(reason)
+            log.warning("%s: %s. More like it are only counted.", self.name, why)
+
+    def _store(self, connection: Connection, content: bytes) -> None:
+        cluster.replace_checkpoint(connection, self.topic, self.number, self._saved_offset, self.offset, content)
+
+    @abstractmethod
+    def _take(self, message: bytes, stamp: int, offset: int) -> None: ...
+
+    @abstractmethod
+    def save(self, database: Database) -> bool:
+        """The checkpoint and its offset, in one transaction. False if that has to wait."""
+
+    @abstractmethod
+    def tend(self, database: Database) -> None:
+        """Called every few seconds."""
+
+    def rest(self) -> None:  # noqa: B027
+        """Called while no message is waiting."""
+
+    def is_full(self) -> bool:
+        return False
+
+
+class Detecting(Duty):
+    state: Partition
+
+    def __init__(self, topic: str, number: int, settings: Settings, outbox: Outbox) -> None:
+        super().__init__(topic, number, settings, outbox)
+        self.state = Partition(number, settings, settings.patience_seconds)
+        self.state.counts.update(dict.fromkeys(("rows", "late_rows", "dropped_rows", "set_aside:malformed"), 0))
+        self._next_save = time.monotonic() + settings.checkpoint_seconds
+        self._next_nudge = time.monotonic() + IDLE_SECONDS
+
+    def _take(self, message: bytes, stamp: int, offset: int) -> None:
+        self._next_nudge = time.monotonic() + IDLE_SECONDS
+        for report in self.state.take(message, stamp, offset):
+            self._outbox.send(self._outbox.findings, 0, wire.pack(wire.ToKeeper(content=report)))
+
+    def rest(self) -> None:
+        if self.state.watermarks.is_waiting() and time.monotonic() >= self._next_nudge:
+            self._next_nudge = math.inf  # one at a time, so that an outage piles up none
+            self._outbox.send(self.topic, self.number, NUDGE)
+
+    def save(self, database: Database) -> bool:
+        if not self._outbox.flush():  # the checkpoint must not get ahead of its findings
+            return False
+        with database.reading() as connection:  # not `writing`, which would hold up the alerts meanwhile
+            self._store(connection, self.state.checkpoint())
+        self._saved_offset, self._next_save = self.offset, time.monotonic() + self._settings.checkpoint_seconds
+        return True
+
+    def tend(self, database: Database) -> None:
+        with database.reading() as connection:
+            false, self.state.verdicts_until = cluster.false_alerts(connection, self.state.verdicts_until)
+        for alert in false:
+            self.state.engine.accept(alert)
+        self.state.counts["verdicts"] += len(false)
+
+    def figures(self) -> dict[str, float]:
+        status = self.state.engine.status()
+        return super().figures() | {
+            "clock_seconds": self.state.watermarks.marks.released / 1000,
+            "warm_up_ratio": min(status.warm_up.values(), default=1),
+            "failing": len(status.failing),
+            **{f"shed:{table}": count for table, count in status.shed.items()},
+        }
+
+
+class Keeping(Duty):
+    state: Keeper
+
+    def __init__(self, topic: str, number: int, settings: Settings, outbox: Outbox) -> None:
+        super().__init__(topic, number, settings, outbox)
+        self.state = Keeper()
+        self._next_prune = 0.0
+
+    def _take(self, message: bytes, stamp: int, offset: int) -> None:
+        self.state.take(message, stamp)
+
+    def is_full(self) -> bool:
+        return self.state.is_full()
+
+    def save(self, database: Database) -> bool:
+        started = time.thread_time()
+        with database.writing() as connection:
+            self.state.write(connection)
+            self._store(connection, self.state.checkpoint())
+        self.state.written()
+        self._saved_offset = self.offset
+        self._next_save = time.monotonic() + (time.thread_time() - started) / SAVING_SHARE
+        return True
+
+    def tend(self, database: Database) -> None:
+        if time.monotonic() >= self._next_prune:
+            with database.writing() as connection:
+                cluster.forget_the_silent(connection)
+                more = retention.prune(connection, self._settings.retention_days, self._settings.max_alerts)
+            self._next_prune = time.monotonic() + (0 if more else PRUNE_SECONDS)
+
+    def figures(self) -> dict[str, float]:
+        return super().figures() | {"clock_seconds": self.state.until / 1000}

@@ -1,0 +1,127 @@
+"""The one owner of all incidents. It merges the partitions' findings in packet time, as one process would meet them."""
+
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import dataclass
+
+from pydantic import Field
+from sqlalchemy import Connection
+
+from oddflow.alerts.incident import Incident
+from oddflow.alerts.incidents import Incidents
+from oddflow.alerts.model import Alert, Finding
+from oddflow.alerts.relations import BY_VICTIM, Key
+from oddflow.cluster import wire
+from oddflow.engine import END_OF_TIME
+from oddflow.store import cluster, saving, traffic
+
+MOST_HELD_FINDINGS = 100_000
+MOST_UNSAVED = {"alerts": 50_000, "slots": 200_000}
+
+
+@dataclass(frozen=True)
+class Position:
+    sequence: tuple[int, int, int]
+    era: int
+    until: int
+    ended: bool
+
+
+class Saved(wire.Header):
+    positions: dict[int, Position] = Field(default_factory=dict)  # by partition
+    held: list[Finding] = Field(default_factory=list)
+    incidents: list[tuple[Key, Incident]] = Field(default_factory=list)
+    counts: dict[str, int] = Field(default_factory=dict)
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self.counts = Counter[str]()
+        self.incidents = Incidents()
+        self.until = 0
+        self._positions: dict[int, Position] = {}
+        self._held: list[Finding] = []
+        # What the store has yet to get.
+        self.alerts: dict[str, Alert] = {}
+        self._raised = Counter[str]()
+        self._slots: dict[traffic.Slot, traffic.Counts] = {}
+        self._sensors: dict[str, tuple[int, dict[str, float]]] = {}
+
+    def take(self, message: bytes, stamp: int) -> None:
+        content = wire.unpack(wire.ToKeeper, message)[0].content
+        if isinstance(content, wire.SensorNews):
+            self._take_news(content, stamp)
+            return
+        known = self._positions.get(content.partition)
+        if known and content.sequence <= known.sequence:  # the partition has gone back to its checkpoint
+            return
+        for finding in content.findings:
+            _require_storable(finding)
+        self._positions[content.partition] = Position(content.sequence, content.era, content.until, content.ended)
+        self._held += content.findings
+        self._advance(until := self._watermark(content.partitions))
+        self.counts["replays"] += until == END_OF_TIME
+
+    def is_full(self) -> bool:
+        return len(self.alerts) >= MOST_UNSAVED["alerts"] or len(self._slots) >= MOST_UNSAVED["slots"]
+
+    def write(self, connection: Connection) -> None:
+        raised = saving.save(connection, list(self.alerts.values()))
+        self._raised = Counter(f"alerts:{alert.kind.lower()}:{alert.severity}" for alert in raised)
+        traffic.add(connection, self._slots)
+        for name, (stamp, figures) in self._sensors.items():
+            cluster.note(connection, "sensor", name, stamp, figures)
+
+    def written(self) -> None:
+        self.counts.update(self._raised)
+        self.alerts, self._slots, self._sensors, self._raised = {}, {}, {}, Counter()
+
+    def checkpoint(self) -> bytes:
+        incidents, counts = self.incidents.snapshot(), self.counts + self._raised
+        return wire.pack(Saved(positions=self._positions, held=self._held, incidents=incidents, counts=counts))
+
+    def restore(self, checkpoint: bytes) -> None:
+        saved, _ = wire.unpack(Saved, checkpoint, largest=1 << 32)
+        self._positions, self._held = saved.positions, saved.held
+        self.incidents.restore(saved.incidents)
+        self.counts.update(saved.counts)
+
+    def _watermark(self, partitions: int) -> int:
+        """A partition that has ended holds nobody up, unless it has yet to reach a replay that others are in."""
+        if any(number not in self._positions for number in range(partitions)):
+            return 0
+        positions = [self._positions[number] for number in range(partitions)]
+        era = max(each.era for each in positions)
+        return min(END_OF_TIME * (each.era == era) if each.ended else each.until for each in positions)
+
+    def _advance(self, until: int) -> None:
+        # Within a tick, named attacks go first, and of those a flood before the scans that it explains.
+        self._held.sort(key=lambda each: (each.tick, "forest" not in each.scores, each.kind not in BY_VICTIM))
+        due = max(bisect_right(self._held, until, key=lambda each: each.tick), len(self._held) - MOST_HELD_FINDINGS)
+        shed = self.incidents.shed
+        for finding in self._held[:due]:
+            self.incidents.add(finding)
+        del self._held[:due]
+        self.counts["shed:incidents"] += self.incidents.shed - shed
+        self.incidents.close_until(until)
+        self.alerts |= {alert.id: alert for alert in self.incidents.take_changes()}
+        self.until = until if until < END_OF_TIME else self.until
+
+    def _take_news(self, news: wire.SensorNews, stamp: int) -> None:
+        if any(step not in traffic.MOST_ROWS for _, step, *_ in news.traffic):
+            raise wire.Unreadable("malformed", "its timeline is impossible")
+        self._sensors[news.sensor] = stamp, news.figures
+        self.counts.update({f"traffic_{unit}:{protocol}": count for unit, protocol, count in news.protocols})
+        for host, step, time, *counts in news.traffic:
+            before = self._slots.get((host, step, time), (0,) * len(counts))
+            self._slots[host, step, time] = tuple(map(sum, zip(before, counts, strict=True)))
+
+
+def _require_storable(finding: Finding) -> None:
+    """An alert that the store refuses would hold up all the others."""
+    try:
+        saving.columns_of(Incident.of(finding).alert())
+    except Exception as error:
+        raise wire.Unreadable("malformed", "one of its findings is impossible") from error
+    if not finding.kind.isprintable() or not 0 <= (finding.dst_port or 0) <= 65535:
+        raise wire.Unreadable("malformed", "one of its findings is impossible")

@@ -1,0 +1,131 @@
+"""A sensor's side of the cluster: each batch goes out to the partitions, and its health to the keeper."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import dropwhile
+from typing import Any
+
+import numpy as np
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from oddflow.cluster import batches, wire
+from oddflow.cluster.kafka import Kafka
+from oddflow.cluster.routing import route
+from oddflow.errors import OddflowError
+from oddflow.flows import CONVERSED, ROW, TCP, FlowBatch
+from oddflow.runtime.timeline import Timeline, by_protocol
+from oddflow.sources.source import SourceStats
+from oddflow.store.database import now
+
+MOST_BYTES = 4 << 20  # of a message, before compression
+SLOTS_A_MESSAGE = 5000
+ROW_COUNTS = list(dropwhile(lambda name: name != "up_bytes", ROW.names or ()))
+LAST_FLUSH_SECONDS = 3.0  # after a signal
+
+
+class Publisher:
+    """When the buffer is full, a replay waits, and a live sensor sheds what is new."""
+
+    def __init__(self, kafka: Kafka, name: str, buffer_mb: int, stopping: threading.Event, *, live: bool) -> None:
+        self._kafka, self._stopping = kafka, stopping
+        self._header = wire.Flows(sensor=name, started=now(), live=live, partitions=kafka.prepare_topics())
+        self._producer = kafka.producer(buffer_mb)
+        self._until = 0
+        self.counts = Counter[str](sent_bytes=0, buffered_bytes=0, shed_rows=0)
+        self._send_to_all()  # so that the partitions wait for it
+
+    def publish(self, batch: FlowBatch, stats: SourceStats) -> None:
+        for partition, part in enumerate(route(batch, self._header.partitions)):
+            for message, rows in messages(self._header, part, self._until):
+                self._send(self._kafka.flows, partition, message, rows)
+        self._until = batch.until
+        self._send_news(stats, batch)
+
+    def close(self, stats: SourceStats) -> None:
+        """Returns once Kafka has everything, or soon after a signal."""
+        self._header.ended = True
+        self._send_to_all()
+        self._send_news(stats, FlowBatch(self._until))
+        while self._producer.flush(0.2) and not self._stopping.is_set():
+            pass
+        if left := self._producer.flush(LAST_FLUSH_SECONDS):
+            raise OddflowError(f"{left:,} messages had not reached Kafka, and are lost")
+
+    def _send_to_all(self) -> None:
+        message = wire.pack(self._header.model_copy(update={"until": self._until}))
+        for partition in range(self._header.partitions):
+            self._send(self._kafka.flows, partition, message, 0)
+
+    def _send_news(self, stats: SourceStats, batch: FlowBatch) -> None:
+        figures = {
+            **self.counts,
+            "packets": stats.read,
+            "packets_dropped": stats.dropped,
+            "flows": stats.flows,
+            "evicted_flows": stats.evicted_flows,
+            "problems": len(stats.problems),
+            "lag_seconds": max(now() - self._until, 0) / 1000 if self._header.live and self._until else 0,
+            "running": not self._header.ended,
+        }
+        slots: Any = [(*slot, *counts) for slot, counts in Timeline().add(batch).items()]
+        protocols: Any = [(*key, count) for key, count in by_protocol(batch.rows).items()]
+        for start in range(0, len(slots) or 1, SLOTS_A_MESSAGE):
+            traffic, sums = slots[start : start + SLOTS_A_MESSAGE], [] if start else protocols
+            news = wire.SensorNews(sensor=self._header.sensor, figures=figures, traffic=traffic, protocols=sums)
+            self._send(self._kafka.findings, 0, wire.pack(wire.ToKeeper(content=news)), 0)
+
+    def _send(self, topic: str, partition: int, message: bytes, rows: int) -> None:
+        size = len(message)
+
+        def delivered(error: KafkaError | None, _: Message) -> None:
+            self.counts["buffered_bytes"] -= size
+            self.counts.update({"shed_rows": rows} if error else {"sent_bytes": size})
+            self._kafka.note_error(error) if error else self._kafka.note_success()
+
+        while True:
+            self._producer.poll(0)
+            try:
+                self._producer.produce(topic, message, partition=partition, on_delivery=delivered)
+            except BufferError:
+                if self._header.live or self._stopping.wait(0.05):
+                    self.counts["shed_rows"] += rows
+                    return
+            except KafkaException as error:
+                raise OddflowError(f"Kafka refuses {topic}: {error.args[0].str()}") from None
+            else:
+                self.counts["buffered_bytes"] += size
+                return
+
+
+def messages(header: wire.Flows, batch: FlowBatch, sent_until: int) -> Iterator[tuple[bytes, int]]:
+    """Each small enough for Kafka, with its number of rows. Only the last one moves the watermark to the end."""
+    if batches.size_of(batch) <= MOST_BYTES:
+        message = wire.pack_flows(header.model_copy(update={"until": batch.until}), batch)
+        if len(message) <= wire.LARGEST_MESSAGE:
+            yield message, len(batch.rows)
+            return
+    if len(batch.rows) > 1:
+        first, rest = batches.split(batch, len(batch.rows) // 2)
+    else:  # one flow with a flood of DNS questions: a row that counts nothing else carries the first half
+        half, silent = len(batch.queries) // 2, batch.rows.copy()
+        for name in ("events", *ROW_COUNTS):
+            silent[name] = 0
+        first = replace(batch, rows=silent, totals=batch.totals[:0], queries=batch.queries[:half])
+        rest = replace(batch, queries=batch.queries[half:])
+    yield from messages(header, replace(first, until=sent_until), sent_until)
+    yield from messages(header, rest, sent_until)
+
+
+def lightened(batch: FlowBatch, statistics: bool) -> FlowBatch:
+    """Blanks what no worker reads, which then compresses to nothing."""
+    batch.rows["flow_id"] = 0
+    if statistics:
+        return batch
+    talked = batch.rows.take(batch.totals["row"])
+    totals = batch.totals.take(np.flatnonzero((talked["protocol"] == TCP) & (talked["state"] & CONVERSED != 0)))
+    totals["statistics"] = totals["handshake_ms"] = np.nan
+    for name in ("up_packets", "down_packets", "up_bytes", "down_bytes"):
+        totals[name] = 0
+    return replace(batch, totals=totals, labels=None)

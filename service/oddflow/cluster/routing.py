@@ -1,0 +1,85 @@
+"""Which partitions get a row: that of its source, and that of its destination."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oddflow import flows
+from oddflow.cluster import batches
+from oddflow.flows import DESTINATION_SIDE, SOURCE_SIDE, WHOLE, FlowBatch, Record, Table
+from oddflow.hashing import mix, mix_address
+from oddflow.windows.scopes import DESTINATION, DOMAIN, SOURCE
+from oddflow.windows.summary import is_backwards, write_keys
+from oddflow_detectors.compiled import helper, lean_kernel
+
+MOST_LONE_ROWS = 1024  # that one sensor sends for one destination in one tick
+LONE_PACKETS = 4
+
+
+def route(batch: FlowBatch, partitions: int) -> Iterator[FlowBatch]:
+    """One batch for each partition, empty or not."""
+    keys = np.empty((len(batch.rows), DOMAIN), np.uint64)
+    _write_all_keys(batch.rows, keys)
+    sides = []
+    for side, scope, queries in (
+        (SOURCE_SIDE, SOURCE, batch.queries),
+        (DESTINATION_SIDE, DESTINATION, batch.queries[:0]),
+    ):
+        shares = WHOLE.repeat(len(batch.rows))
+        shares["side"] = side * (keys[:, scope] != 0)
+        if side == DESTINATION_SIDE:
+            _thin_floods(batch.rows, keys[:, scope], shares)
+        owners = (keys[:, scope] >> np.uint64(40)).astype(np.int32) % partitions  # tables use the low bits
+        owners[shares["side"] == 0] = -1
+        sides.append((replace(batch, shares=shares, queries=queries), owners))
+    for partition in range(partitions):
+        parts = [batches.select(whole, np.flatnonzero(owners == partition)) for whole, owners in sides]
+        yield batches.join(parts, batch.until)
+
+
+def _thin_floods(rows: Table, victims: Table, shares: Table) -> None:
+    """Of a victim's lone flows in a tick, keep a sample whose weights stand for them all."""
+    is_bare = rows["state"] & (flows.ESTABLISHED | flows.CONVERSED) == 0
+    lone = np.flatnonzero(is_bare & (victims != 0) & (rows["up_packets"] + rows["down_packets"] <= LONE_PACKETS))
+    groups = victims[lone] + rows["tick"][lone].astype(np.uint64)
+    order = np.argsort(groups)
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    for start, size in zip(starts[sizes > MOST_LONE_ROWS], sizes[sizes > MOST_LONE_ROWS], strict=True):
+        places = lone[order[start : start + size]]
+        identities = np.empty((3, size), np.uint64)
+        _identify(rows, places, identities)
+        # By the flows' hashes, so that two sensors that see one flood keep the same flows.
+        kept = np.argpartition(identities[0], MOST_LONE_ROWS)[:MOST_LONE_ROWS]
+        peers, ports = (_distinct(each) / _distinct(each[kept]) for each in identities[1:])
+        shares["side"][places] = 0
+        shares[places[kept]] = (0, DESTINATION_SIDE, size / MOST_LONE_ROWS, peers, ports)
+
+
+def _distinct(values: Table) -> int:
+    return 1 + int(np.count_nonzero(np.diff(np.sort(values))))
+
+
+@helper
+def flow_hash(row: Record) -> Any:
+    ends = mix_address(mix_address(row["protocol"], row["src_high"], row["src_low"]), row["dst_high"], row["dst_low"])
+    return mix(ends, np.int64(row["src_port"]) << 16 | np.int64(row["dst_port"]))
+
+
+@lean_kernel
+def _write_all_keys(rows: Table, keys: Table) -> None:
+    for index in range(len(rows)):
+        write_keys(rows[index], keys[index])
+
+
+@lean_kernel
+def _identify(rows: Table, places: Table, identities: Table) -> None:
+    """Each row's flow, and its peer and port as the victim sees them."""
+    for at in range(len(places)):
+        row = rows[places[at]]
+        identities[0, at] = flow_hash(row)
+        if is_backwards(row):
+            identities[1, at], identities[2, at] = mix_address(0, row["dst_high"], row["dst_low"]), row["src_port"]
+        else:
+            identities[1, at], identities[2, at] = mix_address(0, row["src_high"], row["src_low"]), row["dst_port"]

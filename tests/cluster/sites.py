@@ -1,0 +1,86 @@
+"""Traffic to split over sensors, and a cluster's parts joined by lists in place of Kafka."""
+
+from collections import Counter
+from itertools import zip_longest
+
+from oddflow.cluster import wire
+from oddflow.cluster.keeper import Keeper
+from oddflow.cluster.partition import NUDGE, Partition
+from oddflow.cluster.publisher import lightened, messages
+from oddflow.cluster.routing import route
+from oddflow.detection.settings import DetectionSettings
+from oddflow.simulate.attacks import ATTACKS
+from oddflow.simulate.scenario import office_under_attack
+from oddflow.simulate.wire import write_capture
+from tests.replaying import alerts_of
+
+NOW = 2_000_000_000_000
+PATIENCE = 4
+
+
+class Site:
+    """An office under every attack, as one capture and as two: `east` and `west` each have half of the flows."""
+
+    def __init__(self, folder, seed=1):
+        scenario = office_under_attack(seed, 40, 5, list(ATTACKS))
+        self.whole, self.east, self.west = (folder / f"{name}.pcap" for name in ("whole", "east", "west"))
+        scenario.write(self.whole)
+        packets = [packet for packet in scenario.traffic.packets if packet.time < scenario.end]
+        for half, path in enumerate((self.east, self.west)):
+            write_capture(path, (packet for packet in packets if _half_of(packet) == half))
+        self.expected = named(alerts_of(self.whole))
+
+
+def _half_of(packet):
+    """By ports, so that each scan and flood crosses the sensors."""
+    return (packet.src_port + packet.dst_port) % 2 if packet.protocol in (6, 17) else 0
+
+
+def named(alerts):
+    return Counter(
+        (alert.kind, alert.src, alert.dst, alert.dst_port, alert.domain)
+        for alert in alerts
+        if "forest" in alert.detectors
+    )
+
+
+def published(name, batches, partitions, started=1, live=False):
+    """What a sensor sends, as (partition, message)."""
+    header, until = wire.Flows(sensor=name, started=started, live=live, partitions=partitions), 0
+    for batch in batches:
+        for number, part in enumerate(route(lightened(batch, statistics=False), partitions)):
+            yield from ((number, message) for message, _ in messages(header, part, until))
+        until = batch.until
+    last = wire.pack(header.model_copy(update={"until": until, "ended": True}))
+    yield from ((number, last) for number in range(partitions))
+
+
+def logs_of(sensors, partitions, started=1):
+    """Each partition's messages, with the sensors taking turns, and then time enough to stop waiting."""
+    logs = [[] for _ in range(partitions)]
+    for turn in zip_longest(*(published(name, batches, partitions, started) for name, batches in sensors.items())):
+        for number, message in filter(None, turn):
+            logs[number].append(message)
+    return [[*log, *[NUDGE] * PATIENCE] for log in logs]
+
+
+def new_partition(number=0):
+    return Partition(number, DetectionSettings(), PATIENCE)
+
+
+def feed(partition, log, start=0, end=None):
+    """The packed reports. Messages are a second apart."""
+    taken = (partition.take(log[at], NOW + 1000 * at, at) for at in range(start, len(log) if end is None else end))
+    return [wire.pack(wire.ToKeeper(content=report)) for reports in taken for report in reports]
+
+
+def kept(reports, keeper=None):
+    keeper = keeper or Keeper()
+    for report in reports:
+        keeper.take(report, NOW)
+    return list(keeper.alerts.values())
+
+
+def cluster_alerts(sensors, partitions=4):
+    logs = logs_of(sensors, partitions)
+    return kept(report for number, log in enumerate(logs) for report in feed(new_partition(number), log))

@@ -1,0 +1,169 @@
+"""A cluster's logic against a single process, without the servers."""
+
+import random
+
+import numpy as np
+import pytest
+
+from oddflow.cluster import batches, routing, wire
+from oddflow.cluster.keeper import Keeper
+from oddflow.cluster.partition import NUDGE
+from oddflow.cluster.publisher import messages
+from oddflow.flows import DESTINATION_SIDE, QUERY, ROW, WHOLE, FlowBatch
+from tests.cluster.sites import NOW, PATIENCE, Site, cluster_alerts, feed, kept, logs_of, named, new_partition
+from tests.replaying import alerts_of, batches_of, new_site, written
+from tests.test_engine import beacon, flood, scan
+
+HEADER = wire.Flows(sensor="east", started=1, live=True, partitions=1)
+
+
+def halves(site, **options):
+    return {"east": batches_of(site.east, **options), "west": batches_of(site.west, **options)}
+
+
+@pytest.mark.parametrize(("seed", "partitions"), [(2, 1), (3, 3), (4, 8)])
+def test_any_number_of_partitions_names_what_one_process_does(tmp_path, seed, partitions):
+    site = Site(tmp_path, seed)
+    assert len(site.expected) >= 6
+    assert named(cluster_alerts(halves(site, batch_rows=500), partitions)) == site.expected
+
+
+def test_rules_between_incidents_hold_across_partitions(tmp_path):
+    site, traffic = new_site()
+    crowded, taken = traffic.local(), traffic.local()
+    scan(site, traffic.remote(), traffic.local(), seconds=2, ports=65535)  # at its victim, it looks like a flood
+    for number in range(8):
+        scan(site, traffic.remote(), crowded, after=number * 20, ports=100)
+    beacon(site, taken)
+    scan(site, taken, traffic.local(), after=300)
+    alone, together = alerts_of(capture := written(site, tmp_path)), cluster_alerts({"east": batches_of(capture)})
+    assert named(together) == named(alone)
+    assert sorted((each.kind, each.severity) for each in together) == sorted((a.kind, a.severity) for a in alone)
+
+
+def test_a_flow_that_two_sensors_see_counts_once_and_names_both(tmp_path):
+    site, traffic = new_site()
+    scan(site, traffic.remote(), traffic.local())
+    [alone] = alerts_of(capture := written(site, tmp_path))
+    [seen_twice] = cluster_alerts({name: batches_of(capture) for name in ("east", "west")} | {"idle": []})
+    assert (seen_twice.summary, seen_twice.sensors) == (alone.summary, ["east", "west"])
+    assert seen_twice.evidence.measures == alone.evidence.measures
+
+
+def test_a_flood_is_thinned_for_its_victim_and_keeps_its_size(tmp_path):
+    site, traffic = new_site()
+    flood(site, traffic.local(), packets=100_000)
+    [alone] = alerts_of(capture := written(site, tmp_path))
+    parts = [part for batch in batches_of(capture) for part in routing.route(batch, 4)]
+    assert sum((part.shares["side"] == DESTINATION_SIDE).sum() for part in parts) <= 11 * routing.MOST_LONE_ROWS
+    [together] = cluster_alerts({"east": batches_of(capture)})
+    assert named([together]) == named([alone])
+    for ours, theirs in zip(together.evidence.measures, alone.evidence.measures, strict=True):
+        assert ours.observed == pytest.approx(theirs.observed, rel=0.02)
+
+
+def test_going_back_to_any_checkpoint_changes_no_alert(site):
+    dice, logs = random.Random(1), logs_of(halves(site, batch_rows=100), 2)
+    straight = kept(report for number, log in enumerate(logs) for report in feed(new_partition(number), log))
+    reports = []
+    for number, log in enumerate(logs):
+        partition, start = new_partition(number), 0
+        for saved_at in sorted(dice.sample(range(len(log)), 3)):
+            reports += feed(partition, log, start, saved_at)
+            checkpoint = partition.checkpoint()
+            reports += feed(partition, log, saved_at, min(saved_at + 9, len(log)))  # and then it dies
+            partition, start = new_partition(number), saved_at
+            partition.restore(checkpoint)
+        reports += feed(partition, log, start)
+    alerts, keeper = {}, Keeper()
+    for start in range(0, len(reports), 7):
+        alerts |= {alert.id: alert for alert in kept(reports[start : start + 7], keeper)}
+        checkpoint, keeper = keeper.checkpoint(), Keeper()
+        keeper.restore(checkpoint)
+    assert len(straight) >= 6
+    assert alerts == {alert.id: alert for alert in straight}
+
+
+def test_a_second_replay_of_an_earlier_date_is_examined_too(tmp_path):
+    logs = [[], []]
+    for started, after in enumerate((80_000, 0)):
+        site, traffic = new_site(seed=started, seconds=90_000)
+        scan(site, traffic.remote(), traffic.local(), after=after)
+        for log, more in zip(logs, logs_of({"east": batches_of(written(site, tmp_path))}, 2, started), strict=True):
+            log += more
+    first, second = (feed(new_partition(number), log) for number, log in enumerate(logs))
+    alerts = kept(report for pair in zip(first, second, strict=True) for report in pair)
+    assert [(alert.kind, alert.status) for alert in alerts] == [("port_scan", "closed")] * 2
+
+
+def tick_of(sensor, second, live=True):
+    rows = np.zeros(1, ROW)
+    rows["tick"], rows["name"], rows["src_low"] = second * 1000, -1, ord(sensor[0])
+    header = HEADER.model_copy(update={"sensor": sensor, "until": second * 1000, "live": live})
+    return wire.pack_flows(header, FlowBatch(0, rows, shares=WHOLE))
+
+
+def run_seconds(partition, seconds, **behind):
+    """Each sensor sends one row a second, so far behind. Gives the packet time that was reached."""
+    for second in seconds:
+        for sensor, delay in behind.items():
+            partition.take(tick_of(sensor, second - delay), second * 1000, 0)
+    return partition.watermarks.marks.released // 1000
+
+
+def test_time_follows_the_slowest_sensor_but_not_a_silent_or_late_one():
+    partition = new_partition()
+    assert run_seconds(partition, range(1000, 1020), east=0, west=2) == 1017
+    assert run_seconds(partition, range(1020, 1023), east=0) == 1017
+    assert run_seconds(partition, range(1023, 1030), east=0) == 1029
+    assert run_seconds(partition, range(1030, 1040), east=0, west=60, north=900) == 1039
+    assert (partition.counts["late_rows"], partition.counts["dropped_rows"]) == (10, 10)
+    assert run_seconds(partition, range(1040, 1050), east=0, west=2) == 1047
+
+
+def test_an_outage_of_the_broker_makes_no_sensor_late():
+    partition = new_partition()
+    run_seconds(partition, range(1000, 1020), east=0, west=0)
+    for sensor in ("east", "west"):
+        for second in range(1020, 1300):
+            partition.take(tick_of(sensor, second), 1_300_000, 0)
+    assert (partition.counts["late_rows"], partition.counts["rows"]) == (0, 600)
+
+
+def test_a_replay_that_dies_is_ended_by_the_passing_of_time():
+    partition = new_partition()
+    reports = feed(partition, [tick_of("east", 5, live=False), *[NUDGE] * (PATIENCE + 1)])
+    assert wire.unpack(wire.ToKeeper, reports[-1])[0].content.ended
+    assert not partition.watermarks.is_waiting()
+
+
+def test_a_sensor_from_the_future_cannot_make_the_others_late():
+    with pytest.raises(wire.Unreadable, match="ahead of the broker's clock"):
+        new_partition().take(tick_of("east", NOW // 1000 + 3600), NOW, 0)
+
+
+def test_a_flood_of_questions_in_one_flow_fits_kafka_and_loses_nothing():
+    rows, queries = np.zeros(1, ROW), np.zeros(200_000, QUERY)
+    rows["tick"], rows["name"], rows["up_packets"] = 1000, -1, len(queries)
+    queries["name_hash"] = np.random.default_rng(1).integers(1 << 63, size=len(queries))
+    sent = [message for message, _ in messages(HEADER, FlowBatch(1000, rows, queries=queries, shares=WHOLE), 0)]
+    headers, parts = zip(*map(wire.unpack_flows, sent), strict=True)
+    assert max(map(len, sent)) <= wire.LARGEST_MESSAGE
+    assert [header.until for header in headers] == [0] * (len(sent) - 1) + [1000]
+    whole = batches.join(parts, 1000)
+    assert whole.rows["up_packets"].sum() == len(queries)
+    assert (whole.queries["name_hash"] == queries["name_hash"]).all()
+
+
+def test_damaged_messages_are_refused_or_harmless(site):
+    dice, partition, refused = random.Random(1), new_partition(), 0
+    header, arrays = wire.unpack(wire.Flows, logs_of({"east": batches_of(site.east, batch_rows=100)}, 1)[0][0])
+    for at in range(300):
+        spoilt = bytearray(arrays)
+        spoilt[dice.randrange(len(spoilt))] = dice.randrange(256)
+        message = wire.pack(header, spoilt)  # under a good checksum
+        try:
+            partition.take(message[: dice.randrange(len(message))] if at % 10 == 0 else message, NOW + at * 1000, at)
+        except wire.Unreadable:
+            refused += 1
+    assert 30 < refused < 300 and partition.counts["rows"]

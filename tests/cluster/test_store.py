@@ -1,0 +1,68 @@
+"""The store's own tests, and what only a cluster asks of it, on PostgreSQL."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from oddflow.errors import OddflowError
+from oddflow.health import Health
+from oddflow.notify.courier import Notifier, delivering
+from oddflow.store import cluster
+from oddflow.store.database import open_postgresql
+from tests.serving import eventually
+from tests.store.test_database import test_the_migrations_build_the_declared_schema  # noqa: F401
+from tests.store.test_saving import *  # noqa: F403
+from tests.store.test_search import *  # noqa: F403
+from tests.stored import alert, save
+
+
+@pytest.fixture
+def database(postgresql):
+    with open_postgresql(postgresql.new_database()) as database:
+        yield database
+
+
+def test_processes_that_start_together_migrate_once(postgresql):
+    url, together = postgresql.new_database(), threading.Barrier(4)
+
+    def start(number):
+        together.wait()
+        with open_postgresql(url) as database:
+            return save(database, alert(str(number)))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(start, range(4)))
+
+
+def test_a_checkpoint_replaces_only_the_one_that_its_writer_knew(database):
+    def replace(known, offset):
+        with database.writing() as connection:
+            cluster.replace_checkpoint(connection, "flows", 0, known, offset, b"at %d" % offset)
+
+    replace(None, 5)
+    replace(5, 9)
+    for known in (None, 5):
+        with pytest.raises(cluster.Superseded):
+            replace(known, 7)
+    with database.reading() as connection:
+        assert cluster.checkpoint(connection, "flows", 0).content == b"at 9"
+
+
+def test_servers_with_one_notifier_send_each_alert_once(database):
+    sent = []
+    notifier = Notifier("chat", lambda alerts: sent.extend(each.id for each in alerts), "low", "https://chat.example")
+    with delivering([notifier, notifier, notifier], database, Health(), lambda: 5):
+        for number in range(3):
+            save(database, alert(str(number)))
+            eventually(lambda number=number: len(sent) > number)
+    assert sent == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://a:hunter2@{}/missing", "postgres://a@{}/missing?password=hunter2", "hunter2"]
+)
+def test_a_wrong_database_is_named_without_its_password(postgresql, url):
+    with pytest.raises(OddflowError) as refusal, open_postgresql(url.format(f"127.0.0.1:{postgresql.port}")):
+        pass
+    assert "hunter2" not in str(refusal.value)
