@@ -1,5 +1,6 @@
 # The demo:          docker compose up
 # A live interface:  INTERFACE=eth0 docker compose --profile live up
+# A cluster:         INTERFACE=eth0 docker compose --profile cluster up
 # The page is on 127.0.0.1:8400, Grafana on 3000 and Prometheus on 9090. See docs/deployment.md.
 name: oddflow
 
@@ -17,6 +18,20 @@ x-oddflow: &oddflow
   build: { context: ., dockerfile: deploy/Dockerfile }
   environment:
     ODDFLOW_TOKEN_FILE: /secrets/oddflow/token
+
+x-cluster: &cluster
+  <<: *oddflow
+  profiles: [cluster]
+  environment:
+    ODDFLOW_TOKEN_FILE: /secrets/oddflow/token
+    ODDFLOW_KAFKA: kafka:19092
+    ODDFLOW_DATABASE: postgresql://oddflow@postgres/oddflow
+  # libpq takes the password from a variable, and not from a file that holds it alone.
+  entrypoint: [sh, -c, 'PGPASSWORD=$$(cat /secrets/postgres/password) exec oddflow "$$@"', oddflow]
+  volumes: ["token:/secrets/oddflow:ro", "postgres-password:/secrets/postgres:ro", "kernels:/var/cache/oddflow"]
+  depends_on:
+    kafka: { condition: service_healthy }
+    postgres: { condition: service_healthy }
 
 x-prometheus: &prometheus
   <<: *hardened
@@ -55,8 +70,9 @@ x-grafana-environment: &grafana-environment
 services:
   secrets:
     <<: *oddflow
-    entrypoint: [sh, /opt/oddflow/bin/make-secrets.sh, /secrets/oddflow/token, /secrets/grafana/password]
-    volumes: ["token:/secrets/oddflow", "grafana-password:/secrets/grafana"]
+    entrypoint:
+      [sh, /opt/oddflow/bin/make-secrets.sh, /secrets/oddflow/token, /secrets/grafana/password, /secrets/postgres/password]
+    volumes: ["token:/secrets/oddflow", "grafana-password:/secrets/grafana", "postgres-password:/secrets/postgres"]
     network_mode: none
     depends_on: {}
     restart: "no"
@@ -72,7 +88,7 @@ services:
 
   prometheus:
     <<: *prometheus
-    profiles: ["", demo]
+    profiles: ["", demo, cluster]
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./deploy/prometheus:/etc/prometheus:ro
@@ -82,7 +98,7 @@ services:
 
   grafana:
     <<: *grafana
-    profiles: ["", demo]
+    profiles: ["", demo, cluster]
     ports: ["127.0.0.1:3000:3000"]
     environment:
       <<: *grafana-environment
@@ -118,7 +134,73 @@ services:
       GF_SERVER_HTTP_ADDR: 127.0.0.1
       PROMETHEUS_URL: http://127.0.0.1:9090
 
+  # A whole cluster on one host, to try it out. Kafka has no sign-in here, so it is published on loopback alone.
+  kafka:
+    <<: *hardened
+    profiles: [cluster]
+    image: apache/kafka:4.1.0
+    read_only: false # it writes its settings at each start
+    ports: ["127.0.0.1:9092:9092"]
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
+      KAFKA_LISTENERS: INSIDE://:19092,HOST://:9092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,HOST://127.0.0.1:9092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+    volumes: ["kafka:/var/lib/kafka/data"]
+    healthcheck:
+      test: [CMD, /opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:19092", --list]
+      interval: 15s
+      start_period: 60s
+
+  postgres:
+    <<: *hardened
+    profiles: [cluster]
+    image: postgres:17.6
+    user: postgres
+    group_add: ["10001"] # to read its password
+    tmpfs: [/tmp, "/var/run/postgresql:mode=1777"]
+    environment: { POSTGRES_USER: oddflow, POSTGRES_PASSWORD_FILE: /secrets/postgres/password }
+    volumes: ["postgres-password:/secrets/postgres:ro", "postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, oddflow]
+      interval: 5s
+      start_period: 60s
+
+  worker:
+    <<: *cluster
+    command: [worker]
+    deploy: { replicas: 2 }
+    healthcheck: { disable: true } # the server reports on the workers and sensors
+
+  server:
+    <<: *cluster
+    command: [serve, --host, 0.0.0.0, --link, "http://127.0.0.1:8400"]
+    ports: ["127.0.0.1:8400:8400"]
+    networks: { default: { aliases: [oddflow] } } # the name that Prometheus scrapes
+
+  sensor:
+    <<: *oddflow
+    profiles: [cluster]
+    network_mode: host
+    entrypoint: [python-capture, /opt/oddflow/bin/oddflow]
+    command: [sensor, "${INTERFACE:-any}"]
+    cap_add: [NET_RAW]
+    security_opt: []
+    volumes: ["kernels:/var/cache/oddflow"]
+    depends_on:
+      kafka: { condition: service_healthy }
+    healthcheck: { disable: true }
+
 volumes:
+  kafka:
+  postgres:
+  postgres-password:
   token:
   grafana-password:
   state:

@@ -1,7 +1,7 @@
 FROM python:3.11.13-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/oddflow \
-    && /opt/oddflow/bin/pip install --no-cache-dir --constraint /source/deploy/constraints.txt /source
+    && /opt/oddflow/bin/pip install --no-cache-dir --constraint /source/deploy/constraints.txt '/source[cluster]'
 
 FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/oddflow /opt/oddflow
@@ -13,7 +13,7 @@ RUN cp --dereference /opt/oddflow/bin/python /opt/oddflow/bin/python-capture \
     && setcap cap_net_raw=ep /opt/oddflow/bin/python-capture
 RUN useradd --uid 10001 --user-group --no-create-home --shell /usr/sbin/nologin oddflow \
     && install -d -o oddflow -g oddflow -m 0700 /var/lib/oddflow /var/cache/oddflow \
-    && install -d -o oddflow -g oddflow -m 0750 /secrets/oddflow /secrets/grafana
+    && install -d -o oddflow -g oddflow -m 0750 /secrets/oddflow /secrets/grafana /secrets/postgres
 
 USER 10001:10001
 ENV PATH=/opt/oddflow/bin:$PATH NUMBA_CACHE_DIR=/var/cache/oddflow PYTHONUNBUFFERED=1

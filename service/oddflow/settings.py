@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, V
 
 from oddflow.alerts.model import Severity
 from oddflow.alerts.suppression import Rule
-from oddflow.cluster.settings import KafkaSettings, PublisherSettings, WorkerSettings
 from oddflow.detection.settings import DetectionSettings
 from oddflow.errors import OddflowError
 
@@ -64,6 +63,29 @@ class NotifySettings(BaseModel):
 
     def notifies(self) -> bool:
         return bool(self.eve_file or self.alertmanager or self.notify)
+
+
+class KafkaSettings(BaseModel):
+    kafka: str = Field(default="127.0.0.1:9092", min_length=1, description="The brokers, as HOST:PORT,HOST:PORT.")
+    kafka_config: Path | None = Field(
+        default=None, description="A file of librdkafka's KEY=VALUE settings, such as those for TLS and SASL."
+    )
+    topic: str = Field(
+        default="oddflow", pattern=r"^[A-Za-z0-9._-]{1,200}$", description="Names the topics and the consumer group."
+    )
+    partitions: int = Field(default=8, ge=1, le=1024, description="Partitions of the flows topic, if it is new.")
+
+
+class PublisherSettings(BaseModel):
+    buffer_mb: int = Field(
+        default=256, ge=1, le=1_000_000, description="Compressed megabytes that a sensor holds while Kafka is away."
+    )
+
+
+class WorkerSettings(BaseModel):
+    patience_seconds: float = Field(
+        default=15, ge=2, le=3600, description="How long a partition waits for a silent or late sensor."
+    )
 
 
 class Settings(

@@ -12,9 +12,9 @@ from oddflow.cli import run
 from oddflow.cluster import wire
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.publisher import Publisher
-from oddflow.cluster.settings import KafkaSettings
 from oddflow.flows import ROW, FlowBatch
 from oddflow.health import Health
+from oddflow.settings import KafkaSettings
 from oddflow.sources.source import SourceStats
 from tests.cluster.running import PARTITIONS, Cluster
 from tests.cluster.servers import PASSWORD, USER

@@ -28,6 +28,12 @@ def test_any_number_of_partitions_names_what_one_process_does(tmp_path, seed, pa
     assert named(cluster_alerts(halves(site, batch_rows=500), partitions)) == site.expected
 
 
+def test_neither_the_order_of_arrival_nor_the_batch_size_changes_an_alert(site):
+    swapped = dict(reversed(halves(site, batch_rows=300).items()))
+    first, second = ({alert.id: alert for alert in cluster_alerts(each)} for each in (halves(site), swapped))
+    assert first == second
+
+
 def test_rules_between_incidents_hold_across_partitions(tmp_path):
     site, traffic = new_site()
     crowded, taken = traffic.local(), traffic.local()

@@ -103,9 +103,9 @@ def test_compose_keeps_to_loopback_pinned_images_and_one_capability():
     services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
     for name, service in services.items():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
-        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$", service["image"])
+        assert "build" in service or re.search(r":v?\d+\.\d+\.\d+$|^postgres:\d+\.\d+$", service["image"])
         assert (service["cap_drop"], service.get("cap_add")) == (
             ["ALL"],
-            ["NET_RAW"] if name == "oddflow-live" else None,
+            ["NET_RAW"] if name in ("oddflow-live", "sensor") else None,
         )
         assert all((ROOT / volume.split(":")[0]).exists() for volume in service["volumes"] if volume.startswith("."))

@@ -13,12 +13,11 @@ import typer
 from oddflow.cli import terminal
 from oddflow.cli.options import with_settings
 from oddflow.cli.sensing import INTERRUPTED, Speed
-from oddflow.cluster.settings import KafkaSettings, PublisherSettings, WorkerSettings
 from oddflow.detection.settings import DetectionSettings
 from oddflow.errors import OddflowError
 from oddflow.health import Health
 from oddflow.runtime.stopping import stop_on_signals
-from oddflow.settings import Settings
+from oddflow.settings import KafkaSettings, PublisherSettings, Settings, WorkerSettings
 
 log = logging.getLogger(__name__)
 

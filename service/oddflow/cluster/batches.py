@@ -44,7 +44,7 @@ def join(parts: Sequence[FlowBatch], until: int) -> FlowBatch:
     if len(parts) < 2:
         return replace(parts[0], until=until) if parts else FlowBatch(until)
     joined = FlowBatch(
-        until, **{name: _chained([getattr(part, name) for part in parts]) for name in TABLES}, labels=None
+        until, **{name: _chained([getattr(part, name) for part in parts]) for name in TABLES}, labels=None, sensors=()
     )
     at = dict.fromkeys(TABLES, 0)
     for part in parts:

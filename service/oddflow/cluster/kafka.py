@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
 
-from oddflow.cluster.settings import KafkaSettings
 from oddflow.errors import OddflowError
 from oddflow.health import Health
+from oddflow.settings import KafkaSettings
 
 CONNECT_SECONDS = 10
 TOPIC_SETTINGS = {"message.timestamp.type": "LogAppendTime", "retention.ms": str(24 * 3_600_000)}
@@ -91,8 +92,9 @@ class Kafka:
         # Until the topics are there, a fault ends the command, which then says it once.
         on_error = self._remember_error if kind is AdminClient else self.note_error
         config |= self._given | fixed | {"bootstrap.servers": self._settings.kafka}
+        config |= {"error_cb": on_error, "logger": library_log}
         try:
-            return kind(config | {"error_cb": on_error, "logger": library_log})
+            return kind(config)
         except KafkaException as error:
             raise OddflowError(f"{self._settings.kafka_config or 'Kafka'}: {error.args[0].str()}") from None
 

@@ -95,9 +95,12 @@ class Keeper:
         return min(END_OF_TIME * (each.era == era) if each.ended else each.until for each in positions)
 
     def _advance(self, until: int) -> None:
+        if until == self.until and len(self._held) <= MOST_HELD_FINDINGS:
+            return
         # Within a tick, named attacks go first, and of those a flood before the scans that it explains.
         self._held.sort(key=lambda each: (each.tick, "forest" not in each.scores, each.kind not in BY_VICTIM))
-        due = max(bisect_right(self._held, until, key=lambda each: each.tick), len(self._held) - MOST_HELD_FINDINGS)
+        overflow = len(self._held) // 2 if len(self._held) > MOST_HELD_FINDINGS else 0
+        due = max(bisect_right(self._held, until, key=lambda each: each.tick), overflow)
         shed = self.incidents.shed
         for finding in self._held[:due]:
             self.incidents.add(finding)
@@ -105,7 +108,7 @@ class Keeper:
         self.counts["shed:incidents"] += self.incidents.shed - shed
         self.incidents.close_until(until)
         self.alerts |= {alert.id: alert for alert in self.incidents.take_changes()}
-        self.until = until if until < END_OF_TIME else self.until
+        self.until = until % END_OF_TIME  # after a replay, time starts again
 
     def _take_news(self, news: wire.SensorNews, stamp: int) -> None:
         if any(step not in traffic.MOST_ROWS for _, step, *_ in news.traffic):

@@ -23,7 +23,7 @@ FINDINGS_A_REPORT = 500
 
 class Saved(wire.Header):
     marks: Marks
-    arrivals: list[int]  # of the held batches
+    arrivals: list[tuple[str, int]]  # of the held batches
     incidents: list[tuple[Key, Incident]]
     counts: dict[str, int]
     verdicts_until: int
@@ -87,7 +87,7 @@ class Partition:
         held = self.watermarks.held
         saved = Saved(
             marks=self.watermarks.marks,
-            arrivals=[each.arrived for each in held],
+            arrivals=[(each.sensor, each.arrived) for each in held],
             incidents=self.engine.incidents.snapshot(),
             counts=self.counts,
             verdicts_until=self.verdicts_until,
@@ -107,9 +107,9 @@ class Partition:
             self.engine.restore(arrays["baselines"].tobytes())
             self.engine.windows.restore(arrays)
             self._claims = arrays["claims"]
-            for place, arrived in enumerate(saved.arrivals):
+            for place, arrival in enumerate(saved.arrivals):
                 tables = {name: arrays[f"held_{name}_{place}"].view(dtype) for name, dtype in wire.LAYOUT.items()}
-                self.watermarks.held.append(Held(arrived, FlowBatch(0, **tables)))
+                self.watermarks.held.append(Held(*arrival, FlowBatch(0, **tables)))
         self.engine.incidents.restore(saved.incidents)
         self.watermarks.marks, self.verdicts_until = saved.marks, saved.verdicts_until
         self.counts.update(saved.counts)

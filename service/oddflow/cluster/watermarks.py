@@ -42,6 +42,7 @@ class Marks(wire.Header):
 
 
 class Held(NamedTuple):
+    sensor: str
     arrived: int
     batch: FlowBatch
 
@@ -81,7 +82,7 @@ class Watermarks:
         batch.rows["tick"][:late] = (marks.released // TICK_MS + 1) * TICK_MS
         self._shed.update(late_rows=late, dropped_rows=len(dropped.rows))
         if len(batch.rows):
-            self.held.append(Held(marks.clock, batch))
+            self.held.append(Held(header.sensor, marks.clock, batch))
 
     def release(self) -> tuple[FlowBatch | None, bool]:
         """The ticks that are now complete, and whether the last of the sensors was a replay and has ended."""
@@ -99,8 +100,9 @@ class Watermarks:
             until = max([until, marks.released, *(int(each.batch.rows["tick"][-1]) for each in oldest)])
         elif until <= marks.released:
             return None, False
-        halves = [(each.arrived, *batches.split(each.batch, _rows_until(each.batch, until))) for each in self.held]
-        self.held = [Held(arrived, rest) for arrived, _, rest in halves if len(rest.rows)]
+        halves = [(each, *batches.split(each.batch, _rows_until(each.batch, until))) for each in self.held]
+        self.held = [each._replace(batch=rest) for each, _, rest in halves if len(rest.rows)]
+        halves.sort(key=lambda half: half[0].sensor)  # so that the order of arrival changes nothing
         marks.released = until
         return batches.join([due for _, due, _ in halves], until), has_ended
 

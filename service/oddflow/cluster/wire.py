@@ -20,6 +20,7 @@ else:
 
 MARK, VERSION = b"oddflow", 1
 PREFIX = struct.Struct("<7sBQQ")  # then the sizes of the JSON and of the arrays
+ZSTD: dict[int, int] = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
 LARGEST_MESSAGE = 900_000  # below Kafka's default limit
 LARGEST_CONTENT = 32 << 20  # of a message, decompressed
 LATEST_TIME = 1 << 44  # in the year 2527
@@ -82,8 +83,7 @@ Kind = TypeVar("Kind", bound=Header)
 def pack(header: Header, *arrays: bytes | memoryview) -> bytes:
     text = header.model_dump_json().encode()
     content = b"".join([text, *arrays])
-    options = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
-    return PREFIX.pack(MARK, VERSION, len(text), len(content) - len(text)) + zstd.compress(content, options=options)
+    return PREFIX.pack(MARK, VERSION, len(text), len(content) - len(text)) + zstd.compress(content, options=ZSTD)
 
 
 def unpack(kind: type[Kind], packed: bytes, largest: int = LARGEST_CONTENT) -> tuple[Kind, memoryview]:

@@ -46,7 +46,7 @@ class Worker:
     def _consume(self, consumer: Consumer) -> None:
         next_round = 0.0
         while not self._stopping.is_set():
-            if message := consumer.poll(0.1):
+            if (message := consumer.poll(0.1)) is not None:  # an empty one is false
                 self._take(consumer, message)
             if time.monotonic() >= next_round:
                 self._make_round(consumer)

@@ -1,0 +1,104 @@
+"""A cluster against one process: flows a second for a worker, bytes on the wire, and balance under a flood.
+
+Rates are for a second of CPU, Kafka's client threads included. The broker and the database are real, and not counted.
+"""
+
+import argparse
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+from oddflow.cluster import routing
+from oddflow.cluster.kafka import Kafka
+from oddflow.cluster.publisher import Publisher, lightened
+from oddflow.cluster.worker import Worker
+from oddflow.engine import Engine
+from oddflow.flows import FIRST
+from oddflow.health import Health
+from oddflow.settings import Settings
+from oddflow.sources.source import SourceStats
+from oddflow.store import cluster
+from oddflow.store.database import open_postgresql
+from tests.benchmarks.replay import make_load
+from tests.cluster import servers
+from tests.cluster.sites import cluster_alerts, named
+from tests.replaying import batches_of, final_alerts
+
+
+def cpu_seconds(work):
+    started = time.process_time()
+    work()
+    return time.process_time() - started
+
+
+def publish(batches, settings):
+    publisher = Publisher(Kafka(settings, Health()), "bench", settings.buffer_mb, threading.Event(), live=False)
+    for batch in batches:
+        publisher.publish(lightened(batch, statistics=False), SourceStats())
+    publisher.close(SourceStats())
+    return publisher.counts["sent_bytes"]
+
+
+def work_until_done(settings, url):
+    def watch():
+        while not stopping.wait(0.5):
+            with database.reading() as connection:
+                if any(
+                    each.name == "findings-0" and each.figures.get("replays") for each in cluster.listed(connection)
+                ):
+                    stopping.set()
+
+    with open_postgresql(url) as database:
+        stopping = threading.Event()
+        threading.Thread(target=watch, daemon=True).start()
+        return cpu_seconds(Worker(settings, database, Health(), stopping).run)
+
+
+def measure(name, batches, partitions, kafka, postgresql):
+    flows = sum(int((batch.rows["events"] & FIRST).sum()) for batch in batches)
+    alone = min(cpu_seconds(lambda: final_alerts(Engine(), batches)) for _ in range(2))
+    settings = Settings(kafka=kafka.address, topic=f"t{time.time_ns()}", partitions=partitions, patience_seconds=2)
+    started, sent = time.process_time(), publish(batches, settings)
+    publishing = time.process_time() - started
+    worker = work_until_done(settings, postgresql.new_database())
+    rates = "".join(f"{flows / seconds:>13,.0f}" for seconds in (alone, worker, publishing))
+    print(f"{name:22}{partitions:>11}{rates}{alone / worker:>14.0%}{sent / flows:>12.1f}", flush=True)
+
+
+def busiest_over_mean(batches, partitions=8):
+    rows = np.sum([[len(part.rows) for part in routing.route(batch, partitions)] for batch in batches], axis=0)
+    return rows.max() / rows.mean()
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mixed", type=Path, help="A capture of ordinary traffic, in place of a made one.")
+    parser.add_argument("--flood", type=Path, help="Likewise a flood.")
+    options = parser.parse_args(arguments or [])
+    with tempfile.TemporaryDirectory() as folder, servers.Kafka() as kafka, servers.PostgreSQL() as postgresql:
+        mixed = options.mixed or make_load("mixed", 5_000_000, 1, Path(folder))
+        flood = options.flood or make_load("flood", 1_000_000, 1, Path(folder))
+        loads = {"mixed": batches_of(mixed), "flood": batches_of(flood)}
+        alone, together = named(final_alerts(Engine(), loads["mixed"])), named(cluster_alerts({"a": loads["mixed"]}, 8))
+        print(f"Named incidents, mixed: {alone.total()} in one process, {together.total()} on 8 partitions,", end=" ")
+        print(f"{(alone & together).total()} in both")
+        columns = "".join(f"{title:>13}" for title in ("one process", "worker", "publishing"))
+        print(f"{'Flows a second':22}{'partitions':>11}{columns}{'worker / one':>14}{'bytes/flow':>12}")
+        for name, batches in (loads | {"mixed, as if live": batches_of(mixed, batch_rows=1)}).items():
+            for partitions in (1, 8):
+                measure(name, batches, partitions, kafka, postgresql)
+    thinned, limit = busiest_over_mean(loads["flood"]), routing.MOST_LONE_ROWS
+    routing.MOST_LONE_ROWS = 1 << 40
+    whole, routing.MOST_LONE_ROWS = busiest_over_mean(loads["flood"]), limit
+    print(
+        f"Rows of the busiest of 8 partitions, over the mean: mixed {busiest_over_mean(loads['mixed']):.2f},", end=" "
+    )
+    print(f"flood {thinned:.2f}, flood without thinning {whole:.2f}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
