@@ -40,7 +40,8 @@ class Engine:
 
     def __init__(self, settings: DetectionSettings | None = None, misuse: Misuse | None = None) -> None:
         settings = settings or DetectionSettings()
-        self.windows = Windows(settings.local_networks)
+        self._local_networks = settings.local_networks
+        self.windows = Windows(self._local_networks)
         self._misuse = misuse or Misuse()
         self._anomaly = Anomaly(settings)
         self._flow_model = None
@@ -71,6 +72,10 @@ class Engine:
         """The stream has ended: judge the last partial windows, and close every incident."""
         self._examine_all(self.windows.finish())
         return self._changes(END_OF_TIME)
+
+    def start_afresh(self) -> None:
+        """After `finish`, for another stream of any date. The baselines carry on."""
+        self.windows, self._clock = Windows(self._local_networks), 0
 
     def status(self) -> EngineStatus:
         anomaly = self._anomaly

@@ -1,6 +1,7 @@
 """A cluster against one process: flows a second for a worker, bytes on the wire, and balance under a flood.
 
 Rates are for a second of CPU, Kafka's client threads included. The broker and the database are real, and not counted.
+The keeper, of which a cluster has one, is counted apart from the worker: the one process stores nothing either.
 """
 
 import argparse
@@ -8,11 +9,14 @@ import sys
 import tempfile
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from oddflow.cluster import routing
+from oddflow.cluster.duties import Keeping
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.publisher import Publisher, lightened
 from oddflow.cluster.worker import Worker
@@ -28,11 +32,37 @@ from tests.cluster import servers
 from tests.cluster.sites import cluster_alerts, named
 from tests.replaying import batches_of, final_alerts
 
+REPEATS = 4
+
 
 def cpu_seconds(work):
     started = time.process_time()
     work()
     return time.process_time() - started
+
+
+def repeated(batches, times):
+    """One run after another, so that starting eight engines does not outweigh running them."""
+    span = (batches[-1].until - batches[0].until) // 1000 * 1000 + 60_000
+    longer = []
+    for shift in range(0, times * span, span):
+        for batch in batches:
+            rows = batch.rows.copy()
+            for name in ("tick", "start", "first", "last"):
+                rows[name] += shift
+            longer.append(replace(batch, until=batch.until + shift, rows=rows))
+    return longer
+
+
+def counted(method, seconds):
+    def timed(*arguments):
+        started = time.thread_time()
+        try:
+            return method(*arguments)
+        finally:
+            seconds.append(time.thread_time() - started)
+
+    return timed
 
 
 def publish(batches, settings):
@@ -60,12 +90,14 @@ def work_until_done(settings, url):
 
 def measure(name, batches, partitions, kafka, postgresql):
     flows = sum(int((batch.rows["events"] & FIRST).sum()) for batch in batches)
-    alone = min(cpu_seconds(lambda: final_alerts(Engine(), batches)) for _ in range(2))
+    alone = cpu_seconds(lambda: final_alerts(Engine(), batches))
     settings = Settings(kafka=kafka.address, topic=f"t{time.time_ns()}", partitions=partitions, patience_seconds=2)
     started, sent = time.process_time(), publish(batches, settings)
     publishing = time.process_time() - started
-    worker = work_until_done(settings, postgresql.new_database())
-    rates = "".join(f"{flows / seconds:>13,.0f}" for seconds in (alone, worker, publishing))
+    keeping = []
+    with patch.multiple(Keeping, take=counted(Keeping.take, keeping), save=counted(Keeping.save, keeping)):
+        worker = work_until_done(settings, postgresql.new_database()) - sum(keeping)
+    rates = "".join(f"{flows / seconds:>13,.0f}" for seconds in (alone, worker, publishing, sum(keeping)))
     print(f"{name:22}{partitions:>11}{rates}{alone / worker:>14.0%}{sent / flows:>12.1f}", flush=True)
 
 
@@ -86,11 +118,12 @@ def main(arguments=None):
         alone, together = named(final_alerts(Engine(), loads["mixed"])), named(cluster_alerts({"a": loads["mixed"]}, 8))
         print(f"Named incidents, mixed: {alone.total()} in one process, {together.total()} on 8 partitions,", end=" ")
         print(f"{(alone & together).total()} in both")
-        columns = "".join(f"{title:>13}" for title in ("one process", "worker", "publishing"))
+        columns = "".join(f"{title:>13}" for title in ("one process", "worker", "publishing", "keeper"))
         print(f"{'Flows a second':22}{'partitions':>11}{columns}{'worker / one':>14}{'bytes/flow':>12}")
         for name, batches in (loads | {"mixed, as if live": batches_of(mixed, batch_rows=1)}).items():
+            longer = repeated(batches, REPEATS)
             for partitions in (1, 8):
-                measure(name, batches, partitions, kafka, postgresql)
+                measure(name, longer, partitions, kafka, postgresql)
     thinned, limit = busiest_over_mean(loads["flood"]), routing.MOST_LONE_ROWS
     routing.MOST_LONE_ROWS = 1 << 40
     whole, routing.MOST_LONE_ROWS = busiest_over_mean(loads["flood"]), limit

@@ -1,5 +1,6 @@
 """Cuts and joins FlowBatches. Each row keeps its share, its total, its questions and its name."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -31,11 +32,27 @@ def select(batch: FlowBatch, places: Table) -> FlowBatch:
     return FlowBatch(batch.until, rows, following(batch.totals), following(batch.queries), names, shares=shares)
 
 
+def cut(batch: FlowBatch, start: int, end: int) -> FlowBatch:
+    """A stretch of the rows. The totals must be in the rows' order, as `select` leaves them."""
+    if end - start in (0, len(batch.rows)):
+        return batch if end > start else FlowBatch(batch.until)
+
+    def following(table: Table) -> Table:
+        table = _chained([table[bisect_left(table["row"], start) : bisect_left(table["row"], end)]])
+        table["row"] -= start
+        return table
+
+    rows = _chained([batch.rows[start:end]])
+    named = np.flatnonzero(rows["name"] >= 0)
+    used = rows["name"][named]
+    first, last = (used.min(), used.max()) if len(used) else (0, -1)
+    rows["name"][named] -= first
+    names, shares = batch.names[first : last + 1], batch.shares[start:end].copy()
+    return FlowBatch(batch.until, rows, following(batch.totals), following(batch.queries), names, shares=shares)
+
+
 def split(batch: FlowBatch, place: int) -> tuple[FlowBatch, FlowBatch]:
-    """The rows before a place, and the rest."""
-    if place in (0, len(batch.rows)):
-        return (batch, FlowBatch(batch.until)) if place else (FlowBatch(batch.until), batch)
-    return select(batch, np.arange(place)), select(batch, np.arange(place, len(batch.rows)))
+    return cut(batch, 0, place), cut(batch, place, len(batch.rows))
 
 
 def join(parts: Sequence[FlowBatch], until: int) -> FlowBatch:

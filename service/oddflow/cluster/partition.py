@@ -31,15 +31,12 @@ class Saved(wire.Header):
 
 class Partition:
     def __init__(self, number: int, settings: DetectionSettings, patience_seconds: float) -> None:
-        self.number, self._settings = number, settings
+        self.number = number
         self.counts = Counter[str]()
         self.verdicts_until = 0  # the store's revision up to which verdicts have been learned
         self.watermarks = Watermarks(patience_seconds, self.counts)
         self._findings: list[Finding] = []
-        self._begin()
-
-    def _begin(self) -> None:
-        self.engine, self._claims = Engine(self._settings), overlap.new_claims()
+        self.engine, self._claims = Engine(settings), overlap.new_claims()
         self.engine.report = self._findings.append
 
     def take(self, message: bytes, stamp: int, offset: int) -> list[wire.Report]:
@@ -78,9 +75,9 @@ class Partition:
     def _end(self) -> None:
         """As between two replays into one state folder, only the baselines carry on."""
         self.engine.finish()
-        baselines = self.engine.checkpoint()
-        self._begin()
-        self.engine.restore(baselines)
+        self.engine.start_afresh()
+        self._claims = overlap.new_claims()
+        self.counts["replays"] += 1
         self.watermarks.start_afresh()
 
     def checkpoint(self) -> bytes:

@@ -31,12 +31,13 @@ def route(batch: FlowBatch, partitions: int) -> Iterator[FlowBatch]:
         shares["side"] = side * (keys[:, scope] != 0)
         if side == DESTINATION_SIDE:
             _thin_floods(batch.rows, keys[:, scope], shares)
-        owners = (keys[:, scope] >> np.uint64(40)).astype(np.int32) % partitions  # tables use the low bits
-        owners[shares["side"] == 0] = -1
-        sides.append((replace(batch, shares=shares, queries=queries), owners))
-    for partition in range(partitions):
-        parts = [batches.select(whole, np.flatnonzero(owners == partition)) for whole, owners in sides]
-        yield batches.join(parts, batch.until)
+        owners = ((keys[:, scope] >> np.uint64(40)) % np.uint64(partitions)).astype(np.int16)  # tables use the low bits
+        places = np.flatnonzero(shares["side"])
+        places = places[np.argsort(owners[places], kind="stable")]
+        edges = np.searchsorted(owners[places], np.arange(partitions + 1)).tolist()
+        sides.append((batches.select(replace(batch, shares=shares, queries=queries), places), edges))
+    for number in range(partitions):
+        yield batches.join([batches.cut(side, *edges[number : number + 2]) for side, edges in sides], batch.until)
 
 
 def _thin_floods(rows: Table, victims: Table, shares: Table) -> None:

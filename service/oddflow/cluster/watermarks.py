@@ -6,7 +6,6 @@ Waiting is measured by the broker's timestamps, so a partition that reads its me
 from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from pydantic import Field
 
@@ -41,10 +40,14 @@ class Marks(wire.Header):
     names: list[str] = Field(default_factory=list)  # by bit
 
 
-class Held(NamedTuple):
+@dataclass
+class Held:
     sensor: str
     arrived: int
     batch: FlowBatch
+
+    def __post_init__(self) -> None:
+        self.size, self.first_tick = batches.size_of(self.batch), int(self.batch.rows["tick"][0])
 
 
 class Watermarks:
@@ -87,7 +90,7 @@ class Watermarks:
     def release(self) -> tuple[FlowBatch | None, bool]:
         """The ticks that are now complete, and whether the last of the sensors was a replay and has ended."""
         marks = self.marks
-        is_full = sum(batches.size_of(each.batch) for each in self.held) > MOST_HELD_BYTES
+        is_full = sum(each.size for each in self.held) > MOST_HELD_BYTES
         if not marks.voices or (marks.clock < marks.gathering_until and not is_full):
             return None, False
         self._give_up(is_full)
@@ -100,11 +103,21 @@ class Watermarks:
             until = max([until, marks.released, *(int(each.batch.rows["tick"][-1]) for each in oldest)])
         elif until <= marks.released:
             return None, False
-        halves = [(each, *batches.split(each.batch, _rows_until(each.batch, until))) for each in self.held]
-        self.held = [each._replace(batch=rest) for each, _, rest in halves if len(rest.rows)]
-        halves.sort(key=lambda half: half[0].sensor)  # so that the order of arrival changes nothing
         marks.released = until
-        return batches.join([due for _, due, _ in halves], until), has_ended
+        return self._take_until(until), has_ended
+
+    def _take_until(self, until: int) -> FlowBatch:
+        due, kept = [], []
+        for each in self.held:
+            if each.first_tick > until:
+                kept.append(each)
+                continue
+            part, rest = batches.split(each.batch, _rows_until(each.batch, until))
+            due.append((each.sensor, part))
+            kept += [Held(each.sensor, each.arrived, rest)] if len(rest.rows) else []
+        self.held = kept
+        due.sort(key=lambda each: each[0])  # so that the order of arrival changes nothing
+        return batches.join([part for _, part in due], until)
 
     def start_afresh(self) -> None:
         """The next replay may be of any date."""
@@ -115,7 +128,7 @@ class Watermarks:
         marks = self.marks
         overdue = self.held and self.held[0].arrived + self._patience < marks.clock
         for name, voice in list(marks.voices.items()):
-            is_behind = self.held and voice.until < self.held[0].batch.rows["tick"][0]
+            is_behind = self.held and voice.until < self.held[0].first_tick
             if voice.heard + self._patience < marks.clock or (is_behind and (is_full or (overdue and voice.live))):
                 voice.awaited = False
             if voice.heard + max(LATEST_MS, self._patience) < marks.clock:

@@ -4,14 +4,14 @@ import struct
 import sys
 from typing import Annotated, Literal, TypeVar
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from oddflow.alerts.model import Finding
+from oddflow.cluster import planes
 from oddflow.cluster.batches import TABLES
 from oddflow.errors import OddflowError
 from oddflow.flows import FlowBatch, Table
-from oddflow_detectors.compiled import lean_kernel
+from oddflow_detectors.compiled import helper, lean_kernel
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -105,21 +105,19 @@ def unpack(kind: type[Kind], packed: bytes, largest: int = LARGEST_CONTENT) -> t
 
 
 def pack_flows(header: Flows, batch: FlowBatch) -> bytes:
-    """Column by column, which compresses better and faster than row by row."""
     tables = [getattr(batch, name) for name in TABLES]
-    columns = (table.view(np.uint64).reshape(-1, table.itemsize // 8).T.tobytes() for table in tables)
-    return pack(header.model_copy(update={"lengths": tuple(map(len, tables))}), *columns)
+    return pack(header.model_copy(update={"lengths": tuple(map(len, tables))}), *map(planes.pack, tables))
 
 
 def unpack_flows(packed: bytes) -> tuple[Flows, FlowBatch]:
     header, content = unpack(Flows, packed)
-    sizes = [length * dtype.itemsize for length, dtype in zip(header.lengths, LAYOUT.values(), strict=True)]
-    if sum(sizes) != len(content):
-        raise Unreadable("malformed", "its tables do not have the stated lengths")
-    tables: dict[str, Table] = {}
-    for (name, dtype), size in zip(LAYOUT.items(), sizes, strict=True):
-        words = np.frombuffer(content[:size], np.uint64).reshape(dtype.itemsize // 8, -1)
-        tables[name], content = words.T.copy().reshape(-1).view(dtype), content[size:]
+    shapes = list(zip(header.lengths, LAYOUT.values(), strict=True))
+    if sum(length * dtype.itemsize for length, dtype in shapes) > LARGEST_CONTENT:
+        raise Unreadable("malformed", "it is too large")
+    try:
+        tables = dict(zip(TABLES, planes.unpack(content, shapes), strict=True))
+    except ValueError as error:
+        raise Unreadable("malformed", "its tables do not have the stated lengths") from error
     batch = FlowBatch(header.until, **tables, labels=None, sensors=())
     if not _is_sound(batch.rows, batch.shares, batch.totals, batch.queries, len(batch.names)):
         raise Unreadable("malformed", "its rows are impossible")
@@ -143,12 +141,14 @@ def _is_sound(rows: Table, shares: Table, totals: Table, queries: Table, names: 
         for weight in (share["weight"], share["peers"], share["ports"]):
             if not 1 <= weight <= 1e6:
                 return False
-    for total in totals:
-        if not 0 <= total["row"] < len(rows):
-            return False
+    return _points_into(totals, len(rows)) and _points_into(queries, len(rows))
+
+
+@helper
+def _points_into(table: Table, rows: int) -> bool:
     place = 0
-    for query in queries:
-        if not place <= query["row"] < len(rows):
+    for record in table:
+        if not place <= record["row"] < rows:
             return False
-        place = query["row"]
+        place = record["row"]
     return True
