@@ -1,12 +1,22 @@
 """How every hot loop is compiled."""
 
+import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _HELPER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+
+# numba imports scipy.linalg just to see whether it has BLAS, which no kernel here uses. That costs 0.1 s and 25 MB.
+if "scipy.linalg" not in sys.modules:
+    sys.modules["scipy.linalg.cython_blas"] = cast(Any, None)
+    try:
+        import_module("numba.np.arraymath")
+    finally:
+        del sys.modules["scipy.linalg.cython_blas"]
 
 
 def kernel(function: Function) -> Function:

@@ -40,7 +40,7 @@ _HOST_SWEEP = (
 )
 _FLOOD = (
     *("bare_rate", "bare_share", "bare_size", "bare_data_share", "peers"),
-    *("flows_per_port", "packets_per_flow", "opened_share", "reflected_share", "is_icmp", "tcp_share"),
+    *("flows_per_port", "packets_per_flow", "opened_share", "reflected_share", "is_icmp", "bare_tcp_share"),
 )
 _SLOW_DOS = ("stalls", "stalls_per_flow", "conversed_share", "upload_per_packet")
 _GUESSING = (

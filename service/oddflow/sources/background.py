@@ -1,8 +1,8 @@
-"""Run a generator on its own thread, a few items ahead of whoever reads it."""
+"""Run a generator on its own thread, a bounded way ahead of whoever reads it."""
 
-import queue
 import threading
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Generic, Self, TypeVar
 
@@ -10,43 +10,58 @@ Item = TypeVar("Item")
 
 
 class Background(Generic[Item]):
-    def __init__(self, items: Generator[Item, None, None], ahead: int, name: str) -> None:
-        self._items = items
-        self._queue: queue.Queue[Item | BaseException] = queue.Queue(ahead)
+    """The generator waits while the items that nobody has read weigh `ahead` or more."""
+
+    def __init__(
+        self, items: Generator[Item, None, None], ahead: int, name: str, weigh: Callable[[Item], int] = lambda _: 1
+    ) -> None:
+        self._items, self._weigh, self._room = items, weigh, ahead
+        self._waiting: deque[Item] = deque()
+        self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._produce, name=name, daemon=True)
         self._closing = False
-        self._ended = False
+        self._end: BaseException | None = None
 
     def _produce(self) -> None:
+        end: BaseException = StopIteration()
         try:
             with closing(self._items):
                 for item in self._items:
-                    self._queue.put(item)
+                    with self._changed:
+                        self._waiting.append(item)
+                        self._room -= self._weigh(item)
+                        self._changed.notify_all()
+                        self._changed.wait_for(lambda: self._room > 0 or self._closing)
                     if self._closing:
                         break
         except BaseException as error:
-            self._queue.put(error)
-        else:
-            self._queue.put(StopIteration())
+            end = error
+        with self._changed:
+            self._end = end
+            self._changed.notify_all()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Item:
-        if self._ended:
+        if self._closing:
             raise StopIteration
         if self._thread.ident is None:
             self._thread.start()
-        item = self._queue.get()
-        if isinstance(item, BaseException):
-            self._ended = True
-            self._thread.join()
-            raise item
-        return item
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._end)
+            if self._waiting:
+                item = self._waiting.popleft()
+                self._room += self._weigh(item)
+                self._changed.notify_all()
+                return item
+        self.close()
+        raise self._end or StopIteration
 
     def close(self) -> None:
         """Abandon the rest, and wait for the thread."""
-        self._closing = True
-        while self._thread.ident is not None and not self._ended:
-            self._ended = isinstance(self._queue.get(), BaseException)
-        self._ended = True
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        if self._thread.ident is not None:
+            self._thread.join()

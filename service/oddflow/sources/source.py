@@ -10,7 +10,7 @@ from typing import Self
 from oddflow.flows import FlowBatch
 from oddflow.sources.background import Background
 
-QUEUED_BATCHES = 4
+QUEUED_ROWS, BATCH_OVERHEAD_ROWS = 100_000, 2000  # so at most 50 batches wait
 MAX_PROBLEMS = 100
 
 
@@ -80,7 +80,9 @@ class Source:
         self._ledger = ledger
         self._release = release
         self._busy_seconds = 0.0
-        self._batches = Background(self._timed(batches), QUEUED_BATCHES, "oddflow-intake")
+        self._batches = Background(
+            self._timed(batches), QUEUED_ROWS, "oddflow-intake", lambda batch: len(batch.rows) + BATCH_OVERHEAD_ROWS
+        )
 
     def _timed(self, batches: Generator[FlowBatch, None, None]) -> Generator[FlowBatch, None, None]:
         try:

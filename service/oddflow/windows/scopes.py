@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 
 
 _ALL = range(Column.peers)
-_ATTEMPTS = range(Column.bare_packets + 1)
+_ATTEMPTS = range(Column.bare_bytes)
 _MISCHIEF = {Column.denials: 6, Column.stalls: 20, Column.odd_echoes: 12, Column.bare_packets: 400}
 
 LAYOUTS = {
@@ -48,7 +48,7 @@ LAYOUTS = {
         {**_MISCHIEF, Column.flows: 100, Column.shell_flows: 15, Column.uploaded: 4e6, Column.new_name_bytes: 2000},
     ),
     Scope.destination: Layout(
-        1 << 15,
+        1 << 14,
         range(Column.echoes + 1),
         (Column.peers, Column.ports),
         {Column.flows: 300, Column.bare_packets: 300, Column.stalls: 30, Column.denials: 10},
@@ -66,8 +66,8 @@ LAYOUTS = {
             Column.new_name_labels: 600,
         },
     ),
-    Scope.pair: Layout(1 << 15, _ATTEMPTS, (Column.ports, Column.talking_ports), {Column.ports: 10}),
-    Scope.fan_out: Layout(1 << 15, _ATTEMPTS, (Column.peers, Column.networks, Column.talking_peers), {Column.peers: 8}),
+    Scope.pair: Layout(1 << 14, _ATTEMPTS, (Column.ports, Column.talking_ports), {Column.ports: 10}),
+    Scope.fan_out: Layout(1 << 14, _ATTEMPTS, (Column.peers, Column.networks, Column.talking_peers), {Column.peers: 8}),
     Scope.domain: Layout(1 << 13, range(Column.peers - LANES, Column.peers), (), {Column.new_names: 15}),
 }
 SCOPES = len(LAYOUTS)

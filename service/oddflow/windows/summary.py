@@ -70,7 +70,6 @@ def summarise(rows: Table, totals: Table, local_ranges: Table, port_roles: Table
             log_size = math.log1p(total["up_payload"] + total["down_payload"])
             counts[C.ended] = 1
             counts[C.ended_log_size], counts[C.ended_log_size_squared] = log_size, log_size**2
-            counts[C.ended_log_upload] = math.log1p(total["up_payload"])
             counts[C.ended_log_seconds] = math.log1p((row["last"] - row["start"]) / 1000)
             counts[C.ended_turns] += total["turns"]
 
@@ -131,7 +130,7 @@ def _summarise_row(row: Record, local_ranges: Table, port_roles: Table, counts: 
     is_heeded = state & flows.ANSWERED and packets <= LOPSIDED * (replies + 1)
     if not state & flows.ESTABLISHED and (protocol in (TCP, ICMP, ICMPV6) or not is_heeded):
         counts[C.bare_packets], counts[C.bare_bytes] = packets, size
-        counts[C.bare_tcp_data] = payload if protocol == TCP else 0
+        counts[C.bare_tcp_packets], counts[C.bare_tcp_data] = (packets, payload) if protocol == TCP else (0, 0)
     elif payload > reply_payload and is_local(row["src_high"], row["src_low"], local_ranges):
         counts[C.uploaded] = (payload - reply_payload) * (not is_local(row["dst_high"], row["dst_low"], local_ranges))
     counts[C.logins], counts[C.denials] = row["logins"], row["denials"]

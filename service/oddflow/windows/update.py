@@ -78,7 +78,8 @@ def prefetch_windows(state: State, row: Record, scope_keys: Table) -> None:
             for horizon in (SHORT, MEDIUM):
                 prefetch(panes.address(state, scope, index, horizon), 4 * scope["width"])
             if which == CHANNEL:
-                prefetch(address_of(state.rhythms, index - scope["first_slot"]), state.rhythms.strides[0])
+                rhythms = state.rhythms[index - scope["first_slot"]]
+                prefetch(address_of(rhythms, rhythm.NEW_FLOWS if row["events"] & flows.FIRST else rhythm.MESSAGES), 1)
             else:
                 prefetch(address_of(state.distinct, index), state.distinct.strides[0])
             if which <= DESTINATION:

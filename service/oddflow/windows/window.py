@@ -3,7 +3,7 @@
 from typing import Any
 
 from oddflow.addresses import to_text
-from oddflow.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
+from oddflow.flows import TCP, UDP, Record, Table
 from oddflow.windows.features import FEATURES
 from oddflow.windows.scopes import Scope
 
@@ -40,8 +40,10 @@ class Window:
         return self.values[feature.column] / divisor if divisor else 0
 
     def _main_protocol(self) -> int | None:
-        if self["tcp_share"] > 0.9 or self["udp_share"] > 0.9:
-            return TCP if self["tcp_share"] > 0.9 else UDP
-        return (
-            self.protocol if self.protocol in (ICMP, ICMPV6) and self["tcp_share"] + self["udp_share"] < 0.1 else None
-        )
+        """By packets at a destination, where a flood can be one flow beside others, and otherwise by flows."""
+        tcp_share = self["bare_tcp_share" if self.scope == Scope.destination and self["bare_packets"] else "tcp_share"]
+        if tcp_share > 0.9:
+            return TCP
+        if tcp_share > 0.1:
+            return None
+        return self.protocol if self.protocol != TCP else UDP if self["udp_flows"] else None

@@ -19,7 +19,7 @@ class Scanner:
         self.traffic, self.address, self.method = traffic, address, dice.choice(methods)
         self.flags, self.src_port = dice.choice(ODD_FLAGS), dice.choice([0, dice.high_port()])
         self.refusing, self.tries = dice.choice([0, 1, dice.random()]), dice.choice([1, 1, 2, 3])
-        self.payload = dice.choice([0, 0, dice.count(1, 200)])
+        self.payload = dice.count(1, 120) if dice.chance(0.65 if self.method == "udp" else 0.3) else 0
         self.repeats = dice.choice([1, 1, 1, 2, 3])
 
     def probe(self, time: float, target: Address, port: int, is_open: bool) -> None:
@@ -57,7 +57,7 @@ def _times(traffic: Traffic, start: float, end: float, count: int) -> list[float
 
 def port_scan(traffic: Traffic, attacker: Address, victim: Address, start: float, end: float) -> None:
     dice = traffic.dice
-    scanner = Scanner(traffic, attacker, ["syn", "syn", "connect", "flags", "udp"])
+    scanner = Scanner(traffic, attacker, ["syn", "syn", "connect", "flags", "udp", "udp"])
     count = dice.choice([dice.count(18, 200), 100, 1000, dice.count(100, 8000)])
     popular = {
         *dice.sample(SERVICES, min(count // 2, len(SERVICES))),
