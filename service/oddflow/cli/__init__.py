@@ -96,6 +96,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # The imports make many objects that stay. Searching them for garbage, above all at the exit, takes 0.25 s.
     gc.set_threshold(50_000)
+    # The meter's thread needs the GIL only for moments, and would otherwise wait 5 ms for each.
+    sys.setswitchinterval(0.0002)
     # Python's own handler follows sys.stderr when the progress bar takes it over.
     logging.lastResort.setLevel(logging.INFO)  # type: ignore[union-attr]
     logging.getLogger("oddflow").setLevel(logging.INFO)

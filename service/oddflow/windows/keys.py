@@ -27,7 +27,7 @@ def tag_of(key: Any) -> Any:
 
 @inlined
 def first_way(scope: Record, key: Any) -> int:
-    return int(scope["first_slot"] + (np.int64(key) & (scope["capacity"] - WAYS)))
+    return int(scope["first_slot"] + ((np.int64(key) & 0xFFFFFFFF) * (scope["capacity"] // WAYS) >> 32) * WAYS)
 
 
 @inlined

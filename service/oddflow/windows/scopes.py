@@ -29,7 +29,7 @@ SOURCE, DESTINATION, CHANNEL, PAIR, FAN_OUT, DOMAIN = map(int, Scope)  # for com
 
 
 class Layout(NamedTuple):
-    capacity: int  # keys; a power of two
+    capacity: int  # keys; a multiple of 8
     counts: range  # a multiple of LANES long
     distinct: tuple[Column, ...]
     # A window is worth judging once its columns, each over its amount here, add up to 1.
@@ -54,7 +54,7 @@ LAYOUTS = {
         {Column.flows: 300, Column.bare_packets: 300, Column.stalls: 30, Column.denials: 10},
     ),
     Scope.channel: Layout(
-        1 << 16,
+        3 << 14,
         _ALL,
         (),
         {

@@ -121,7 +121,7 @@ def new_state(local_networks: Iterable[IPv4Network | IPv6Network]) -> State:
         votes=np.zeros((scopes[Scope.channel]["first_slot"], 2, HORIZONS), VOTE),
         rhythms=np.zeros((LAYOUTS[Scope.channel].capacity, 2), RHYTHM),
         names=np.zeros((slots, NAME_SIZE), np.uint8),
-        sightings=_on_cache_lines(SCOPES << 19, SIGHTING).reshape(SCOPES, -1),
+        sightings=_on_cache_lines(SCOPES << 18, SIGHTING).reshape(SCOPES, -1),
         doorkeeper=np.zeros(1 << 20, np.uint32),
         touched=np.zeros(slots, np.int64),
         waiting=np.zeros(slots, np.int64),

@@ -13,16 +13,25 @@ def flood(traffic: Traffic, attacker: Address, victim: Address, start: float, en
     vectors = traffic.dice.choice([1, 1, 1, 2, 3])
     pace = traffic.dice.random()
     for _ in range(vectors):
-        _vector(traffic, attacker, victim, start, end, pace, traffic.dice.count(700, 10_000 / vectors))
+        vector = _stream if traffic.dice.chance(0.12) else _vector
+        vector(traffic, attacker, victim, start, end, pace, traffic.dice.count(700, 10_000 / vectors))
+
+
+def _stream(
+    traffic: Traffic, attacker: Address, victim: Address, start: float, end: float, pace: float, count: int
+) -> None:
+    """Full datagrams down one socket, as scripts and small botnets send them, faster than any video."""
+    dice, rate = traffic.dice, 2500 * 20**pace
+    ports, size = (dice.high_port(), dice.choice([80, 53, dice.any_port()])), dice.randint(500, 1472)
+    for time in dice.arrivals(start, min(end, start + (count + 3000) / rate), count + 3000):
+        traffic.send(time, attacker, victim, UDP, ports, size)
 
 
 def _vector(
     traffic: Traffic, attacker: Address, victim: Address, start: float, end: float, pace: float, count: int
 ) -> None:
     dice = traffic.dice
-    method = dice.choice(
-        ["syn", "syn", "tcp", "udp", "udp", "udp", "ping", "icmp", "reflection", "reflection", "syn-ack"]
-    )
+    method = dice.choice(["syn", "syn", "tcp", "udp", "udp", "ping", "icmp", "reflection", "reflection", "syn-ack"])
     is_reflected = method in ("reflection", "syn-ack")
     spread = dice.choice(["many", "all"] if is_reflected else ["one", "one", "one", "many", "all"])
     sources = (
