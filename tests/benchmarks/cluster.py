@@ -97,8 +97,9 @@ def measure(name, batches, partitions, kafka, postgresql):
     keeping = []
     with patch.multiple(Keeping, take=counted(Keeping.take, keeping), save=counted(Keeping.save, keeping)):
         worker = work_until_done(settings, postgresql.new_database()) - sum(keeping)
-    rates = "".join(f"{flows / seconds:>13,.0f}" for seconds in (alone, worker, publishing, sum(keeping)))
-    print(f"{name:22}{partitions:>11}{rates}{alone / worker:>14.0%}{sent / flows:>12.1f}", flush=True)
+    keeper = sum(keeping) / ((batches[-1].until - batches[0].until) / 1000)  # of a core, at the traffic's own pace
+    rates = "".join(f"{flows / seconds:>13,.0f}" for seconds in (alone, worker, publishing))
+    print(f"{name:22}{partitions:>11}{rates}{alone / worker:>14.0%}{sent / flows:>12.1f}{keeper:>13.1%}", flush=True)
 
 
 def busiest_over_mean(batches, partitions=8):
@@ -118,8 +119,8 @@ def main(arguments=None):
         alone, together = named(final_alerts(Engine(), loads["mixed"])), named(cluster_alerts({"a": loads["mixed"]}, 8))
         print(f"Named incidents, mixed: {alone.total()} in one process, {together.total()} on 8 partitions,", end=" ")
         print(f"{(alone & together).total()} in both")
-        columns = "".join(f"{title:>13}" for title in ("one process", "worker", "publishing", "keeper"))
-        print(f"{'Flows a second':22}{'partitions':>11}{columns}{'worker / one':>14}{'bytes/flow':>12}")
+        columns = "".join(f"{title:>13}" for title in ("one process", "worker", "publishing"))
+        print(f"{'Flows a second':22}{'partitions':>11}{columns}{'worker / one':>14}{'bytes/flow':>12}{'keeper, core':>13}")
         for name, batches in (loads | {"mixed, as if live": batches_of(mixed, batch_rows=1)}).items():
             longer = repeated(batches, REPEATS)
             for partitions in (1, 8):

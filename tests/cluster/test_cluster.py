@@ -1,8 +1,12 @@
 """The commands, with a real broker and a real database."""
 
 import json
+import re
 import signal
+import socket
+import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,12 +20,13 @@ from oddflow.flows import ROW, FlowBatch
 from oddflow.health import Health
 from oddflow.settings import KafkaSettings
 from oddflow.sources.source import SourceStats
+from tests import needs
 from tests.cluster.running import PARTITIONS, Cluster
 from tests.cluster.servers import PASSWORD, USER
 from tests.cluster.sites import cluster_alerts, named
 from tests.deploy.test_monitoring import prometheus, queries
 from tests.replaying import batches_of
-from tests.serving import eventually, write_scans
+from tests.serving import ODDFLOW, Process, eventually, write_scans
 
 
 @pytest.fixture
@@ -110,6 +115,48 @@ def test_over_tls_and_sasl_bad_messages_are_counted_and_stop_nothing(cluster, ka
     config.write_text(f"{login}sasl.username={USER}\nsasl.password=hunter2\n")
     assert run(["sensor", str(capture), *map(str, secure)]) == 1
     assert "Invalid username or password" in (said := capsys.readouterr().err) and "hunter2" not in said
+
+
+def test_a_live_sensor_is_heard_and_its_rows_are_examined(cluster):
+    needs.root()
+    with socket.socket(type=socket.SOCK_DGRAM) as ours:
+        ours.bind(("127.0.0.1", 0))
+        sensor = cluster.sensor(Path("lo"), "--filter", f"udp port {ours.getsockname()[1]}")
+        cluster.worker(patience=2)
+        sensor.said("Publishing")
+        for _ in range(20):
+            ours.sendto(b"hello", ours.getsockname())
+    eventually(lambda: cluster.metric("partition_rows_total") and cluster.metric("traffic_packets_total") == 20)
+    assert cluster.metric("sensor_running", sensor="lo") == 1 and sensor.stop() == 0
+    eventually(lambda: cluster.metric("sensor_running") == 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "properties", "complaint"),
+    [
+        (["worker"], "", "needs --database"),
+        (["worker", "--database", "sqlite:///alerts"], "", "must be a URL like postgresql://"),
+        (["sensor", "scans.pcap", "--name", "no spaces"], "", "--name takes"),
+        (["sensor", "missing.pcap"], "", "missing.pcap"),
+        (["sensor", "scans.pcap"], "sasl.password hunter2", "line 1: expected KEY=VALUE"),
+        (["sensor", "scans.pcap"], "sasl.pasword=hunter2", 'No such configuration property: "sasl.pasword"'),
+        (["sensor", "scans.pcap"], "sasl.password=hunter2".encode("utf-16").decode("latin-1"), "line 1"),
+    ],
+)
+def test_a_mistake_is_one_line_without_secrets(kafka, tmp_path, monkeypatch, capsys, arguments, properties, complaint):
+    monkeypatch.chdir(tmp_path)
+    write_scans(tmp_path / "scans.pcap")
+    Path("kafka.properties").write_text(properties, "latin-1")
+    assert run([*arguments, "--kafka", kafka.address, "--kafka-config", "kafka.properties"]) == 1
+    said = capsys.readouterr().err
+    assert complaint in said and said.count("\n") == 1 and "hunter2" not in said
+
+
+def test_a_plain_replay_imports_nothing_of_the_cluster(tmp_path):
+    arguments = ["replay", write_scans(tmp_path / "scans.pcap"), "--state", tmp_path / "state"]
+    with Process("-X", "importtime", ODDFLOW, *arguments, program=sys.executable) as replay:
+        assert replay.popen.wait(120) == 0
+        assert "oddflow.engine" in replay.log() and not re.search(r"oddflow\.cluster|kafka|psycopg", replay.log())
 
 
 def test_a_live_sensor_buffers_through_an_outage_and_then_sheds_and_counts(kafka):

@@ -5,7 +5,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 
-from confluent_kafka import KafkaError, Message
+from confluent_kafka import KafkaError, KafkaException, Message
 from sqlalchemy import Connection
 
 from oddflow.cluster import wire
@@ -16,6 +16,7 @@ from oddflow.errors import OddflowError
 from oddflow.settings import Settings
 from oddflow.store import cluster, retention
 from oddflow.store.database import Database
+from oddflow.text import printable
 
 OUTBOX_MB = 256
 FLUSH_SECONDS = 1.0
@@ -38,6 +39,8 @@ class Outbox:
                 return self._producer.produce(topic, message, partition=partition, on_delivery=_require_delivery)
             except BufferError:
                 self._producer.poll(0.1)
+            except KafkaException as error:
+                raise ConnectionError(f"Kafka refuses {topic}: {error.args[0].str()}") from None
 
     def poll(self) -> None:
         self._producer.poll(0)
@@ -94,9 +97,12 @@ class Duty(ABC):
 
     def _count(self, reason: str, messages: int, why: str) -> None:
         self.state.counts[f"set_aside:{reason}"] += messages
+        self._warn_once(reason, why)
+
+    def _warn_once(self, reason: str, text: str) -> None:
         if reason not in self._said:
             self._said.add(reason)
-            log.warning("%s: %s. More like it are only counted.", self.name, why)
+            log.warning("%s: %s. More like it are only counted.", self.name, printable(text))
 
     def _store(self, connection: Connection, content: bytes) -> None:
         cluster.replace_checkpoint(connection, self.topic, self.number, self._saved_offset, self.offset, content)
@@ -131,8 +137,11 @@ class Detecting(Duty):
 
     def _take(self, message: bytes, stamp: int, offset: int) -> None:
         self._next_nudge = time.monotonic() + IDLE_SECONDS
+        dropped = self.state.counts["dropped_rows"]
         for report in self.state.take(message, stamp, offset):
             self._outbox.send(self._outbox.findings, 0, wire.pack(wire.ToKeeper(content=report)))
+        if self.state.counts["dropped_rows"] > dropped:
+            self._warn_once("dropped", "dropped rows from a sensor that is over 10 minutes behind the others")
 
     def rest(self) -> None:
         if self.state.watermarks.is_waiting() and time.monotonic() >= self._next_nudge:

@@ -104,7 +104,7 @@ def _read_properties(path: Path) -> dict[str, str]:
     for number, line in enumerate(path.read_text(encoding="utf-8-sig", errors="replace").splitlines(), 1):
         key, equals, value = (part.strip() for part in line.partition("="))
         if key and not key.startswith("#"):
-            if not equals:
-                raise OddflowError(f"{path}, line {number}: expected KEY=VALUE")
+            if not equals or "\0" in line:
+                raise OddflowError(f"{path}, line {number}: expected KEY=VALUE, in UTF-8")
             properties[key.lower()] = value
     return properties
