@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oddflow_detectors.baselines.baseline import DAY, Baseline
+from oddflow_detectors.baselines.baseline import DAY, Baseline, daypart
 from oddflow_detectors.estimator import Array
 
 Key = tuple[int, int, int]  # a group of peers, and two numbers that name one of its members
@@ -20,9 +20,18 @@ class Population:
         self.width, self.capacity = width, capacity
         self.members: dict[Key, Baseline] = {}
         self.turned_away = 0
+        self._answers: dict[object, tuple[Array, Array, int]] = {}  # good until something is learned
 
     def usual(self, key: Key, time: float) -> tuple[Array, Array, int]:
         """The means, the ceilings, and the number of the entity's own samples behind them."""
+        asked = key, daypart(time), time // DAY
+        if asked not in self._answers:
+            if len(self._answers) >= 4 * self.capacity:
+                self._answers.clear()
+            self._answers[asked] = self._usual(key, time)
+        return self._answers[asked]
+
+    def _usual(self, key: Key, time: float) -> tuple[Array, Array, int]:
         own = self.members.get(key)
         if own and own.count >= SAMPLES_TO_STAND_ALONE:
             return *own.usual(time), own.count
@@ -40,6 +49,7 @@ class Population:
 
     def learn(self, keys: list[Key], rows: Array, time: float) -> None:
         """Take one round of samples. Of several rows with one key, the highest values count."""
+        self._answers.clear()
         samples: dict[Key, dict[int, float]] = {key: {} for key in keys}
         places, measures = np.nonzero(rows > NEGLIGIBLE)
         for place, measure, value in zip(
@@ -54,10 +64,20 @@ class Population:
         if len(self.members) + len(samples) > self.capacity:
             self.members = {key: member for key, member in self.members.items() if time - member.seen < STALE}
         for key, sample in samples.items():
-            if member := self.member(key, time):
+            if member := self._member(key, time):
                 member.learn(sample, time)
 
-    def member(self, key: Key, time: float) -> Baseline | None:
+    def note_odd(self, key: Key, values: Array, time: float) -> None:
+        self._answers.clear()
+        if member := self._member(key, time):
+            member.note_odd(values, time)
+
+    def accept(self, key: Key, values: Array) -> None:
+        self._answers.clear()
+        if key in self.members:
+            self.members[key].accept(values)
+
+    def _member(self, key: Key, time: float) -> Baseline | None:
         """In a full population the established members stay, and a newcomer has only its peers."""
         if key not in self.members:
             if len(self.members) >= self.capacity and key[1:] != (PEERS, PEERS):
@@ -71,5 +91,6 @@ class Population:
         return {"keys": np.array(list(self.members), np.uint64).reshape(-1, 3), "baselines": states}
 
     def restore(self, state: dict[str, Array]) -> None:
+        self._answers.clear()
         members = zip(state["keys"].tolist(), state["baselines"], strict=True)
         self.members = {tuple(key): Baseline.restored(self.width, numbers) for key, numbers in members}

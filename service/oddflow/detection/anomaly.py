@@ -58,8 +58,7 @@ class Anomaly:
         for judgement in self._judge(census, chosen, levels):
             row = int(np.searchsorted(chosen, judgement.place))
             ordinary[row] = False
-            if member := self.population.member(keys[row], seconds):
-                member.note_odd(levels[row, :AMOUNTS] * measures.CAN_BE_HABIT, seconds)
+            self.population.note_odd(keys[row], levels[row, :AMOUNTS] * measures.CAN_BE_HABIT, seconds)
         learned = np.flatnonzero(ordinary)
         self.population.learn([keys[row] for row in learned.tolist()], levels[learned, :AMOUNTS], seconds)
         self.reference.learn(levels[learned], services_of(census, chosen[learned]))
@@ -70,8 +69,7 @@ class Anomaly:
         levels = measures.levels_of({measure.name: measure.observed for measure in alert.evidence.measures})
         for scope, address in ((Scope.source, alert.src), (Scope.destination, alert.dst)):
             for key in keys_of_host(scope, address) if address else ():
-                if key in self.population.members:
-                    self.population.members[key].accept(levels[:AMOUNTS])
+                self.population.accept(key, levels[:AMOUNTS])
 
     def _judge(self, readings: Readings, chosen: Table, levels: Table) -> list[Judgement]:
         """The windows that reach the floor. Each step is dearer than the last, and sees fewer."""
