@@ -37,8 +37,9 @@ def _half_of(packet):
 
 
 def named(alerts):
+    """Kinds and parties. A slow_dos's domain is a server name that only some of its findings hold: see the docs."""
     return Counter(
-        (alert.kind, alert.src, alert.dst, alert.dst_port, alert.domain)
+        (alert.kind, alert.src, alert.dst, alert.dst_port, alert.domain if alert.kind != "slow_dos" else None)
         for alert in alerts
         if "forest" in alert.detectors
     )

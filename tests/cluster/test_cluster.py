@@ -156,7 +156,8 @@ def test_a_plain_replay_imports_nothing_of_the_cluster(tmp_path):
     arguments = ["replay", write_scans(tmp_path / "scans.pcap"), "--state", tmp_path / "state"]
     with Process("-X", "importtime", ODDFLOW, *arguments, program=sys.executable) as replay:
         assert replay.popen.wait(120) == 0
-        assert "oddflow.engine" in replay.log() and not re.search(r"oddflow\.cluster|kafka|psycopg", replay.log())
+        imported = set(re.findall(r"\| +(\S+)$", replay.log(), re.MULTILINE))
+    assert "oddflow.engine" in imported and not imported & {"oddflow.cluster", "confluent_kafka", "psycopg"}
 
 
 def test_a_live_sensor_buffers_through_an_outage_and_then_sheds_and_counts(kafka):

@@ -97,8 +97,7 @@ class Keeper:
     def _advance(self, until: int) -> None:
         if until == self.until and len(self._held) <= MOST_HELD_FINDINGS:
             return
-        # Within a tick, named attacks go first, and of those a flood before the scans that it explains.
-        self._held.sort(key=lambda each: (each.tick, "forest" not in each.scores, each.kind not in BY_VICTIM))
+        self._held.sort(key=_turn)
         overflow = len(self._held) // 2 if len(self._held) > MOST_HELD_FINDINGS else 0
         due = max(bisect_right(self._held, until, key=lambda each: each.tick), overflow)
         shed = self.incidents.shed
@@ -118,6 +117,13 @@ class Keeper:
         for host, step, time, *counts in news.traffic:
             before = self._slots.get((host, step, time), (0,) * len(counts))
             self._slots[host, step, time] = tuple(map(sum, zip(before, counts, strict=True)))
+
+
+def _turn(finding: Finding) -> tuple[object, ...]:
+    """Within a tick, named attacks go first, and a flood before the scans that it explains."""
+    is_named, by_victim = "forest" in finding.scores, finding.kind in BY_VICTIM
+    # Only findings of different partitions may change places here, and a victim's own names no server.
+    return finding.tick, not is_named, not by_victim, (finding.domain if by_victim else finding.src) or ""
 
 
 def _require_storable(finding: Finding) -> None:
