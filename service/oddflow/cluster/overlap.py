@@ -8,7 +8,7 @@ from oddflow.hashing import mix
 from oddflow_detectors.compiled import lean_kernel
 
 CLAIM = np.dtype([("flow", "u8"), ("sensor", "u8"), ("tick", "i8"), ("row", "i8")])
-CLAIMS = 1 << 16
+CLAIMS = 1 << 18  # a claim that another flow overwrites lets a repeat through
 HOLD_MS = 2000  # allows for sensors whose clocks differ a little
 
 

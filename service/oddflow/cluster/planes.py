@@ -20,7 +20,7 @@ def pack(table: Table) -> bytes:
     records = table.view(np.uint8).reshape(len(table), -1)
     words = records.view(np.uint64)
     varying = (np.bitwise_or.reduce(words) ^ np.bitwise_and.reduce(words)).view(np.uint8)
-    return records[0].tobytes() + varying.tobytes() + records.take(np.flatnonzero(varying), axis=1).T.tobytes()
+    return b"".join(each.tobytes() for each in (records[0], varying, records.take(np.flatnonzero(varying), axis=1).T))
 
 
 def unpack(content: memoryview, shapes: Iterable[tuple[int, np.dtype]]) -> list[Table]:
@@ -47,6 +47,6 @@ def _spread(first: Table, places: Table, planes: Table, records: Table) -> None:
             for place in range(len(first)):
                 block[index, place] = first[place]
         for number in range(len(places)):
-            place, plane = np.uint64(places[number]), planes[number, start:]
+            column, plane = np.uint64(places[number]), planes[number, start:]
             for index in range(len(block)):
-                block[index, place] = plane[index]
+                block[index, column] = plane[index]
