@@ -11,6 +11,7 @@ from oddflow.engine import Engine
 from oddflow.simulate import protocols
 from oddflow.simulate.attacks import ATTACKS
 from oddflow.simulate.scenario import office_under_attack
+from oddflow.simulate.traffic import TXT
 from tests import needs
 from tests.replaying import alerts_of, batches_of, final_alerts, new_site, text, written
 
@@ -74,6 +75,25 @@ def test_a_flood_is_one_alert_and_hides_no_scan(tmp_path):
     scan(site, scanner, victim, after=5, seconds=4, ports=100)
     found = sorted((alert.kind, alert.src, alert.dst, alert.dst_port) for alert in alerts_of(written(site, tmp_path)))
     assert found == [("flood", None, text(victim), 80), ("port_scan", text(scanner), text(victim), None)]
+
+
+def test_a_flood_with_many_senders_names_none_even_if_one_sends_most(tmp_path):
+    site, traffic = new_site()
+    victim, loudest = traffic.local(), traffic.remote()
+    flood(site, victim, packets=1500)
+    for time in site.dice.arrivals(site.start, site.start + 10, 9000):
+        traffic.knock(time, loudest, victim, 80, "drop")
+    assert [(alert.kind, alert.src) for alert in alerts_of(written(site, tmp_path))] == [("flood", None)]
+
+
+def test_a_dns_tunnel_names_its_domain(tmp_path):
+    site, traffic = new_site()
+    host = traffic.local()
+    for second in range(200):
+        traffic.look_up(site.start + second, host, f"{site.dice.word(60)}.tunnel.example", TXT)
+    assert [(alert.kind, alert.domain) for alert in alerts_of(written(site, tmp_path))] == [
+        ("dns_tunnel", "tunnel.example")
+    ]
 
 
 def test_a_fast_scan_of_every_port_is_no_flood(tmp_path):

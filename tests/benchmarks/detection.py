@@ -28,6 +28,9 @@ STAGES = {
 }
 
 
+EAGER = 5  # a control: can the baselines match the scorers just by a lower threshold?
+
+
 def start_of(capture):
     table = subprocess.run(["capinfos", "-TrSa", capture], capture_output=True, text=True, check=True).stdout
     return float(table.split()[-1])
@@ -67,19 +70,18 @@ def mixtures(attacks, folder):
         yield truth, mix(CAPTURES / truth["file"], background, folder / f"mixed-{number}.pcapng")
 
 
-def unknown_attacks(mixed, stages):
+def unknown_attacks(mixed, settings):
     """By kind: in how many of its captures the anomaly stage alone speaks up, and how many there are."""
     caught, total = Counter(), Counter()
     for truth, capture in mixed:
         kinds = truth["kinds"].split(",")
-        alerts = alerts_of(capture, DetectionSettings(anomaly_stages=stages), Misuse(withheld=kinds))
+        alerts = alerts_of(capture, settings, Misuse(withheld=kinds))
         total[kinds[0]] += 1
         caught[kinds[0]] += any(is_loud(a) and "forest" not in a.detectors and is_caught(truth, a) for a in alerts)
     return caught, total
 
 
-def false_anomalies(captures, stages):
-    settings = DetectionSettings(anomaly_stages=stages)
+def false_anomalies(captures, settings):
     return sum(is_loud(a) and "forest" not in a.detectors for path in captures for a in alerts_of(path, settings))
 
 
@@ -99,11 +101,13 @@ def main():
         )
         offices = list(simulated_offices(folder))
         print("| Anomaly stage | Kinds | Captures | False, real | False, simulated |", " | ".join(ATTACKS), "|")
-        for label, stages in STAGES.items():
-            caught, total = unknown_attacks(mixed, stages)
+        trials = {label: DetectionSettings(anomaly_stages=stages) for label, stages in STAGES.items()}
+        trials[f"baselines alone, budget {EAGER}"] = DetectionSettings(anomaly_stages=["baselines"], alert_budget=EAGER)
+        for label, settings in trials.items():
+            caught, total = unknown_attacks(mixed, settings)
             kinds = sum(2 * caught[kind] >= total[kind] for kind in ATTACKS)
             cells = [label, f"{kinds} of {len(ATTACKS)}", f"{caught.total()} of {total.total()}"]
-            cells += [false_anomalies(benign, stages), false_anomalies(offices, stages)]
+            cells += [false_anomalies(benign, settings), false_anomalies(offices, settings)]
             print(
                 "|",
                 " | ".join(map(str, cells + [f"{caught[kind]}/{total[kind]}" for kind in ATTACKS])),

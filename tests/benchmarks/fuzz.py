@@ -16,8 +16,11 @@ from pathlib import Path
 
 import numpy as np
 
+from oddflow.engine import Engine
 from oddflow.errors import OddflowError
 from oddflow.flows import TCP
+from oddflow.simulate.scenario import office_under_attack
+from oddflow.simulate.wire import write_capture
 from oddflow.sources.capture.files import frames_of
 from oddflow.sources.capture.frames import FRAME, MILLISECOND, Frames
 from oddflow.sources.capture.layers import LINKS
@@ -28,6 +31,7 @@ from oddflow.sources.meter import Meter
 from oddflow.sources.packets import PacketChunk
 from oddflow.sources.source import Ledger
 from oddflow.sources.streams import Stream
+from tests.replaying import batches_of, final_alerts
 from tests.sources.capture import forms
 from tests.sources.logs import samples
 from tests.sources.reading import read
@@ -120,6 +124,25 @@ def frames(noise, case):
         yield len(made)
 
 
+def payloads(noise, case):
+    """DNS questions, ICMP quotes, echoes and logins, through the meter and on into the windows and detectors."""
+    site = office_under_attack(1, 5, 2, ["dns_tunnel", "icmp_tunnel", "password_guessing", "password_guessing"])
+    for packet in site.dice.sample(site.traffic.packets, 200):
+        site.traffic.unreachable(packet)
+    seeds = noise.sample([packet for packet in site.traffic.packets if packet.data], 600)
+    engine, clock = Engine(), site.start
+    while True:
+        made = []
+        for packet in noise.choices(seeds, k=5000):
+            data, clock = mutated(noise, packet.data, WORDS), clock + noise.expovariate(50)
+            made.append(packet._replace(time=clock, data=data, size=len(data) + noise.choice([0, 0, 0, 900])))
+        write_capture(case, made)
+        final_alerts(engine, batches_of(case, batch_rows=noise.choice([10, 10_000])), finish=False)
+        assert not engine.status().failures
+        clock += 2
+        yield len(made)
+
+
 def check_for_engine(packet):
     assert 28 <= len(packet) <= 0xFFFF
     if packet[0] >> 4 == 4:
@@ -153,7 +176,7 @@ def json_logs(noise, case):
     return logs(noise, case, [samples.zeek_json(samples.CONNECTIONS), samples.EVE, nfdump])
 
 
-TARGETS = {target.__name__: target for target in (containers, frames, text_logs, json_logs)}
+TARGETS = {target.__name__: target for target in (containers, frames, payloads, text_logs, json_logs)}
 
 
 def run(name, seconds, seed, folder):

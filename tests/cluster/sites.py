@@ -37,9 +37,9 @@ def _half_of(packet):
 
 
 def named(alerts):
-    """Kinds and parties. A slow_dos's domain is a server name that only some of its findings hold: see the docs."""
+    """Kinds and parties."""
     return Counter(
-        (alert.kind, alert.src, alert.dst, alert.dst_port, alert.domain if alert.kind != "slow_dos" else None)
+        (alert.kind, alert.src, alert.dst, alert.dst_port, alert.domain)
         for alert in alerts
         if "forest" in alert.detectors
     )

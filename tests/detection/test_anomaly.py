@@ -72,8 +72,10 @@ def test_exfiltration_is_judged_against_the_hosts_own_history(tmp_path):
     for after in range(0, 2 * HOUR, 300):
         upload(site, camera, after, 20)
     upload(site, workstation, 6000, 60)
+    site.traffic.connect(site.start + 6200, workstation, camera, 80, protocols.http(100, 100))
     [alert] = loud(alerts_of(written(site, tmp_path)))
     assert (alert.kind, alert.src, alert.dst) == ("exfiltration", text(workstation), "203.0.113.9")
+    assert milliseconds(alert.last_seen) / 1000 - site.start < 6030
 
 
 def test_local_networks_can_be_set(tmp_path):

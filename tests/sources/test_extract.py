@@ -32,7 +32,7 @@ def test_wireshark_finds_the_original_frames_of_the_time_range(capture, tmp_path
 
 def test_a_mistake_overwrites_nothing(capture, tmp_path):
     content = capture.read_bytes()
-    with pytest.raises(OddflowError, match="also an input"):
+    with pytest.raises(OddflowError, match="is an input too"):
         extract_packets([tmp_path], capture)
     with pytest.raises(OddflowError, match="bad BPF filter"):
         extract_packets([capture], tmp_path / "out", "port and")

@@ -79,8 +79,10 @@ class Incident:
 
     def alert(self) -> Alert:
         many = {party: len(values) for party, values in self.parties.items() if len(values) > 1}
-        unnamed: dict[str, Any] = dict.fromkeys(many)
-        whole = replace(self.whole, **unnamed) if many else self.whole
+        named: dict[str, Any] = dict.fromkeys(many)
+        if len(self.parties["domain"]) == 1:  # only some scopes know a name
+            (named["domain"],) = self.parties["domain"]
+        whole = replace(self.whole, **named)
         counts = [f"{count:,}{'+' * (count == MAX_PARTIES)} {PARTIES[party]}" for party, count in many.items()]
         remarks = [f"the incident spans {' and '.join(counts)}"] if counts else []
         remarks += [SECOND_SIGN + self.second_sign] if self.second_sign else []

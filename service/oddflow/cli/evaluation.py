@@ -13,7 +13,7 @@ import typer
 from oddflow.cli import terminal
 from oddflow.cli.options import Inputs, with_settings
 from oddflow.detection.settings import DetectionSettings
-from oddflow.errors import OddflowError
+from oddflow.errors import OddflowError, refuse_to_overwrite
 from oddflow.settings import Settings
 from oddflow.text import printable
 from oddflow_detectors.registry import SELECTORS
@@ -127,8 +127,7 @@ def _milliseconds(flag: str, text: str | None) -> int | None:
 
 def _check_output(output: Path, inputs: list[Path]) -> None:
     """Before the work, which can take an hour."""
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise OddflowError(f"{output} is an input too; write to another file")
+    refuse_to_overwrite(output, inputs)
     if output.is_dir() or not output.parent.is_dir():
         raise OddflowError(f"cannot write {output}: name a file in a folder that exists")
 

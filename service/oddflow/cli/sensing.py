@@ -14,7 +14,7 @@ from oddflow import wiring
 from oddflow.cli import terminal
 from oddflow.cli.options import Inputs, with_settings
 from oddflow.detection.settings import DetectionSettings
-from oddflow.errors import OddflowError
+from oddflow.errors import OddflowError, refuse_to_overwrite
 from oddflow.health import Health
 from oddflow.runtime.stopping import stop_on_signals
 from oddflow.settings import AccessSettings, NotifySettings, Settings, StateSettings
@@ -74,8 +74,7 @@ def _replay(
         if openmetrics:
             from oddflow.runtime.backfill import Backfill
 
-            if openmetrics.exists() and any(each.exists() and openmetrics.samefile(each) for each in inputs):
-                raise OddflowError(f"{openmetrics} is an input too; write to another file")
+            refuse_to_overwrite(openmetrics, inputs)
             backfill, backfill_file = Backfill(), stack.enter_context(openmetrics.open("wb"))
             listeners.append(backfill.take)
         batches = paced(source, speed, stopping) if speed else source

@@ -13,7 +13,7 @@ from oddflow.detection.reference import Reference
 from oddflow.detection.settings import DetectionSettings
 from oddflow.detection.subjects import involves, keys_of, keys_of_host, services_of
 from oddflow.flows import Table
-from oddflow.windows.scopes import CHANNEL, MEDIUM, Scope
+from oddflow.windows.scopes import CHANNEL, MEDIUM, PANES_MS, Scope
 from oddflow.windows.window import Window
 from oddflow.windows.windows import Readings
 from oddflow_detectors.baselines.population import Population
@@ -24,6 +24,7 @@ BASELINE_WEIGHT = 2  # beside 1 for each scorer
 MAX_SWAY = 1.0  # how far above or below the floor one scorer's opinion can lie
 STRANGE = 0.5  # a scorer is for an alert once a window lies this far beyond the reference, on a log scale
 MIN_EXCESS = 1.0
+GROWTH = 1.01
 
 
 class Anomaly:
@@ -33,6 +34,7 @@ class Anomaly:
         self.population = Population(AMOUNTS)
         self.budget = AlertBudget(settings.alert_budget)
         self.censuses = 0
+        self._reported: dict[object, tuple[float, int]] = {}
 
     def warm_up(self) -> dict[str, float]:
         warmth = min(self.censuses / CENSUSES_TO_WARM, 1)
@@ -45,6 +47,8 @@ class Anomaly:
         chosen = np.flatnonzero(passed & (vectors["horizon"] == MEDIUM) & (vectors["scope"] <= CHANNEL))
         for judgement in self._judge(readings, chosen, measures.levels(vectors, chosen)):
             window = Window(vectors[judgement.place], readings.samples[judgement.place])
+            if not self._has_grown(window, judgement):
+                continue
             margin = self.budget.margin(window.src or window.dst or "", window.tick, judgement.score)
             found[judgement.place] = findings.anomaly(window, judgement, margin)
         return found
@@ -63,6 +67,8 @@ class Anomaly:
         self.population.learn([keys[row] for row in learned.tolist()], levels[learned, :AMOUNTS], seconds)
         self.reference.learn(levels[learned], services_of(census, chosen[learned]))
         self.censuses += 1
+        since = seconds * 1000 - 2 * PANES_MS[MEDIUM]
+        self._reported = {subject: last for subject, last in self._reported.items() if last[1] >= since}
 
     def accept(self, alert: Alert) -> None:
         """Teach the baselines of an alert's hosts that its amounts are ordinary."""
@@ -70,6 +76,17 @@ class Anomaly:
         for scope, address in ((Scope.source, alert.src), (Scope.destination, alert.dst)):
             for key in keys_of_host(scope, address) if address else ():
                 self.population.accept(key, levels[:AMOUNTS])
+
+    def _has_grown(self, window: Window, judgement: Judgement) -> bool:
+        """A window holds a burst for ten minutes. Its host's other traffic must not keep the incident going."""
+        measure = NAMES[judgement.excess.argmax()]
+        subject = window.scope, window.src, window.dst, measure
+        amount, reported_at = self._reported.get(subject, (0.0, 0))
+        has_grown = window[measure] > amount * GROWTH or window.tick - reported_at > 2 * PANES_MS[MEDIUM]
+        self._reported[subject] = (
+            (window[measure], window.tick) if has_grown else (min(amount, window[measure]), reported_at)
+        )
+        return has_grown
 
     def _judge(self, readings: Readings, chosen: Table, levels: Table) -> list[Judgement]:
         """The windows that reach the floor. Each step is dearer than the last, and sees fewer."""

@@ -14,7 +14,7 @@ class DetectionSettings(BaseModel):
         description="The networks that you defend. Uploads that leave them can be exfiltration.",
     )
     alert_budget: float = Field(
-        default=1.0, gt=0, le=1000, description="Anomaly alerts a day that ordinary traffic may cost, at most."
+        default=1.0, gt=0, le=1000, description="Anomaly alerts a day that ordinary traffic should cost."
     )
     anomaly_stages: list[str] = Field(
         default=["baselines", "ga-ldof", "proximity"],

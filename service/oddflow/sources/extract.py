@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from oddflow.errors import OddflowError
+from oddflow.errors import OddflowError, refuse_to_overwrite
 from oddflow.flows import Table
 from oddflow.sources import native
 from oddflow.sources.capture import libpcap
@@ -41,8 +41,7 @@ def extract_packets(
     captures = recognise(list_files(inputs), ledger)
     if not captures[0].is_capture:
         raise OddflowError(f"{captures[0].name} is a flow log, which holds no packets")
-    if output.exists() and any(not each.pipe and output.samefile(each.path) for each in captures):
-        raise OddflowError(f"{output} is also an input; write to another file")
+    refuse_to_overwrite(output, (each.path for each in captures))
     with ExitStack() as stack:
         blocks: Iterable[Frames] = stack.enter_context(closing(frames_of(captures, ledger)))
         if bpf:

@@ -68,7 +68,9 @@ def slide(state: State, scope: Record, index: int, time: int) -> None:
                 distinct[CURRENT, horizon, column] = 0
         if index < len(state.votes):
             for subject in (PEER, PORT):
-                state.votes[index, subject, horizon]["lead"] *= 0.5 if passed == 1 else 0
+                vote, kept = state.votes[index, subject, horizon], 0.5 if passed == 1 else 0
+                vote["lead"] *= kept
+                vote["cast"] *= kept
     slot["time"] = time
 
 

@@ -18,7 +18,7 @@ from oddflow_detectors.compiled import helper, inlined
 PROMPT_GROWTH = 1.5  # a window that grew less waits for the end of the short pane
 DISTINCT_ENOUGH = 1.25  # horizons that hold about the same are read once
 ROUNDING = 1.000001
-CLEAR_LEAD = 0.45  # of the whole vote; a sole candidate keeps half of its lead when a pane ends
+MOST, NEARLY_ALL = 0.4, 0.9  # leads in a vote, which take at least 70% and 95% of it
 CENSUS_LIMITS = (2048, 256, 1024)  # local hosts, other hosts, channels
 
 
@@ -122,13 +122,11 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
             values[C.source_peers] = panes.distinct_count(state, source, wide, C.peers.value - COUNT_WIDTH)
             values[C.source_ports] = panes.distinct_count(state, source, wide, C.ports.value - COUNT_WIDTH)
     elif slot["scope"] <= DESTINATION:
-        vote, weight = state.votes[index, PEER, horizon], values[C.bare_packets] + values[C.flows]
-        if slot["scope"] == SOURCE:
-            weight = values[C.up_payload] + values[C.up_packets]
-        elif state.votes[index, PORT, horizon]["lead"] > CLEAR_LEAD * weight:
-            vector["top_port"] = state.votes[index, PORT, horizon]["low"]
-        if vote["lead"] > CLEAR_LEAD * weight:
-            vector["top_high"], vector["top_low"] = vote["high"], vote["low"]
+        peer, port = state.votes[index, PEER, horizon], state.votes[index, PORT, horizon]
+        if port["lead"] > MOST * port["cast"]:
+            vector["top_port"] = port["low"]
+        if peer["lead"] > (MOST if slot["scope"] == SOURCE else NEARLY_ALL) * peer["cast"]:
+            vector["top_high"], vector["top_low"] = peer["high"], peer["low"]
 
 
 @helper

@@ -24,7 +24,7 @@ PAUSES = 24
 MAX_VECTORS_AT_ONCE = 1 << 14  # from one tick or one census
 
 SAMPLE = np.dtype(FLOW_KEY, align=True)
-VOTE = np.dtype([("high", "u8"), ("low", "u8"), ("lead", "f4")], align=True)
+VOTE = np.dtype([("high", "u8"), ("low", "u8"), ("lead", "f4"), ("cast", "f4")], align=True)
 
 # What every touch of a window needs, in two cache lines.
 SLOT = np.dtype(

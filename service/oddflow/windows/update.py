@@ -253,6 +253,7 @@ def _keep_name(name: Table, kept: Table) -> None:
 def _vote(votes: Table, high: Any, low: Any, weight: float) -> None:
     """Boyer and Moore's majority vote: a peer with most of the weight ends up in the lead."""
     for vote in votes:
+        vote["cast"] += weight
         if vote["high"] == high and vote["low"] == low:
             vote["lead"] += weight
         elif weight > vote["lead"]:
