@@ -120,7 +120,7 @@ def main(arguments=None):
         print(f"Named incidents, mixed: {alone.total()} in one process, {together.total()} on 8 partitions,", end=" ")
         print(f"{(alone & together).total()} in both")
         columns = "".join(f"{title:>13}" for title in ("one process", "worker", "publishing"))
-        print(f"{'Flows a second':22}{'partitions':>11}{columns}{'worker / one':>14}{'bytes/flow':>12}{'keeper, core':>13}")
+        print(f"{'Flows a second':22}{'partitions':>11}{columns}  worker / one  bytes/flow keeper, core")
         for name, batches in (loads | {"mixed, as if live": batches_of(mixed, batch_rows=1)}).items():
             longer = repeated(batches, REPEATS)
             for partitions in (1, 8):

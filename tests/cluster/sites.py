@@ -45,28 +45,28 @@ def named(alerts):
     )
 
 
-def published(name, batches, partitions, started=1, live=False):
+def published(name, batches, partitions, started=1, statistics=False):
     """What a sensor sends, as (partition, message)."""
-    header, until = wire.Flows(sensor=name, started=started, live=live, partitions=partitions), 0
+    header, until = wire.Flows(sensor=name, started=started, live=False, partitions=partitions), 0
     for batch in batches:
-        for number, part in enumerate(route(lightened(batch, statistics=False), partitions)):
+        for number, part in enumerate(route(lightened(batch, statistics), partitions)):
             yield from ((number, message) for message, _ in messages(header, part, until))
         until = batch.until
     last = wire.pack(header.model_copy(update={"until": until, "ended": True}))
     yield from ((number, last) for number in range(partitions))
 
 
-def logs_of(sensors, partitions, started=1):
+def logs_of(sensors, partitions, **options):
     """Each partition's messages, with the sensors taking turns, and then time enough to stop waiting."""
     logs = [[] for _ in range(partitions)]
-    for turn in zip_longest(*(published(name, batches, partitions, started) for name, batches in sensors.items())):
+    for turn in zip_longest(*(published(name, batches, partitions, **options) for name, batches in sensors.items())):
         for number, message in filter(None, turn):
             logs[number].append(message)
     return [[*log, *[NUDGE] * PATIENCE] for log in logs]
 
 
-def new_partition(number=0):
-    return Partition(number, DetectionSettings(), PATIENCE)
+def new_partition(number=0, **settings):
+    return Partition(number, DetectionSettings(**settings), PATIENCE)
 
 
 def feed(partition, log, start=0, end=None):

@@ -11,6 +11,7 @@ from oddflow.cluster.partition import NUDGE
 from oddflow.cluster.publisher import messages
 from oddflow.flows import DESTINATION_SIDE, QUERY, ROW, WHOLE, FlowBatch
 from tests.cluster.sites import NOW, PATIENCE, Site, cluster_alerts, feed, kept, logs_of, named, new_partition
+from tests.evaluation import made_up
 from tests.replaying import alerts_of, batches_of, new_site, written
 from tests.test_engine import beacon, flood, scan
 
@@ -68,6 +69,15 @@ def test_a_flood_is_thinned_for_its_victim_and_keeps_its_size(tmp_path):
         assert ours.observed == pytest.approx(theirs.observed, rel=0.02)
 
 
+def test_a_trained_model_judges_each_flow_once(tmp_path):
+    model, log = made_up.trained(tmp_path), tmp_path / "traffic.csv"
+    made_up.write(log, made_up.browsing(500, seed=1) + made_up.exploits(30))
+    logs = enumerate(logs_of({"east": batches_of(log)}, 3, statistics=True))
+    alerts = kept(report for number, each in logs for report in feed(new_partition(number, model=model), each))
+    [alert] = [alert for alert in alerts if "flow_forest" in alert.detectors]
+    assert f"took 30 of 30 flows from {made_up.ATTACKER}" in alert.summary
+
+
 def test_going_back_to_any_checkpoint_changes_no_alert(site):
     dice, logs = random.Random(1), logs_of(halves(site, batch_rows=100), 2)
     straight = kept(report for number, log in enumerate(logs) for report in feed(new_partition(number), log))
@@ -95,7 +105,9 @@ def test_a_second_replay_of_an_earlier_date_is_examined_too(tmp_path):
     for started, after in enumerate((80_000, 0)):
         site, traffic = new_site(seed=started, seconds=90_000)
         scan(site, traffic.remote(), traffic.local(), after=after)
-        for log, more in zip(logs, logs_of({"east": batches_of(written(site, tmp_path))}, 2, started), strict=True):
+        for log, more in zip(
+            logs, logs_of({"east": batches_of(written(site, tmp_path))}, 2, started=started), strict=True
+        ):
             log += more
     first, second = (feed(new_partition(number), log) for number, log in enumerate(logs))
     alerts = kept(report for pair in zip(first, second, strict=True) for report in pair)
