@@ -43,7 +43,8 @@ _FLOW_FIELDS = dict(ffi.typeof("struct nf_flow").fields)
 FLOW = _layout(
     "struct nf_flow",
     {f"{side}_{count}": "i8" for side in _SIDES for count in ("packets", "bytes")}
-    | {"application_name": ("u1", 40), "requested_server_name": ("u1", 80), "detection_completed": "u1"},
+    | {"application_name": ("u1", 40), "requested_server_name": ("u1", 80), "detection_completed": "u1"}
+    | {"ndpi_flow": "i8"},
     {},
 )
 # Where each of flows.STATISTICS lies in a flow, for each side, and its C type.
@@ -59,6 +60,7 @@ initialize_flow = bind("meter_initialize_flow", _pointer, _pointer, _u8, _u8, _u
 update_flow = bind("meter_update_flow", _u8, _pointer, _pointer, _u64, _u64, _u8, _u8, _u16, _u8, _pointer, _u8)
 expire_flow = bind("meter_expire_flow", types.void, _pointer, _u8, _pointer)
 free_flow = bind("meter_free_flow", types.void, _pointer, _u8, _u16, _u8)
+free_dissection = bind("ndpi_flow_free", types.void, _pointer)
 memset = bind("memset", _pointer, _pointer, _int, _pointer)
 
 

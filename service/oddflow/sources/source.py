@@ -10,7 +10,7 @@ from typing import Self
 from oddflow.flows import FlowBatch
 from oddflow.sources.background import Background
 
-QUEUED_ROWS, BATCH_OVERHEAD_ROWS = 64_000, 1000  # so at most 64 batches wait
+QUEUED_ROWS, BATCH_OVERHEAD_ROWS = 32_000, 1000  # so at most 32 batches wait
 MAX_PROBLEMS = 100
 
 

@@ -68,7 +68,7 @@ LAYOUTS = {
     ),
     Scope.pair: Layout(1 << 14, _ATTEMPTS, (Column.ports, Column.talking_ports), {Column.ports: 10}),
     Scope.fan_out: Layout(1 << 14, _ATTEMPTS, (Column.peers, Column.networks, Column.talking_peers), {Column.peers: 8}),
-    Scope.domain: Layout(1 << 13, range(Column.peers - LANES, Column.peers), (), {Column.new_names: 15}),
+    Scope.domain: Layout(1 << 12, range(Column.peers - LANES, Column.peers), (), {Column.new_names: 15}),
 }
 SCOPES = len(LAYOUTS)
 

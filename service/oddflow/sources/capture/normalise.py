@@ -24,7 +24,7 @@ from oddflow.sources.capture.pcap import MICRO_MAGIC
 from oddflow.sources.capture.raw import byte, clear, copy, int64, le32, le64, put_be16, put_byte, put_le32
 from oddflow_detectors.compiled import helper, lean_kernel
 
-IMAGE_BYTES = 1 << 22
+IMAGE_BYTES = 1 << 21
 FILE_HEADER = struct.pack("<IHHiIII", MICRO_MAGIC, 2, 4, 0, 0, 1 << 18, LINK_RAW)
 FILE_HEADER_BYTES, RECORD_HEADER_BYTES = len(FILE_HEADER), 16
 LARGEST_RECORD = RECORD_HEADER_BYTES + 0xFFFF + 60

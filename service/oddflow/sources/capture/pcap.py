@@ -12,7 +12,7 @@ from oddflow.sources.source import Ledger
 from oddflow.sources.streams import Stream
 from oddflow_detectors.compiled import helper, lean_kernel
 
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 1 << 20
 MAX_PACKET_BYTES = 1 << 20
 MAX_RECORD_BYTES = 1 << 24
 MAX_INTERFACES = 4096

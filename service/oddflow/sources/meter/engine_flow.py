@@ -46,11 +46,13 @@ def record_of(slot: Record) -> Record:
 @helper
 def write_name(slot: Record, dissector: int, text: Table) -> None:
     """End the dissection if it still runs, and write its result in the form of flows.NAME."""
+    flow = record_of(slot)
     if slot["dissecting"]:
         native.expire_flow(slot["engine_flow"], DISSECTED_PACKETS, dissector)
+        native.free_dissection(flow["ndpi_flow"])  # now, and not when the flow ends
+        flow["ndpi_flow"] = 0
         slot["dissecting"] = False
         slot["dissected"] = True
-    flow = record_of(slot)
     place = 0
     for string in (flow["application_name"][:], flow["requested_server_name"][:]):
         ended = False
