@@ -8,7 +8,7 @@ from tests.benchmarks import formats, live, replay
 with tempfile.TemporaryDirectory() as scratch:
     replay.main(["--keep", scratch])
     print()
-    formats.main(["--only", "captures", "--capture", str(replay.make_load("mixed", 500_000, 1, Path(scratch)))])
+    formats.main(["--only", "captures", "--capture", str(replay.make_load("mixed", 2_000_000, 1, Path(scratch)))])
     print()
     formats.main(["--only", "logs"])
     print()
