@@ -116,7 +116,10 @@ class Engine:
             rounds = readings.vectors["tick"] * readings.vectors["census"]
             for start, end in pairwise([0, *(np.flatnonzero(np.diff(rounds)) + 1).tolist(), len(rounds)]):
                 part = Readings(readings.vectors[start:end], readings.samples[start:end])
-                self._learn(part) if rounds[start] else self._examine(part)
+                if rounds[start]:
+                    self._learn(part)
+                else:
+                    self._examine(part)
 
     def _examine(self, readings: Readings) -> None:
         findings: dict[int, Finding] = {}

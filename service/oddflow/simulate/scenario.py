@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from oddflow.flows import ICMP, ICMPV6, TCP, UDP
-from oddflow.simulate.attacks import ATTACKS, OUTBOUND, Attack
+from oddflow.simulate.attacks import ATTACKS, OUTBOUND
 from oddflow.simulate.benign import BEHAVIOURS, machines, people
 from oddflow.simulate.dice import Dice
 from oddflow.simulate.traffic import Traffic
@@ -66,7 +66,6 @@ class Scenario:
         self,
         kind: str,
         start: float,
-        attack: Attack | None = None,
         parties: Sequence[Address] = (),
         seconds: float = math.inf,
     ) -> Incident:
@@ -77,7 +76,7 @@ class Scenario:
         elif not parties:
             parties = (insider if dice.chance(0.3) else traffic.anyone(), traffic.local())
         first_packet = len(traffic.packets)
-        (attack or ATTACKS[kind])(traffic, parties[0], parties[1], start, min(start + seconds, self.end))
+        ATTACKS[kind](traffic, parties[0], parties[1], start, min(start + seconds, self.end))
         flows: dict[FlowKey, tuple[float, float]] = {}
         for packet in traffic.packets[first_packet:]:
             if packet.time < self.end:
