@@ -22,7 +22,7 @@ lint: tools
 	$(BIN)/lint-imports
 
 model: product
-	$(BIN)/python -m oddflow.training
+	$(BIN)/python -m oddflow.lab.training
 
 bench: tools
 	$(BIN)/python -m tests.benchmarks

@@ -2,9 +2,9 @@
 
 from ipaddress import ip_address
 
-from oddflow.engine import Engine
-from oddflow.simulate.scenario import Scenario
-from oddflow.sources.opening import open_inputs
+from oddflow.engine.engine import Engine
+from oddflow.inputs.opening import open_inputs
+from oddflow.lab.scenes.scenario import Scenario
 
 
 def batches_of(capture, **options):

@@ -18,11 +18,11 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from oddflow.health import Health
-from oddflow.settings import Settings
-from oddflow.simulate.scenario import START
-from oddflow.web.listening import listen
-from oddflow.web.server import serving
+from oddflow.common.health import Health
+from oddflow.common.settings import Settings
+from oddflow.console.web.listening import listen
+from oddflow.console.web.server import serving
+from oddflow.lab.scenes.scenario import START
 
 ODDFLOW = str(Path(sys.executable).with_name("oddflow"))
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from oddflow.alerts.model import Alert, Evidence, Measure, Point, SampleFlow, Technique, rfc3339
-from oddflow.store import saving, search
-from oddflow.store.folder import StateFolder
+from oddflow.common.alerts import Alert, Evidence, Measure, Point, SampleFlow, Technique, rfc3339
+from oddflow.console.store import saving, search
+from oddflow.console.store.folder import StateFolder
 
 START = 1_421_927_400_000  # 2015-01-22T11:50:00Z
 

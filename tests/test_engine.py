@@ -4,13 +4,13 @@ import subprocess
 
 import pytest
 
-from oddflow.alerts import incidents
-from oddflow.alerts.model import milliseconds
+from oddflow.common.alerts import milliseconds
 from oddflow.detection.misuse import Misuse
-from oddflow.engine import Engine
+from oddflow.engine.engine import Engine
+from oddflow.incidents import incidents
+from oddflow.lab.scenes.scenario import office_under_attack
 from oddflow.simulate import protocols
 from oddflow.simulate.attacks import ATTACKS
-from oddflow.simulate.scenario import office_under_attack
 from oddflow.simulate.traffic import TXT
 from tests import needs
 from tests.replaying import alerts_of, batches_of, final_alerts, new_site, text, written

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from oddflow.errors import OddflowError
-from oddflow.settings import Settings, load_settings
+from oddflow.common.errors import OddflowError
+from oddflow.common.settings import Settings, load_settings
 
 
 @pytest.fixture

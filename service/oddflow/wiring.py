@@ -8,15 +8,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oddflow.alerts.model import Alert
-from oddflow.alerts.suppression import Rule
-from oddflow.health import Health
-from oddflow.settings import Settings
+from oddflow.common.alerts import Alert
+from oddflow.common.health import Health
+from oddflow.common.settings import Settings
+from oddflow.common.suppression import Rule
 
 if TYPE_CHECKING:
-    from oddflow.engine import Engine
-    from oddflow.flows import FlowBatch
-    from oddflow.notify.courier import Notifier
+    from oddflow.common.flows import FlowBatch
+    from oddflow.console.notify.courier import Notifier
+    from oddflow.engine.engine import Engine
     from oddflow.runtime.sensor import Listener, Sensor
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def detect(
 
 
 def _engine(settings: Settings) -> "Engine":
-    from oddflow.engine import Engine
+    from oddflow.engine.engine import Engine
 
     return Engine(settings)
 
@@ -55,16 +55,16 @@ class Service:
         create: bool = True,
         console: Callable[[list[Alert]], None] | None = None,
     ) -> None:
-        from oddflow.web.listening import listen, url_of
+        from oddflow.console.web.listening import listen, url_of
 
         self._settings, self._health = settings, health
         listener = stack.enter_context(listen(settings)) if serve else None
         self.url = url_of(*listener.getsockname()[:2]) if listener else None
 
-        from oddflow.notify.courier import Notifier, delivering
-        from oddflow.store import suppressing
-        from oddflow.store.database import open_postgresql
-        from oddflow.store.folder import StateFolder
+        from oddflow.console.notify.courier import Notifier, delivering
+        from oddflow.console.store import suppressing
+        from oddflow.console.store.database import open_postgresql
+        from oddflow.console.store.folder import StateFolder
 
         notifiers = _notifiers(settings, settings.link or self.url)
         if console:
@@ -82,15 +82,15 @@ class Service:
             suppressing.follow_settings(connection, settings.suppress)
         stack.enter_context(delivering(notifiers, self._database, health, lambda: 1.5 if stopping.is_set() else 30))
         if listener:
-            from oddflow.web.server import serving
+            from oddflow.console.web.server import serving
 
             stack.enter_context(serving(listener, settings, self._database, health))
             log.info("Serving on %s", self.url)
 
     def detect(self, sensor: "Sensor", batches: Iterable["FlowBatch"], listeners: Sequence["Listener"] = ()) -> None:
         """Returns once the batches have ended and all is stored."""
-        from oddflow.runtime.memory import Memory
-        from oddflow.runtime.recorder import Recorder
+        from oddflow.console.recorder import Recorder
+        from oddflow.runtime.state_saver import Memory
 
         settings = self._settings
         memory = Memory(self._folder, self._database, self._health, settings.checkpoint_seconds)
@@ -106,7 +106,7 @@ class Service:
                 memory.close()
 
     def rules(self) -> list[Rule]:
-        from oddflow.store import suppressing
+        from oddflow.console.store import suppressing
 
         with self._database.reading() as connection:
             return list(suppressing.rules(connection).values())
@@ -115,15 +115,15 @@ class Service:
 def _notifiers(settings: Settings, page: str | None) -> list["Notifier"]:
     notifiers, lowest = [], settings.notify_severity
     if settings.eve_file:
-        from oddflow.notify.eve import eve_notifier
+        from oddflow.console.notify.eve import eve_notifier
 
         notifiers.append(eve_notifier(settings.eve_file, lowest, page))
     for number, url in enumerate(settings.alertmanager, 1):
-        from oddflow.notify.alertmanager import alertmanager_notifier
+        from oddflow.console.notify.alertmanager import alertmanager_notifier
 
         notifiers.append(alertmanager_notifier(f"alertmanager-{number}", url.get_secret_value(), lowest, page))
     for number, url in enumerate(settings.notify, 1):
-        from oddflow.notify.messages import apprise_notifier
+        from oddflow.console.notify.messages import apprise_notifier
 
         secret = url.get_secret_value()
         notifiers.append(apprise_notifier(f"notify-{number}", secret, lowest, page, settings.notify_seconds))

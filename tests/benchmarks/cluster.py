@@ -20,13 +20,13 @@ from oddflow.cluster.duties import Keeping
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.publisher import Publisher, lightened
 from oddflow.cluster.worker import Worker
-from oddflow.engine import Engine
-from oddflow.flows import FIRST
-from oddflow.health import Health
-from oddflow.settings import Settings
-from oddflow.sources.source import SourceStats
-from oddflow.store import cluster
-from oddflow.store.database import open_postgresql
+from oddflow.common.flows import FIRST
+from oddflow.common.health import Health
+from oddflow.common.settings import Settings
+from oddflow.console.store import cluster
+from oddflow.console.store.database import open_postgresql
+from oddflow.engine.engine import Engine
+from oddflow.inputs.source import SourceStats
 from tests.benchmarks.replay import make_load
 from tests.cluster import servers
 from tests.cluster.sites import cluster_alerts, named

@@ -7,10 +7,10 @@ from collections import Counter
 from ipaddress import ip_address
 from pathlib import Path
 
+from oddflow.common.settings import DetectionSettings
 from oddflow.detection.misuse import Misuse
-from oddflow.detection.settings import DetectionSettings
+from oddflow.lab.scenes.scenario import Scenario
 from oddflow.simulate.attacks import ATTACKS
-from oddflow.simulate.scenario import Scenario
 from tests.needs import SHARED
 from tests.replaying import alerts_of, is_caught, is_loud, is_named
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from oddflow.engine import Engine
-from oddflow.simulate.scenario import START, Scenario
+from oddflow.engine.engine import Engine
+from oddflow.inputs.opening import open_inputs
+from oddflow.lab.scenes.scenario import START, Scenario
 from oddflow.simulate.wire import write_capture
-from oddflow.sources.opening import open_inputs
 from tests.benchmarks.replay import ODDFLOW, run
 from tests.replaying import new_site, text
 

@@ -16,14 +16,14 @@ from pathlib import Path
 
 import numpy as np
 
-from oddflow.sources.capture.files import frames_of
-from oddflow.sources.capture.normalise import FILE_HEADER_BYTES, Normaliser
-from oddflow.sources.inputs import list_files, recognise
-from oddflow.sources.opening import open_inputs
-from oddflow.sources.source import Ledger
+from oddflow.inputs.capture.files import frames_of
+from oddflow.inputs.capture.normalise import FILE_HEADER_BYTES, Normaliser
+from oddflow.inputs.files import list_files, recognise
+from oddflow.inputs.opening import open_inputs
+from oddflow.inputs.source import Ledger
+from tests.inputs.capture.forms import FORMS, wrapped
+from tests.inputs.logs import samples
 from tests.needs import SHARED
-from tests.sources.capture.forms import FORMS, wrapped
-from tests.sources.logs import samples
 
 ODDFLOW = Path(sys.executable).with_name("oddflow")
 ATTACK = SHARED / "data/captures/vscan-syn-sanders.pcapng"

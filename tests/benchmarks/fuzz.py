@@ -16,25 +16,25 @@ from pathlib import Path
 
 import numpy as np
 
-from oddflow.engine import Engine
-from oddflow.errors import OddflowError
-from oddflow.flows import TCP
-from oddflow.simulate.scenario import office_under_attack
+from oddflow.common.errors import OddflowError
+from oddflow.common.flows import TCP
+from oddflow.engine.engine import Engine
+from oddflow.inputs.capture.files import frames_of
+from oddflow.inputs.capture.frames import FRAME, MILLISECOND, Frames
+from oddflow.inputs.capture.layers import LINKS
+from oddflow.inputs.capture.normalise import FILE_HEADER, RECORD_HEADER_BYTES, Normaliser
+from oddflow.inputs.capture.pcap import read_frames
+from oddflow.inputs.files import list_files, recognise
+from oddflow.inputs.source import Ledger
+from oddflow.inputs.streams import Stream
+from oddflow.lab.scenes.scenario import office_under_attack
+from oddflow.meter import Meter
+from oddflow.meter.packets import PacketChunk
 from oddflow.simulate.wire import write_capture
-from oddflow.sources.capture.files import frames_of
-from oddflow.sources.capture.frames import FRAME, MILLISECOND, Frames
-from oddflow.sources.capture.layers import LINKS
-from oddflow.sources.capture.normalise import FILE_HEADER, RECORD_HEADER_BYTES, Normaliser
-from oddflow.sources.capture.pcap import read_frames
-from oddflow.sources.inputs import list_files, recognise
-from oddflow.sources.meter import Meter
-from oddflow.sources.packets import PacketChunk
-from oddflow.sources.source import Ledger
-from oddflow.sources.streams import Stream
+from tests.inputs.capture import forms
+from tests.inputs.logs import samples
+from tests.inputs.reading import read
 from tests.replaying import batches_of, final_alerts
-from tests.sources.capture import forms
-from tests.sources.logs import samples
-from tests.sources.reading import read
 
 HANG_SECONDS = 30
 WORDS = [

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from sqlalchemy import true
 
-from oddflow.simulate.scenario import START
-from oddflow.store import records, traffic
-from oddflow.store.folder import StateFolder
+from oddflow.console.store import records, traffic
+from oddflow.console.store.folder import StateFolder
+from oddflow.lab.scenes.scenario import START
 from tests.serving import Process, client_of, write_scans
 
 HEADER, RECORD = 24, 70  # bytes, in the capture that write_scans makes

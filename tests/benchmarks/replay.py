@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from oddflow.simulate.scenario import Scenario, office_under_attack
+from oddflow.lab.scenes.scenario import Scenario, office_under_attack
 from oddflow.simulate.wire import write_capture
 from tests.needs import SHARED
 

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from oddflow.research.data_folder import DataFolder
-from oddflow.research.table_methods import as_points
-from oddflow.tables.datasets import Features
+from oddflow.lab.research.data_folder import DataFolder
+from oddflow.lab.research.table_methods import as_points
+from oddflow.lab.tables.datasets import Features
 from oddflow_detectors import registry
 from oddflow_detectors.numerics.rows import at_most
 from oddflow_detectors.numerics.scaling import signed_log

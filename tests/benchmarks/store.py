@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import insert
 
-from oddflow.alerts.model import SEVERITIES, rfc3339
-from oddflow.metrics import KINDS
-from oddflow.store import saving, schema, traffic
-from oddflow.store.database import advance
-from oddflow.store.folder import StateFolder
+from oddflow.common.alerts import SEVERITIES, rfc3339
+from oddflow.console.metrics import KINDS
+from oddflow.console.store import saving, schema, traffic
+from oddflow.console.store.database import advance
+from oddflow.console.store.folder import StateFolder
 from tests.serving import Process
 from tests.stored import START, alert
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from oddflow.detection.flow_model import FlowModel
-from oddflow.evaluation.truth import COLUMNS
-from oddflow.flows import ROW, TOTAL, FlowBatch
-from oddflow.tables.reader import read_cells
+from oddflow.common.flows import ROW, TOTAL, FlowBatch
+from oddflow.engine.flow_model import FlowModel
+from oddflow.lab.evaluation.truth import COLUMNS
+from oddflow.lab.tables.reader import read_cells
 from tests.evaluation.made_up import answer, exploit, trained, write
 from tests.needs import SHARED
 from tests.replaying import batches_of

@@ -5,11 +5,11 @@ from threading import Event
 import pytest
 
 from oddflow import wiring
+from oddflow.common.health import Health
+from oddflow.common.settings import Settings
 from oddflow.detection.misuse import Misuse
-from oddflow.health import Health
+from oddflow.inputs.opening import open_inputs
 from oddflow.runtime.sensor import Sensor
-from oddflow.settings import Settings
-from oddflow.sources.opening import open_inputs
 from tests import needs
 from tests.serving import Process, client_of, eventually, metric, write_scans
 

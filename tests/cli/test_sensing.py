@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from oddflow.cli import COMMANDS, run
-from oddflow.engine import Engine
+from oddflow.engine.engine import Engine
 from tests.serving import Process, eventually, metric, webhook, write_scans
 
 

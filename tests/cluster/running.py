@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from itertools import count
 
-from oddflow.store.records import to_alerts
+from oddflow.console.store.records import to_alerts
 from tests.cluster.sites import PATIENCE
 from tests.serving import Process, eventually, metric
 

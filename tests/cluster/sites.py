@@ -8,9 +8,9 @@ from oddflow.cluster.keeper import Keeper
 from oddflow.cluster.partition import NUDGE, Partition
 from oddflow.cluster.publisher import lightened, messages
 from oddflow.cluster.routing import route
-from oddflow.detection.settings import DetectionSettings
+from oddflow.common.settings import DetectionSettings
+from oddflow.lab.scenes.scenario import office_under_attack
 from oddflow.simulate.attacks import ATTACKS
-from oddflow.simulate.scenario import office_under_attack
 from oddflow.simulate.wire import write_capture
 from tests.replaying import alerts_of
 

@@ -16,10 +16,10 @@ from oddflow.cli import run
 from oddflow.cluster import wire
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.publisher import Publisher
-from oddflow.flows import ROW, FlowBatch
-from oddflow.health import Health
-from oddflow.settings import KafkaSettings
-from oddflow.sources.source import SourceStats
+from oddflow.common.flows import ROW, FlowBatch
+from oddflow.common.health import Health
+from oddflow.common.settings import KafkaSettings
+from oddflow.inputs.source import SourceStats
 from tests import needs
 from tests.cluster.running import PARTITIONS, Cluster
 from tests.cluster.servers import PASSWORD, USER

@@ -9,7 +9,7 @@ from oddflow.cluster import batches, routing, wire
 from oddflow.cluster.keeper import Keeper
 from oddflow.cluster.partition import NUDGE
 from oddflow.cluster.publisher import messages
-from oddflow.flows import DESTINATION_SIDE, QUERY, ROW, WHOLE, FlowBatch
+from oddflow.common.flows import DESTINATION_SIDE, QUERY, ROW, WHOLE, FlowBatch
 from tests.cluster.sites import NOW, PATIENCE, Site, cluster_alerts, feed, kept, logs_of, named, new_partition
 from tests.evaluation import made_up
 from tests.replaying import alerts_of, batches_of, new_site, written

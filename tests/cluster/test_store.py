@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from oddflow.errors import OddflowError
-from oddflow.health import Health
-from oddflow.notify.courier import Notifier, delivering
-from oddflow.store import cluster
-from oddflow.store.database import open_postgresql
+from oddflow.common.errors import OddflowError
+from oddflow.common.health import Health
+from oddflow.console.notify.courier import Notifier, delivering
+from oddflow.console.store import cluster
+from oddflow.console.store.database import open_postgresql
 from tests.serving import eventually
 from tests.store.test_database import test_the_migrations_build_the_declared_schema  # noqa: F401
 from tests.store.test_saving import *  # noqa: F403

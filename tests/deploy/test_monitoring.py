@@ -12,8 +12,8 @@ from pathlib import Path
 import yaml
 
 from oddflow.cli import run
-from oddflow.metrics import METRICS
-from oddflow.simulate.scenario import START
+from oddflow.console.metrics import METRICS
+from oddflow.lab.scenes.scenario import START
 from tests import needs
 from tests.serving import Process, client_of, eventually, free_port, write_scans
 

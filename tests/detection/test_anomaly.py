@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oddflow.alerts.model import milliseconds
-from oddflow.detection.budget import DAY_MS, AlertBudget
+from oddflow.anomaly.budget import DAY_MS, AlertBudget
+from oddflow.common.alerts import milliseconds
+from oddflow.common.errors import OddflowError
+from oddflow.common.settings import DetectionSettings
 from oddflow.detection.misuse import Misuse
-from oddflow.detection.settings import DetectionSettings
-from oddflow.engine import Engine
-from oddflow.errors import OddflowError
+from oddflow.engine.engine import Engine
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
 from oddflow_detectors.registry import LIVE_SCORERS

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from oddflow.detection import flow_model
-from oddflow.detection.flow_model import FlowModel
-from oddflow.detection.settings import DetectionSettings
-from oddflow.engine import Engine
-from oddflow.errors import OddflowError
+from oddflow.common.errors import OddflowError
+from oddflow.common.settings import DetectionSettings
+from oddflow.engine import flow_model
+from oddflow.engine.engine import Engine
+from oddflow.engine.flow_model import FlowModel
 from oddflow_detectors.forests.flat import FlatForest
 from tests.evaluation.made_up import ATTACKER, VICTIM, browsing, exploit, exploits, record, trained, write
 from tests.replaying import batches_of, final_alerts

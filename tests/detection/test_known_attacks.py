@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from oddflow.detection.known import KNOWN_ATTACKS
-from oddflow.simulate.demo import write_demo
-from oddflow.simulate.scenario import office_under_attack
+from oddflow.lab.scenes.demo import write_demo
+from oddflow.lab.scenes.scenario import office_under_attack
 from tests import needs
 from tests.replaying import alerts_of, is_loud, is_named, new_site, text, written
 

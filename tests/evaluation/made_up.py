@@ -6,8 +6,8 @@ import json
 import random
 
 from oddflow.cli import run
-from oddflow.simulate.scenario import TRUTH_COLUMNS
-from oddflow.tables.layouts import UNSW_RAW
+from oddflow.lab.scenes.scenario import TRUTH_COLUMNS
+from oddflow.lab.tables.layouts import UNSW_RAW
 
 START = 1_421_927_400
 ATTACKER, VICTIM = "198.51.100.7", "192.0.2.10"

@@ -4,9 +4,9 @@ import random
 import numpy as np
 import pytest
 
-from oddflow.detection.flow_features import FLOW_FEATURES
-from oddflow.evaluation import train
-from oddflow.evaluation.labels import Labels
+from oddflow.engine.flow_features import FLOW_FEATURES
+from oddflow.lab.evaluation import train
+from oddflow.lab.evaluation.labels import Labels
 from oddflow_detectors.registry import SELECTORS
 from tests import needs
 from tests.evaluation.made_up import (

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from oddflow.errors import OddflowError
-from oddflow.evaluation.ended import ended_flows
-from oddflow.evaluation.truth import Truth
+from oddflow.common.errors import OddflowError
+from oddflow.lab.evaluation.ended import ended_flows
+from oddflow.lab.evaluation.truth import Truth
 from tests import needs
 from tests.evaluation.made_up import ATTACKER, VICTIM, answer, record, write, write_truth
-from tests.sources.reading import read
+from tests.inputs.reading import read
 
 ROW = (100, 110, "DoS", "tcp", ATTACKER, 40000, VICTIM, 80)
 

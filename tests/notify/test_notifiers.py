@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from oddflow.alerts.suppression import Rule
-from oddflow.errors import OddflowError
-from oddflow.health import Health
-from oddflow.notify import courier
-from oddflow.notify.alertmanager import alertmanager_notifier
-from oddflow.notify.eve import eve_notifier
-from oddflow.notify.messages import apprise_notifier
-from oddflow.store import suppressing
+from oddflow.common.errors import OddflowError
+from oddflow.common.health import Health
+from oddflow.common.suppression import Rule
+from oddflow.console.notify import courier
+from oddflow.console.notify.alertmanager import alertmanager_notifier
+from oddflow.console.notify.eve import eve_notifier
+from oddflow.console.notify.messages import apprise_notifier
+from oddflow.console.store import suppressing
 from tests import needs
 from tests.serving import client_of, eventually, free_port, served, webhook
 from tests.stored import alert, save

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from oddflow.errors import OddflowError
-from oddflow.research.data_folder import DataFolder, kdd_classes
-from oddflow.research.report import Table
-from oddflow.research.withheld import detection_by_type
+from oddflow.common.errors import OddflowError
+from oddflow.lab.research.data_folder import DataFolder, kdd_classes
+from oddflow.lab.research.report import Table
+from oddflow.lab.research.withheld import detection_by_type
 
 
 def test_seeds_become_a_mean_and_a_deviation_beside_the_claim(capsys):

@@ -11,7 +11,7 @@ from scapy.layers.l2 import Ether
 from scapy.utils import wrpcap
 
 from oddflow.cli import run
-from oddflow.research.payloads import read_payloads
+from oddflow.lab.research.payloads import read_payloads
 from tests import needs
 
 ETHER = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")

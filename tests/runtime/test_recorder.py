@@ -3,12 +3,12 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from oddflow.errors import OddflowError
-from oddflow.flows import FlowBatch
-from oddflow.health import Health
-from oddflow.runtime import recorder
-from oddflow.settings import Settings
-from oddflow.store import database as store
+from oddflow.common.errors import OddflowError
+from oddflow.common.flows import FlowBatch
+from oddflow.common.health import Health
+from oddflow.common.settings import Settings
+from oddflow.console import recorder
+from oddflow.console.store import database as store
 from tests.serving import eventually, metric, served
 from tests.stored import alert, ids
 

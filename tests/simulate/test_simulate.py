@@ -7,10 +7,10 @@ import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.utils import rdpcap
 
-from oddflow import training
 from oddflow.cli import run
 from oddflow.detection.known import KNOWN_ATTACKS
 from oddflow.detection.misuse import Misuse
+from oddflow.lab import training
 from oddflow.simulate.attacks import ATTACKS
 from tests import needs
 from tests.replaying import alerts_of, new_site, written

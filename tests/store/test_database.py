@@ -6,9 +6,9 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from oddflow.errors import OddflowError
-from oddflow.store import schema
-from oddflow.store.folder import StateFolder
+from oddflow.common.errors import OddflowError
+from oddflow.console.store import schema
+from oddflow.console.store.folder import StateFolder
 from tests.stored import alert, new_database, save
 
 

@@ -1,7 +1,7 @@
 import time
 from datetime import UTC, datetime, timedelta
 
-from oddflow.store import records, retention, suppressing, traffic, triage
+from oddflow.console.store import records, retention, suppressing, traffic, triage
 from tests.stored import START, alert, ids, save
 
 

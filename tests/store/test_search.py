@@ -6,9 +6,9 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from oddflow.alerts.model import SEVERITIES, rfc3339
-from oddflow.alerts.suppression import Rule
-from oddflow.store import search, suppressing
+from oddflow.common.alerts import SEVERITIES, rfc3339
+from oddflow.common.suppression import Rule
+from oddflow.console.store import search, suppressing
 from tests.stored import START, alert, ids, save
 
 ADDRESSES = [None, "10.0.0.1", "10.0.0.255", "10.0.1.0", "192.0.2.7", "2001:db8::1", "2001:db9::", "::a00:1"]

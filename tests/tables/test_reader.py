@@ -5,10 +5,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from oddflow.errors import OddflowError
-from oddflow.tables import reader
-from oddflow.tables.datasets import features, labels
-from oddflow.tables.reader import find_column, read_table, with_plain_names
+from oddflow.common.errors import OddflowError
+from oddflow.lab.tables import reader
+from oddflow.lab.tables.datasets import features, labels
+from oddflow.lab.tables.reader import find_column, read_table, with_plain_names
 from tests import needs
 
 CLEAN = "host,bytes,rate,port\na,1200,0.5,80\nb,1234567,-1.25,443\nc,7,,53\n"

@@ -1,8 +1,8 @@
 import pytest
 
-from oddflow.errors import OddflowError
-from oddflow.settings import Settings
-from oddflow.web.listening import listen
+from oddflow.common.errors import OddflowError
+from oddflow.common.settings import Settings
+from oddflow.console.web.listening import listen
 from tests.serving import served
 
 TOKEN = "correct-horse-battery"

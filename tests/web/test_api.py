@@ -8,7 +8,7 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
 
-from oddflow.web import stream
+from oddflow.console.web import stream
 from tests.serving import eventually, metric, served
 from tests.stored import alert, new_database, save
 

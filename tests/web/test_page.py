@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from oddflow.health import Health
-from oddflow.store import traffic
+from oddflow.common.health import Health
+from oddflow.console.store import traffic
 from tests import needs
 from tests.serving import served
 from tests.stored import START, alert, ids, save

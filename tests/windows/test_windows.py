@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from oddflow.anomaly.measures import NAMES
+from oddflow.common.flows import ACK, SYN, TCP
+from oddflow.common.settings import DetectionSettings
 from oddflow.detection.known import KNOWN_ATTACKS
-from oddflow.detection.measures import NAMES
-from oddflow.detection.settings import DetectionSettings
-from oddflow.flows import ACK, SYN, TCP
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
 from oddflow.windows.features import FEATURES

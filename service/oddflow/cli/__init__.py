@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from oddflow.errors import OddflowError
-from oddflow.text import printable
+from oddflow.common.errors import OddflowError
+from oddflow.common.text import printable
 
 # Each command is the function of its name in a module of this package: (module, line in the overview).
 COMMANDS = {

@@ -9,9 +9,9 @@ from typing import Any
 
 import httpx
 
-from oddflow.errors import OddflowError
-from oddflow.settings import Settings
-from oddflow.web.listening import url_of
+from oddflow.common.errors import OddflowError
+from oddflow.common.settings import Settings
+from oddflow.console.web.listening import url_of
 from oddflow.wiring import default_state
 
 
@@ -76,9 +76,9 @@ def _answers(client: httpx.Client) -> bool:
 @contextmanager
 def _over_folder(state: Path) -> Iterator[httpx.Client]:
     """A server for this command alone. It takes no lock, so it works beside a running sensor."""
-    from oddflow.health import Health
-    from oddflow.store.folder import StateFolder
-    from oddflow.web.server import serving
+    from oddflow.common.health import Health
+    from oddflow.console.store.folder import StateFolder
+    from oddflow.console.web.server import serving
 
     with (
         StateFolder(state).open_database(create=False) as database,

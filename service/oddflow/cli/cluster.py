@@ -13,11 +13,10 @@ import typer
 from oddflow.cli import terminal
 from oddflow.cli.options import with_settings
 from oddflow.cli.sensing import INTERRUPTED, Speed
-from oddflow.detection.settings import DetectionSettings
-from oddflow.errors import OddflowError
-from oddflow.health import Health
+from oddflow.common.errors import OddflowError
+from oddflow.common.health import Health
+from oddflow.common.settings import DetectionSettings, KafkaSettings, PublisherSettings, Settings, WorkerSettings
 from oddflow.runtime.stopping import stop_on_signals
-from oddflow.settings import KafkaSettings, PublisherSettings, Settings, WorkerSettings
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +47,8 @@ def sensor(
     from oddflow.cluster.kafka import Kafka
     from oddflow.cluster.publisher import Publisher, lightened
     from oddflow.cluster.wire import SENSOR_NAME
-    from oddflow.sources.opening import open_inputs, open_interface
-    from oddflow.sources.pacing import paced
+    from oddflow.inputs.opening import open_inputs, open_interface
+    from oddflow.inputs.pacing import paced
 
     name = name or re.sub(r"[^A-Za-z0-9._:-]", "_", f"{socket.gethostname()[:31]}:{Path(inputs[0]).name[-32:]}")
     if not re.fullmatch(SENSOR_NAME, name):
@@ -92,7 +91,7 @@ def worker(settings: Settings) -> None:
     if not settings.database:
         raise OddflowError("a worker needs --database or ODDFLOW_DATABASE, such as postgresql://oddflow@host/oddflow")
     from oddflow.cluster.worker import Worker
-    from oddflow.store.database import open_postgresql
+    from oddflow.console.store.database import open_postgresql
 
     terminal.announce_compiling()
     with stop_on_signals() as stopping, open_postgresql(settings.database.get_secret_value()) as database:

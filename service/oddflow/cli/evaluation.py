@@ -12,15 +12,14 @@ import typer
 
 from oddflow.cli import terminal
 from oddflow.cli.options import Inputs, with_settings
-from oddflow.detection.settings import DetectionSettings
-from oddflow.errors import OddflowError, refuse_to_overwrite
-from oddflow.settings import Settings
-from oddflow.text import printable
+from oddflow.common.errors import OddflowError, refuse_to_overwrite
+from oddflow.common.settings import DetectionSettings, Settings
+from oddflow.common.text import printable
 from oddflow_detectors.registry import SELECTORS
 
 if TYPE_CHECKING:
-    from oddflow.evaluation.sections import Section
-    from oddflow.sources.source import Source
+    from oddflow.inputs.source import Source
+    from oddflow.lab.evaluation.sections import Section
 
 TruthFile = Annotated[
     Path | None, typer.Option("--truth", help="Attacks in UNSW-NB15's published form. Without it, a log's own labels.")
@@ -39,10 +38,10 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Replay labelled traffic, and report recall by category, precision, false alerts an hour and time to detect."""
-    from oddflow.evaluation import evaluate as evaluation
-    from oddflow.evaluation.labels import Labels
-    from oddflow.evaluation.sections import alert_sections, flow_sections, headline
-    from oddflow.evaluation.truth import Truth
+    from oddflow.lab.evaluation import evaluate as evaluation
+    from oddflow.lab.evaluation.labels import Labels
+    from oddflow.lab.evaluation.sections import alert_sections, flow_sections, headline
+    from oddflow.lab.evaluation.truth import Truth
 
     since_ms = _milliseconds("--since", since)
     if html:
@@ -58,7 +57,7 @@ def evaluate(
         _print_tables(*alert_sections(report), *flow_sections(report))
     _print_notes(source, report["notes"])
     if html:
-        from oddflow.evaluation.page import page
+        from oddflow.lab.evaluation.page import page
 
         html.write_text(page(report), encoding="utf-8")
 
@@ -82,11 +81,11 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a per-flow forest on labelled traffic. `replay`, `watch` and `evaluate` load it with --model."""
-    from oddflow.evaluation import train as training
-    from oddflow.evaluation.labels import Labels
-    from oddflow.evaluation.sections import training_section
-    from oddflow.evaluation.truth import Truth
-    from oddflow.evaluation.verdicts import stored_alerts
+    from oddflow.lab.evaluation import train as training
+    from oddflow.lab.evaluation.labels import Labels
+    from oddflow.lab.evaluation.sections import training_section
+    from oddflow.lab.evaluation.truth import Truth
+    from oddflow.lab.evaluation.verdicts import stored_alerts
 
     if selector.lower() not in (*SELECTORS, "none"):
         raise OddflowError(f"unknown selector {selector!r}; choose from {', '.join(SELECTORS)} or none")
@@ -140,7 +139,7 @@ def _reading(inputs: list[Path]) -> Iterator[tuple["Source", Callable[[str], Non
     from rich.progress_bar import ProgressBar
     from rich.table import Table
 
-    from oddflow.sources.opening import open_inputs
+    from oddflow.inputs.opening import open_inputs
 
     def render() -> Table:
         now, row = source.stats(), Table.grid(padding=(0, 1))

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 import typer
 
-from oddflow.addresses import IPV4_PREFIX, to_text
 from oddflow.cli import terminal
 from oddflow.cli.options import Inputs
-from oddflow.flows import STATISTICS, FlowBatch, Table
+from oddflow.common.addresses import IPV4_PREFIX, to_text
+from oddflow.common.flows import STATISTICS, FlowBatch, Table
+from oddflow.common.text import for_spreadsheet, printable
 from oddflow.runtime.stopping import stop_on_signals
-from oddflow.text import for_spreadsheet, printable
 
 SIDES = ("up", "down")
 OCTETS = pl.Series([str(number) for number in range(256)])
@@ -30,7 +30,7 @@ def flows(
     names: Annotated[bool, typer.Option(help="Have nDPI name each flow's application, which is slower.")] = True,
 ) -> None:
     """Export flows as they end. `src` is the client; `up` runs from it, and bytes are IP bytes."""
-    from oddflow.sources.opening import open_inputs
+    from oddflow.inputs.opening import open_inputs
 
     terminal.announce_compiling()
     output, shown = sys.stdout.buffer, str if as_json else for_spreadsheet

@@ -9,7 +9,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from oddflow.settings import Settings, load_settings
+from oddflow.common.settings import Settings, load_settings
 
 Command = Callable[..., Any]
 Inputs = Annotated[list[Path], typer.Argument(help="Captures, flow logs, folders of them, or - for standard input.")]

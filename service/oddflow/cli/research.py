@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from oddflow.errors import OddflowError
-from oddflow.research.papers import PAPERS
-from oddflow.text import printable
+from oddflow.common.errors import OddflowError
+from oddflow.common.text import printable
+from oddflow.lab.research.papers import PAPERS
 from oddflow_detectors import registry
 
 Table = Annotated[Path, typer.Argument(help="Delimited text, gzipped or not; - for standard input.")]
@@ -36,9 +36,9 @@ def score(
     """Print one score a row, in row order. Higher is stranger. Ids and labels are left out."""
     import polars as pl
 
-    from oddflow.research.table_methods import score_rows, service_ids
-    from oddflow.tables.datasets import features
-    from oddflow.tables.reader import read_table
+    from oddflow.lab.research.table_methods import score_rows, service_ids
+    from oddflow.lab.tables.datasets import features
+    from oddflow.lab.tables.reader import read_table
 
     rows = read_table(table)
     data = features(rows, [*(ignore or []), *([service] if service else [])], text=categories)
@@ -59,8 +59,8 @@ def select(
     as_json: Json = False,
 ) -> None:
     """Choose the features that tell the classes apart, and print naive Bayes' cross-validated accuracy on them."""
-    from oddflow.research.table_methods import select_features
-    from oddflow.tables.reader import read_table
+    from oddflow.lab.research.table_methods import select_features
+    from oddflow.lab.tables.reader import read_table
 
     chosen = select_features(read_table(table), label, ignore or [], method.lower(), settings or [], seed)
     if as_json:
@@ -84,9 +84,9 @@ def reproduce(
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn
 
-    from oddflow.research.data_folder import DataFolder
-    from oddflow.research.report import Report
-    from oddflow.research.table_methods import as_user_errors
+    from oddflow.lab.research.data_folder import DataFolder
+    from oddflow.lab.research.report import Report
+    from oddflow.lab.research.table_methods import as_user_errors
 
     matches = [name for name in PAPERS if paper.lower().removesuffix(".txt").replace("_", "-") in name]
     if len(matches) != 1:
@@ -102,7 +102,7 @@ def reproduce(
                 print(f"[{done + 1}/{planned}] {doing}", file=sys.stderr)
 
         report = Report(show)
-        experiment = import_module(f"oddflow.research.papers.{PAPERS[matches[0]]}")
+        experiment = import_module(f"oddflow.lab.research.papers.{PAPERS[matches[0]]}")
         with as_user_errors():
             experiment.reproduce(DataFolder(data, rows), range(seeds), report)
     if as_json:
@@ -127,9 +127,9 @@ def signatures(
     as_json: Json = False,
 ) -> None:
     """Turn the payloads of an alert's flows into candidate Suricata rules, with their hits and false hits."""
-    from oddflow.alerts.model import milliseconds
-    from oddflow.research.payloads import read_payloads
-    from oddflow.research.rules import candidates
+    from oddflow.common.alerts import milliseconds
+    from oddflow.lab.research.payloads import read_payloads
+    from oddflow.lab.research.rules import candidates
 
     if bool(alert) == bool(bpf):
         raise OddflowError("say which packets are the attack, with either --alert ID or --bpf FILTER")
@@ -138,7 +138,7 @@ def signatures(
     name, times = "a filter", []
     if alert:
         from oddflow.cli.triage import find_alert
-        from oddflow.settings import load_settings
+        from oddflow.common.settings import load_settings
 
         found = find_alert(load_settings({"state": state}, None), url, alert, inputs)
         name, bpf = f"{found['kind']} {found['id']}", found["evidence"]["bpf"]

@@ -13,11 +13,10 @@ import typer
 from oddflow import wiring
 from oddflow.cli import terminal
 from oddflow.cli.options import Inputs, with_settings
-from oddflow.detection.settings import DetectionSettings
-from oddflow.errors import OddflowError, refuse_to_overwrite
-from oddflow.health import Health
+from oddflow.common.errors import OddflowError, refuse_to_overwrite
+from oddflow.common.health import Health
+from oddflow.common.settings import AccessSettings, DetectionSettings, NotifySettings, Settings, StateSettings
 from oddflow.runtime.stopping import stop_on_signals
-from oddflow.settings import AccessSettings, NotifySettings, Settings, StateSettings
 
 ALL_SETTINGS = (DetectionSettings, StateSettings, AccessSettings, NotifySettings)
 DEMO_SPEED = 15.0
@@ -55,9 +54,9 @@ def _replay(
 ) -> None:
     if speed is not None and not speed > 0:
         raise OddflowError("--speed must be above 0; without it, a replay runs as fast as it can")
+    from oddflow.inputs.opening import open_inputs
+    from oddflow.inputs.pacing import paced
     from oddflow.runtime.sensor import Listener, Sensor
-    from oddflow.sources.opening import open_inputs
-    from oddflow.sources.pacing import paced
 
     terminal.announce_compiling()
     with ExitStack() as stack:
@@ -72,7 +71,7 @@ def _replay(
         report = terminal.Report(settings.suppress, as_they_come=bool(speed or follow or Path("-") in inputs))
         listeners: list[Listener] = [report.take]
         if openmetrics:
-            from oddflow.runtime.backfill import Backfill
+            from oddflow.console.backfill import Backfill
 
             refuse_to_overwrite(openmetrics, inputs)
             backfill, backfill_file = Backfill(), stack.enter_context(openmetrics.open("wb"))
@@ -106,8 +105,8 @@ def watch(
     as_json: Annotated[bool, typer.Option("--json", help="Print new alerts as JSON, one a line.")] = False,
 ) -> None:
     """Find incidents on a live interface, and serve them. State is kept in your data folder, or in --state."""
+    from oddflow.inputs.opening import open_interface
     from oddflow.runtime.sensor import Sensor
-    from oddflow.sources.opening import open_interface
 
     terminal.announce_compiling()
     settings.state = settings.state or wiring.default_state()
@@ -142,7 +141,7 @@ def demo(
     browser: Annotated[bool, typer.Option(help="Open the page, if there is a desktop.")] = True,
 ) -> None:
     """Watch a simulated office under attack, in the browser. No packet is sent."""
-    from oddflow.simulate.demo import write_demo
+    from oddflow.lab.scenes.demo import write_demo
 
     desktop = sys.platform == "darwin" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
     with tempfile.TemporaryDirectory(prefix="oddflow-") as folder:

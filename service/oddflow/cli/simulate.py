@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from oddflow.errors import OddflowError
+from oddflow.common.errors import OddflowError
 
 MAX_HOST_MINUTES = 200_000  # the packets are held in memory
 
@@ -25,8 +25,8 @@ def simulate(
     ipv6: Annotated[bool, typer.Option("--ipv6", help="Use IPv6 addresses.")] = False,
 ) -> None:
     """Write a capture of a simulated office under attack, and its ground truth in UNSW-NB15's form."""
+    from oddflow.lab.scenes.scenario import office_under_attack
     from oddflow.simulate.attacks import ATTACKS
-    from oddflow.simulate.scenario import office_under_attack
 
     kinds = [kind for kind in attack or ATTACKS if kind != "none"]
     if unknown := [kind for kind in kinds if kind not in ATTACKS]:

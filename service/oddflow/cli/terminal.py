@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from oddflow.alerts.model import SEVERITIES, Alert
-from oddflow.alerts.suppression import Rule
-from oddflow.health import SensorStatus
-from oddflow.text import printable
+from oddflow.common.alerts import SEVERITIES, Alert
+from oddflow.common.health import SensorStatus
+from oddflow.common.suppression import Rule
+from oddflow.common.text import printable
 
 if TYPE_CHECKING:
-    from oddflow.flows import FlowBatch
+    from oddflow.common.flows import FlowBatch
 
 COLOURS = {"low": "blue", "medium": "yellow", "high": "red", "critical": "bright_magenta"}
 log = logging.getLogger(__name__)

@@ -10,16 +10,15 @@ from urllib.parse import quote
 
 import typer
 
-from oddflow.alerts.model import milliseconds, rfc3339
-from oddflow.alerts.suppression import PARTS
 from oddflow.cli import terminal
 from oddflow.cli.client import connect
 from oddflow.cli.options import Inputs, with_settings
-from oddflow.detection.settings import DetectionSettings
-from oddflow.errors import OddflowError
-from oddflow.health import Health
-from oddflow.settings import AccessSettings, Settings
-from oddflow.text import printable
+from oddflow.common.alerts import milliseconds, rfc3339
+from oddflow.common.errors import OddflowError
+from oddflow.common.health import Health
+from oddflow.common.settings import AccessSettings, DetectionSettings, Settings
+from oddflow.common.suppression import PARTS
+from oddflow.common.text import printable
 from oddflow.wiring import detect
 
 Url = Annotated[str | None, typer.Option(help="A running oddflow. By default the one on this machine.")]
@@ -175,7 +174,7 @@ def extract(
     url: Url = None,
 ) -> None:
     """Cut an alert's packets out of captures, for Wireshark. If it is not stored, they are replayed to find it."""
-    from oddflow.sources.extract import extract_packets
+    from oddflow.inputs.extract import extract_packets
 
     terminal.announce_compiling()
     alert = find_alert(settings, url, alert_id, inputs)
@@ -196,8 +195,8 @@ def find_alert(settings: Settings, url: str | None, alert_id: str, inputs: list[
         if url or settings.state or not all(path.is_file() or path.is_dir() for path in inputs):
             raise
     # A plain replay keeps nothing, but an id depends on the traffic alone.
+    from oddflow.inputs.opening import open_inputs
     from oddflow.runtime.sensor import Sensor
-    from oddflow.sources.opening import open_inputs
 
     report = terminal.Report([], as_they_come=False)
     with open_inputs(inputs) as source:

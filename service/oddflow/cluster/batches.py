@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddflow.flows import FlowBatch, Table
+from oddflow.common.flows import FlowBatch, Table
 
 TABLES = ("rows", "shares", "totals", "queries", "names")
 

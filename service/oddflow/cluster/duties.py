@@ -12,11 +12,11 @@ from oddflow.cluster import wire
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.keeper import Keeper
 from oddflow.cluster.partition import NUDGE, Partition
-from oddflow.errors import OddflowError
-from oddflow.settings import Settings
-from oddflow.store import cluster, retention
-from oddflow.store.database import Database
-from oddflow.text import printable
+from oddflow.common.errors import OddflowError
+from oddflow.common.settings import Settings
+from oddflow.common.text import printable
+from oddflow.console.store import cluster, retention
+from oddflow.console.store.database import Database
 
 OUTBOX_MB = 256
 FLUSH_SECONDS = 1.0

@@ -9,9 +9,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from oddflow.errors import OddflowError
-from oddflow.health import Health
-from oddflow.settings import KafkaSettings
+from oddflow.common.errors import OddflowError
+from oddflow.common.health import Health
+from oddflow.common.settings import KafkaSettings
 
 CONNECT_SECONDS = 10
 TOPIC_SETTINGS = {"message.timestamp.type": "LogAppendTime", "retention.ms": str(24 * 3_600_000)}

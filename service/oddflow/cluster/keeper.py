@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pydantic import Field
 from sqlalchemy import Connection
 
-from oddflow.alerts.incident import Incident
-from oddflow.alerts.incidents import Incidents
-from oddflow.alerts.model import Alert, Finding
-from oddflow.alerts.relations import BY_VICTIM, Key
 from oddflow.cluster import wire
-from oddflow.engine import END_OF_TIME
-from oddflow.store import cluster, saving, traffic
+from oddflow.common.alerts import Alert, Finding
+from oddflow.console.store import cluster, saving, traffic
+from oddflow.engine.engine import END_OF_TIME
+from oddflow.incidents.incident import Incident
+from oddflow.incidents.incidents import Incidents
+from oddflow.incidents.relations import BY_VICTIM, Key
 
 MOST_HELD_FINDINGS = 100_000
 MOST_UNSAVED = {"alerts": 50_000, "slots": 200_000}

@@ -3,8 +3,8 @@
 import numpy as np
 
 from oddflow.cluster.routing import flow_hash
-from oddflow.flows import Table
-from oddflow.hashing import mix
+from oddflow.common.flows import Table
+from oddflow.common.hashing import mix
 from oddflow_detectors.compiled import lean_kernel
 
 CLAIM = np.dtype([("flow", "u8"), ("sensor", "u8"), ("tick", "i8"), ("row", "i8")])

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from oddflow.alerts.incident import Incident
-from oddflow.alerts.model import Finding
-from oddflow.alerts.relations import Key
 from oddflow.cluster import overlap, wire
 from oddflow.cluster.batches import TABLES
 from oddflow.cluster.watermarks import Held, Marks, Watermarks
-from oddflow.detection.settings import DetectionSettings
-from oddflow.engine import Engine
-from oddflow.flows import FlowBatch
+from oddflow.common.alerts import Finding
+from oddflow.common.flows import FlowBatch
+from oddflow.common.settings import DetectionSettings
+from oddflow.engine.engine import Engine
+from oddflow.incidents.incident import Incident
+from oddflow.incidents.relations import Key
 
 NUDGE = b"oddflow: time passes"  # a worker writes it into an idle partition, whose waiting only messages can end
 FINDINGS_A_REPORT = 500

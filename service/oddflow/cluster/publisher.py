@@ -13,11 +13,11 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from oddflow.cluster import batches, wire
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.routing import route
-from oddflow.errors import OddflowError
-from oddflow.flows import CONVERSED, ROW, TCP, FlowBatch
-from oddflow.runtime.timeline import Timeline, by_protocol
-from oddflow.sources.source import SourceStats
-from oddflow.store.database import now
+from oddflow.common.errors import OddflowError
+from oddflow.common.flows import CONVERSED, ROW, TCP, FlowBatch
+from oddflow.console.store.database import now
+from oddflow.console.traffic_sums import Timeline, by_protocol
+from oddflow.inputs.source import SourceStats
 
 MOST_BYTES = 4 << 20  # of a message, before compression
 SLOTS_A_MESSAGE = 5000

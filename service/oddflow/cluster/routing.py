@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from oddflow import flows
 from oddflow.cluster import batches
-from oddflow.flows import DESTINATION_SIDE, SOURCE_SIDE, WHOLE, FlowBatch, Record, Table
-from oddflow.hashing import mix, mix_address
+from oddflow.common import flows
+from oddflow.common.flows import DESTINATION_SIDE, SOURCE_SIDE, WHOLE, FlowBatch, Record, Table
+from oddflow.common.hashing import mix, mix_address
 from oddflow.windows.scopes import DESTINATION, DOMAIN, SOURCE
 from oddflow.windows.summary import is_backwards, write_keys
 from oddflow_detectors.compiled import helper, lean_kernel

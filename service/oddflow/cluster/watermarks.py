@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from oddflow.cluster import batches, wire
-from oddflow.flows import TICK_MS, FlowBatch
+from oddflow.common.flows import TICK_MS, FlowBatch
 
 LONGEST_STEP_MS = 2000  # a longer gap between messages is the broker's absence, and no sensor's fault
 LATEST_MS = 600_000  # rows later than a whole window are dropped

@@ -6,11 +6,11 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from oddflow.alerts.model import Finding
 from oddflow.cluster import planes
 from oddflow.cluster.batches import TABLES
-from oddflow.errors import OddflowError
-from oddflow.flows import FlowBatch, Table
+from oddflow.common.alerts import Finding
+from oddflow.common.errors import OddflowError
+from oddflow.common.flows import FlowBatch, Table
 from oddflow_detectors.compiled import helper, lean_kernel
 
 if sys.version_info >= (3, 14):

@@ -9,10 +9,10 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Message,
 
 from oddflow.cluster.duties import Detecting, Duty, Keeping, Outbox
 from oddflow.cluster.kafka import Kafka
-from oddflow.health import Health
-from oddflow.settings import Settings
-from oddflow.store import cluster
-from oddflow.store.database import Database, StoreError, now
+from oddflow.common.health import Health
+from oddflow.common.settings import Settings
+from oddflow.console.store import cluster
+from oddflow.console.store.database import Database, StoreError, now
 
 ROUND_SECONDS = 0.5  # between rounds of saving, nudging and reading verdicts
 STATUS_SECONDS = 2.0

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddflow.alerts.model import Finding, Measure, Severity
-from oddflow.detection import measures
+from oddflow.anomaly import measures
+from oddflow.common.alerts import Finding, Measure, Severity
+from oddflow.common.flows import Table
 from oddflow.detection.kinds import ACCOUNTS, duration, service
-from oddflow.flows import Table
 from oddflow.windows.features import FEATURES
 from oddflow.windows.scopes import Scope
 from oddflow.windows.window import Window

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from oddflow.alerts.model import Severity
-from oddflow.flows import ICMP, ICMPV6, TCP, UDP
+from oddflow.common.alerts import Severity
+from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
 from oddflow.windows.scopes import Scope
 from oddflow.windows.window import Window
 

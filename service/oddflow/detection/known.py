@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.flows import Table
+from oddflow.common.flows import Table
 from oddflow.windows.columns import Column
 from oddflow.windows.scopes import Scope
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from oddflow.alerts.model import Finding
+from oddflow.common.alerts import Finding
 from oddflow.detection.findings import named_attack
 from oddflow.detection.known import KNOWN_ATTACKS
 from oddflow.windows.features import FeatureSet

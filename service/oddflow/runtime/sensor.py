@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Literal
 
-from oddflow.alerts.model import Alert
-from oddflow.flows import FlowBatch
-from oddflow.health import Health, SensorStatus
-from oddflow.sources.source import Source
+from oddflow.common.alerts import Alert
+from oddflow.common.flows import FlowBatch
+from oddflow.common.health import Health, SensorStatus
+from oddflow.inputs.source import Source
 
 if TYPE_CHECKING:
-    from oddflow.engine import Engine, EngineStatus
+    from oddflow.engine.engine import Engine, EngineStatus
 
 Listener = Callable[[FlowBatch, list[Alert]], None]
 WORST_LAG_SECONDS = 60

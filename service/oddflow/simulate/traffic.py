@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from scapy.layers.dns import DNS, dns_encode
 
-from oddflow.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UDP
+from oddflow.common.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UDP
 from oddflow.simulate.dice import Dice
 from oddflow.simulate.wire import Address, Packet, datagram
 

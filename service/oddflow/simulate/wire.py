@@ -12,7 +12,7 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import CookedLinux, Ether
 from scapy.utils import RawPcapWriter
 
-from oddflow import flows
+from oddflow.common import flows
 
 Link = Literal["ethernet", "cooked"]
 Address = bytes  # packed: 4 or 16 bytes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.flows import Table
+from oddflow.common.flows import Table
 from oddflow.windows.columns import Column as C
 from oddflow_detectors.compiled import lean_kernel
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from oddflow.flows import Record, Table
-from oddflow.hashing import mix_address
+from oddflow.common.flows import Record, Table
+from oddflow.common.hashing import mix_address
 from oddflow.windows.scopes import PANES_MS, SHORT
 from oddflow.windows.state import NONE, WAYS
 from oddflow_detectors.compiled import inlined

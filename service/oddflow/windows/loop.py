@@ -1,7 +1,7 @@
 """The windows' compiled loop: one tick after another, whatever the batch holds."""
 
-from oddflow.flows import Table
-from oddflow.hashing import mix
+from oddflow.common.flows import Table
+from oddflow.common.hashing import mix
 from oddflow.windows import panes, read, update
 from oddflow.windows.keys import ADMISSIONS_PER_TICK
 from oddflow.windows.scopes import DOMAIN, LONG, MEDIUM, PANES_MS, SHORT, SOURCE

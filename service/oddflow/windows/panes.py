@@ -1,7 +1,7 @@
 """How a window slides. Rows are added to the short pane alone, which is folded into the longer ones as it ends."""
 
-from oddflow.flows import Record
-from oddflow.memory import add_floats, address_of
+from oddflow.common.flows import Record
+from oddflow.common.pointers import add_floats, address_of
 from oddflow.windows.columns import DISTINCT_WIDTH
 from oddflow.windows.scopes import DESTINATION, HORIZONS, LONG, MEDIUM, PANES_MS, SHORT
 from oddflow.windows.state import CURRENT, NONE, PEER, PORT, PREVIOUS, ZEROS, State

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from oddflow.flows import ICMP, ICMPV6, Record, Table
-from oddflow.memory import address_of
-from oddflow.ports import HOUSEKEEPING, LOGIN, SERVICE, SHELL, WEB
+from oddflow.common.flows import ICMP, ICMPV6, Record, Table
+from oddflow.common.pointers import address_of
+from oddflow.common.ports import HOUSEKEEPING, LOGIN, SERVICE, SHELL, WEB
 from oddflow.windows import keys, panes, rhythm
 from oddflow.windows.columns import COUNT_WIDTH, DISTINCT_WIDTH, WIDTH
 from oddflow.windows.columns import Column as C

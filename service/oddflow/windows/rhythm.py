@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oddflow.flows import FIRST, Record, Table
+from oddflow.common.flows import FIRST, Record, Table
 from oddflow.windows.columns import Column as C
 from oddflow.windows.state import PAUSES
 from oddflow_detectors.compiled import helper

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.memory import LANES
+from oddflow.common.pointers import LANES
 from oddflow.windows.columns import DISTINCT_WIDTH, Column
 
 # A window is the current pane and the one before, so the horizons are 10 seconds, 10 minutes and 24 hours.

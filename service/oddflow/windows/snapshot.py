@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from oddflow.flows import Table
+from oddflow.common.flows import Table
 from oddflow.windows.columns import Column
 from oddflow.windows.state import State
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.addresses import to_halves
-from oddflow.flows import FLOW_KEY, Table
-from oddflow.memory import CACHE_LINE
-from oddflow.ports import PORT_ROLES
+from oddflow.common.addresses import to_halves
+from oddflow.common.flows import FLOW_KEY, Table
+from oddflow.common.pointers import CACHE_LINE
+from oddflow.common.ports import PORT_ROLES
 from oddflow.windows.columns import DISTINCT_WIDTH, WIDTH
 from oddflow.windows.scopes import HORIZONS, LAYOUTS, SCOPES, Scope, scope_table
 

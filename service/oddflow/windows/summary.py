@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from oddflow import flows
-from oddflow.addresses import IPV4_PREFIX
-from oddflow.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
-from oddflow.hashing import mix, mix_address
-from oddflow.ports import SERVICE, SHELL
+from oddflow.common import flows
+from oddflow.common.addresses import IPV4_PREFIX
+from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
+from oddflow.common.hashing import mix, mix_address
+from oddflow.common.ports import SERVICE, SHELL
 from oddflow.windows.columns import COUNT_WIDTH, PACKET_LEVEL
 from oddflow.windows.columns import Column as C
 from oddflow.windows.keys import source_key

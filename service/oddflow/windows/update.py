@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from oddflow import flows
-from oddflow.flows import Record, Table
-from oddflow.hashing import mix, mix_address
-from oddflow.memory import address_of, prefetch
-from oddflow.ports import WEB
+from oddflow.common import flows
+from oddflow.common.flows import Record, Table
+from oddflow.common.hashing import mix, mix_address
+from oddflow.common.pointers import address_of, prefetch
+from oddflow.common.ports import WEB
 from oddflow.windows import keys, panes, rhythm, summary
 from oddflow.windows.columns import COUNT_WIDTH, DISTINCT_WIDTH
 from oddflow.windows.columns import Column as C

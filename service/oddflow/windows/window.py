@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from oddflow.addresses import to_text
-from oddflow.flows import TCP, UDP, Record, Table
+from oddflow.common.addresses import to_text
+from oddflow.common.flows import TCP, UDP, Record, Table
 from oddflow.windows.features import FEATURES
 from oddflow.windows.scopes import Scope
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.flows import QUERY_BYTES, WHOLE, FlowBatch, Table
+from oddflow.common.flows import QUERY_BYTES, WHOLE, FlowBatch, Table
 from oddflow.windows import loop, snapshot
 from oddflow.windows.columns import COUNT_WIDTH
 from oddflow.windows.scopes import PANES_MS, SHORT, Scope

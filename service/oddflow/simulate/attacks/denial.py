@@ -1,6 +1,6 @@
 """Floods, and slow denial of service."""
 
-from oddflow.flows import ACK, FIN, PSH, RST, SYN, TCP, UDP
+from oddflow.common.flows import ACK, FIN, PSH, RST, SYN, TCP, UDP
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, Say, Traffic
 from oddflow.simulate.wire import Address

@@ -1,7 +1,7 @@
 """Port scans and host sweeps."""
 
-from oddflow.flows import ACK, FIN, PSH, RST, SYN, TCP, UDP
-from oddflow.ports import LOGIN_PORTS, OTHER_SERVICE_PORTS, WEB_PORTS
+from oddflow.common.flows import ACK, FIN, PSH, RST, SYN, TCP, UDP
+from oddflow.common.ports import LOGIN_PORTS, OTHER_SERVICE_PORTS, WEB_PORTS
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import Traffic
 from oddflow.simulate.wire import Address

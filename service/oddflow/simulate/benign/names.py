@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from ipaddress import ip_address
 
-from oddflow.flows import UDP
+from oddflow.common.flows import UDP
 from oddflow.simulate.traffic import AAAA, MX, PTR, SRV, TXT, A, Traffic
 from oddflow.simulate.wire import Address
 

@@ -1,6 +1,6 @@
 """What people do at their computers."""
 
-from oddflow.flows import UDP
+from oddflow.common.flows import UDP
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import AAAA, CLIENT, SERVER, A, Say, Traffic
 from oddflow.simulate.wire import Address

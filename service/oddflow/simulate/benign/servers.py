@@ -1,6 +1,6 @@
 """Servers, and the programs that keep them busy."""
 
-from oddflow.flows import UDP
+from oddflow.common.flows import UDP
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, Say, Traffic
 from oddflow.simulate.wire import Address

@@ -1,0 +1,48 @@
+"""A sliding sample of ordinary windows, and the scorers that judge new windows against it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddflow.common.errors import OddflowError
+from oddflow.common.flows import Table
+from oddflow_detectors import registry
+from oddflow_detectors.estimator import Scorer
+
+CAPACITY, ROWS_PER_CENSUS, MIN_ROWS = 1000, 200, 30
+USUAL_SHARE = 0.98
+
+
+class Reference:
+    def __init__(self, scorers: Sequence[str], width: int) -> None:
+        if unknown := [name for name in scorers if name not in registry.LIVE_SCORERS]:
+            choices = ", ".join(["baselines", *registry.LIVE_SCORERS])
+            raise OddflowError(f"anomaly_stages: unknown stage {unknown[0]!r}; choose from {choices}")
+        self.names = tuple(scorers)
+        self.rows, self.services = np.zeros((0, width), np.float32), np.zeros(0, np.int64)
+        self._scorers: dict[str, Scorer] = {}
+        self._scales: dict[str, tuple[float, float]] = {}
+
+    @property
+    def warmth(self) -> float:
+        return min(len(self.rows) / MIN_ROWS, 1)
+
+    def learn(self, rows: Table, services: Table) -> None:
+        stride = len(rows) // ROWS_PER_CENSUS + 1
+        self.rows = np.concatenate([self.rows, rows[::stride]])[-CAPACITY:]
+        self.services = np.concatenate([self.services, services[::stride]])[-CAPACITY:]
+        self._scales = {}
+
+    def strangeness(self, name: str, rows: Table, services: Table) -> Table:
+        """The log of how far each row lies out, where 0 is as far as the reference's own strangest rows."""
+        by_service = name == "proximity"
+        if name not in self._scales:  # refit on first use after a census, which most censuses never see
+            if name not in self._scorers:
+                self._scorers[name] = registry.scorer(name)
+            fitted = self._scorers[name].fit(self.rows, self.services if by_service else None)
+            middle, high = np.quantile(fitted.scores_, [0.5, USUAL_SHARE])
+            self._scales[name] = middle, max(high - middle, 1e-3)
+        middle, spread = self._scales[name]
+        scores = self._scorers[name].score_samples(rows, *[services] * by_service)
+        strangeness: Table = np.log(np.maximum((scores - middle) / spread, 1e-3))
+        return strangeness

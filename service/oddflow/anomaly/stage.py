@@ -1,0 +1,124 @@
+"""The second stage: judges what the forests passed against the host's own past, its peers and the whole network."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from oddflow.anomaly import measures
+from oddflow.anomaly.budget import AlertBudget
+from oddflow.anomaly.measures import AMOUNTS, NAMES
+from oddflow.anomaly.reference import Reference
+from oddflow.anomaly.subjects import involves, keys_of, keys_of_host, services_of
+from oddflow.common.alerts import Alert, Finding
+from oddflow.common.flows import Table
+from oddflow.common.settings import DetectionSettings
+from oddflow.detection import findings
+from oddflow.detection.findings import Judgement
+from oddflow.windows.scopes import CHANNEL, MEDIUM, PANES_MS, Scope
+from oddflow.windows.window import Window
+from oddflow.windows.windows import Readings
+from oddflow_detectors.baselines.population import Population
+
+BASELINES = "baselines"
+CENSUSES_TO_WARM = 3
+BASELINE_WEIGHT = 2  # beside 1 for each scorer
+MAX_SWAY = 1.0  # how far above or below the floor one scorer's opinion can lie
+STRANGE = 0.5  # a scorer is for an alert once a window lies this far beyond the reference, on a log scale
+MIN_EXCESS = 1.0
+GROWTH = 1.01
+
+
+class Anomaly:
+    def __init__(self, settings: DetectionSettings) -> None:
+        self._uses_baselines = BASELINES in settings.anomaly_stages
+        self.reference = Reference([name for name in settings.anomaly_stages if name != BASELINES], len(NAMES))
+        self.population = Population(AMOUNTS)
+        self.budget = AlertBudget(settings.alert_budget)
+        self.censuses = 0
+        self._reported: dict[object, tuple[float, int]] = {}
+
+    def warm_up(self) -> dict[str, float]:
+        warmth = min(self.censuses / CENSUSES_TO_WARM, 1)
+        scorers = dict.fromkeys(self.reference.names, min(warmth, self.reference.warmth))
+        return {BASELINES: warmth} | scorers if self._uses_baselines else scorers
+
+    def examine(self, readings: Readings, passed: Table) -> dict[int, Finding]:
+        """Findings by their vector's place. The readings lie between two censuses, so nothing is learned meanwhile."""
+        vectors, found = readings.vectors, {}
+        chosen = np.flatnonzero(passed & (vectors["horizon"] == MEDIUM) & (vectors["scope"] <= CHANNEL))
+        for judgement in self._judge(readings, chosen, measures.levels(vectors, chosen)):
+            window = Window(vectors[judgement.place], readings.samples[judgement.place])
+            if not self._has_grown(window, judgement):
+                continue
+            margin = self.budget.margin(window.src or window.dst or "", window.tick, judgement.score)
+            found[judgement.place] = findings.anomaly(window, judgement, margin)
+        return found
+
+    def learn(self, census: Readings, actors: Collection[str], victims: Collection[str]) -> None:
+        """Learn from a census, but not from the parties to a named attack, nor from what would alert."""
+        seconds = (int(census.vectors[0]["tick"]) - 1) / 1000
+        chosen = np.flatnonzero(~involves(census.vectors, actors, victims))
+        levels, keys = measures.levels(census.vectors, chosen), keys_of(census, chosen)
+        ordinary = np.ones(len(chosen), bool)
+        for judgement in self._judge(census, chosen, levels):
+            row = int(np.searchsorted(chosen, judgement.place))
+            ordinary[row] = False
+            self.population.note_odd(keys[row], levels[row, :AMOUNTS] * measures.CAN_BE_HABIT, seconds)
+        learned = np.flatnonzero(ordinary)
+        self.population.learn([keys[row] for row in learned.tolist()], levels[learned, :AMOUNTS], seconds)
+        self.reference.learn(levels[learned], services_of(census, chosen[learned]))
+        self.censuses += 1
+        since = seconds * 1000 - 2 * PANES_MS[MEDIUM]
+        self._reported = {subject: last for subject, last in self._reported.items() if last[1] >= since}
+
+    def accept(self, alert: Alert) -> None:
+        """Teach the baselines of an alert's hosts that its amounts are ordinary."""
+        levels = measures.levels_of({measure.name: measure.observed for measure in alert.evidence.measures})
+        for scope, address in ((Scope.source, alert.src), (Scope.destination, alert.dst)):
+            for key in keys_of_host(scope, address) if address else ():
+                self.population.accept(key, levels[:AMOUNTS])
+
+    def _has_grown(self, window: Window, judgement: Judgement) -> bool:
+        """A window holds a burst for ten minutes. Its host's other traffic must not keep the incident going."""
+        measure = NAMES[judgement.excess.argmax()]
+        subject = window.scope, window.src, window.dst, measure
+        amount, reported_at = self._reported.get(subject, (0.0, 0))
+        has_grown = window[measure] > amount * GROWTH or window.tick - reported_at > 2 * PANES_MS[MEDIUM]
+        self._reported[subject] = (
+            (window[measure], window.tick) if has_grown else (min(amount, window[measure]), reported_at)
+        )
+        return has_grown
+
+    def _judge(self, readings: Readings, chosen: Table, levels: Table) -> list[Judgement]:
+        """The windows that reach the floor. Each step is dearer than the last, and sees fewer."""
+        floor = self.budget.floor
+        needed = max(floor - MAX_SWAY * len(self.reference.names) / BASELINE_WEIGHT, MIN_EXCESS)
+        large = np.flatnonzero(levels[:, :AMOUNTS].max(axis=1, initial=0) >= needed)
+        if self.censuses < CENSUSES_TO_WARM or not len(large):
+            return []
+        places, levels = chosen[large], levels[large]
+        seconds = (readings.vectors["tick"][places] - 1) / 1000
+        means, ceilings, samples = zip(*map(self.population.usual, keys_of(readings, places), seconds), strict=True)
+        excess = levels[:, :AMOUNTS] - np.array(ceilings) * self._uses_baselines
+        odd = np.flatnonzero(excess.max(axis=1) >= needed)
+        opinions = self._opinions(levels[odd], excess[odd], services_of(readings, places[odd])) if len(odd) else {}
+        if not opinions:
+            return []
+        weights = [BASELINE_WEIGHT if name == BASELINES else 1 for name in opinions]
+        scores = np.average(list(opinions.values()), axis=0, weights=weights)
+        judgements = []
+        for number in np.flatnonzero(scores >= floor):
+            row = odd[number]
+            fired = {name: round(float(each[number]), 2) for name, each in opinions.items() if each[number] >= floor}
+            judgements.append(
+                Judgement(int(places[row]), float(scores[number]), fired, excess[row], means[row], samples[row])
+            )
+        return judgements
+
+    def _opinions(self, levels: Table, excess: Table, services: Table) -> dict[str, Table]:
+        """Each warm stage's scores, on the baselines' scale."""
+        opinions = {BASELINES: excess.max(axis=1)} if self._uses_baselines else {}
+        for name in self.reference.names if self.reference.warmth == 1 else ():
+            strangeness = self.reference.strangeness(name, levels, services)
+            opinions[name] = self.budget.floor + np.clip(strangeness - STRANGE, -MAX_SWAY, MAX_SWAY)
+        return opinions

@@ -1,0 +1,55 @@
+"""Whose baseline a window belongs to."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from oddflow.common.addresses import to_halves
+from oddflow.common.flows import Table
+from oddflow.windows.columns import Column
+from oddflow.windows.scopes import Scope
+from oddflow.windows.windows import Readings
+from oddflow_detectors.baselines.population import Key
+
+
+def services_of(readings: Readings, chosen: Table) -> Table:
+    """A channel's protocol and port, with the unassigned ports as one. Hosts count as services by their role."""
+    flows, scopes = readings.samples[:, 0], readings.vectors["scope"][chosen].astype(np.int64)
+    is_known = readings.vectors["values"][chosen, Column.service_port] > 0
+    ports = flows["protocol"][chosen].astype(np.int64) << 16 | flows["dst_port"][chosen] * is_known
+    return np.where(scopes == Scope.channel, ports, scopes)
+
+
+def keys_of(readings: Readings, chosen: Table) -> list[Key]:
+    """Baselines are kept for each host as a source and as a destination, and for each service."""
+    vectors = readings.vectors
+    scopes = vectors["scope"][chosen]
+    is_local = vectors["values"][chosen, np.where(scopes == Scope.source, Column.local_src, Column.local_dst)] > 0
+    is_host = scopes != Scope.channel
+    low = np.where(is_host, vectors["host_low"][chosen], services_of(readings, chosen).astype(np.uint64))
+    return list(
+        zip(
+            (2 * scopes + is_local).tolist(),
+            (vectors["host_high"][chosen] * is_host).tolist(),
+            low.tolist(),
+            strict=True,
+        )
+    )
+
+
+def involves(vectors: Table, actors: Collection[str], victims: Collection[str]) -> Table:
+    """Which windows hold the traffic of these attackers or victims."""
+
+    def among(prefix: str, addresses: Collection[str]) -> Table:
+        folded = np.array([high ^ low for high, low in map(to_halves, addresses)], np.uint64)
+        return np.isin(vectors[f"{prefix}_high"] ^ vectors[f"{prefix}_low"], folded)
+
+    if not actors and not victims:
+        return np.zeros(len(vectors), bool)
+    is_destination = vectors["scope"] == Scope.destination
+    return np.where(is_destination, among("host", victims) | among("top", actors), among("host", actors))
+
+
+def keys_of_host(scope: Scope, address: str) -> list[Key]:
+    """Its key as a local host, and as any other."""
+    return [(2 * scope + is_local, *to_halves(address)) for is_local in (True, False)]

@@ -1,0 +1,1 @@
+"""What every other package shares: flows, alerts, settings and the tools of compiled code."""

@@ -1,0 +1,170 @@
+"""Every setting. Each is a flag, an ODDFLOW_* variable and a key in one TOML file, in that order of precedence."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Any, get_origin
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from oddflow.common.alerts import Severity
+from oddflow.common.errors import OddflowError
+from oddflow.common.suppression import Rule
+
+PREFIX = "ODDFLOW_"
+CONFIG_VARIABLE = "ODDFLOW_CONFIG"
+LARGEST_FILE = 4_000_000
+SHORTEST_TOKEN = 8
+PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "fc00::/7", "fe80::/10")
+
+
+class DetectionSettings(BaseModel):
+    local_networks: list[IPvAnyNetwork] = Field(
+        default=[ip_network(network) for network in PRIVATE_RANGES],
+        description="The networks that you defend. Uploads that leave them can be exfiltration.",
+    )
+    alert_budget: float = Field(
+        default=1.0, gt=0, le=1000, description="Anomaly alerts a day that ordinary traffic should cost."
+    )
+    anomaly_stages: list[str] = Field(
+        default=["baselines", "ga-ldof", "proximity"],
+        description="What examines the windows that the forest passed: these, or other registered scorers.",
+    )
+    model: Path | None = Field(default=None, description="A per-flow forest made by `oddflow train`.")
+
+
+class StateSettings(BaseModel):
+    state: Path | None = Field(default=None, description="The folder that keeps alerts and baselines.")
+    retention_days: float = Field(
+        default=90, gt=0, le=36500, description="Days that an alert is kept after it was last written."
+    )
+    max_alerts: int = Field(default=1_000_000, ge=1, description="The most alerts kept. The oldest go first.")
+    checkpoint_seconds: float = Field(default=60, gt=0, description="Seconds between saves of the baselines.")
+
+
+class AccessSettings(BaseModel):
+    host: str = Field(
+        default="127.0.0.1", min_length=1, description="The server's address. Beyond loopback it needs a token."
+    )
+    port: int = Field(default=8400, ge=0, le=65535, description="The server's port.")
+    token: SecretStr | None = Field(default=None, description="Guards all but the health checks. Prefer a file.")
+    token_file: Path | None = Field(default=None, description="A file that holds the token.")
+
+    def secret(self) -> str | None:
+        if self.token:
+            token = self.token.get_secret_value().strip()
+        elif self.token_file:
+            token = self.token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
+        else:
+            return None
+        if len(token) < SHORTEST_TOKEN or not (token.isascii() and token.isprintable()):
+            raise OddflowError(
+                f"the token must be {SHORTEST_TOKEN} or more ASCII characters: try `openssl rand -hex 24`"
+            )
+        return token
+
+
+class NotifySettings(BaseModel):
+    eve_file: Path | None = Field(default=None, description="Append alerts to this file as Suricata EVE JSON.")
+    alertmanager: list[SecretStr] = Field(default=[], description="Send alerts to the Alertmanager at this URL.")
+    notify: list[SecretStr] = Field(default=[], description="Send alerts to this Apprise URL: chat, mail, syslog.")
+    notify_severity: Severity = Field(default="medium", description="The lowest severity that is sent.")
+    notify_seconds: float = Field(
+        default=30, ge=0, description="The least time between messages to one Apprise URL. What waits goes as one."
+    )
+    link: str | None = Field(default=None, description="The web page's public URL, for links in notifications.")
+
+    def notifies(self) -> bool:
+        return bool(self.eve_file or self.alertmanager or self.notify)
+
+
+class KafkaSettings(BaseModel):
+    kafka: str = Field(default="127.0.0.1:9092", min_length=1, description="The brokers, as HOST:PORT,HOST:PORT.")
+    kafka_config: Path | None = Field(
+        default=None, description="A file of librdkafka's KEY=VALUE settings, such as those for TLS and SASL."
+    )
+    topic: str = Field(
+        default="oddflow", pattern=r"^[A-Za-z0-9._-]{1,200}$", description="Names the topics and the consumer group."
+    )
+    partitions: int = Field(default=8, ge=1, le=1024, description="Partitions of the flows topic, if it is new.")
+
+
+class PublisherSettings(BaseModel):
+    buffer_mb: int = Field(
+        default=256, ge=1, le=1_000_000, description="Compressed megabytes that a sensor holds while Kafka is away."
+    )
+
+
+class WorkerSettings(BaseModel):
+    patience_seconds: float = Field(
+        default=15, ge=2, le=3600, description="How long a partition waits for a silent or late sensor."
+    )
+
+
+class Settings(
+    DetectionSettings, StateSettings, AccessSettings, NotifySettings, KafkaSettings, PublisherSettings, WorkerSettings
+):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    database: SecretStr | None = Field(
+        default=None, description="A cluster's store, as postgresql://USER@HOST/NAME. Prefer the variable."
+    )
+    suppress: list[Rule] = Field(default=[], description="Suppressions, as [[suppress]] tables in the file.")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        """A list may be typed with spaces between its items, or with commas where they are not URLs."""
+        annotation: Any = cls.model_fields[info.field_name or ""].annotation
+        items = [value] if isinstance(value, str) else value
+        if get_origin(annotation) is list and isinstance(items, list) and all(isinstance(item, str) for item in items):
+            words = " ".join(items)
+            return (words if annotation == list[SecretStr] else words.replace(",", " ")).split()
+        if annotation == Path | None and isinstance(value, str):
+            return Path(value).expanduser()
+        return value.lower() if annotation == Severity and isinstance(value, str) else value
+
+
+def load_settings(flags: Mapping[str, Any] = {}, config: Path | None = None) -> Settings:
+    if config is None and os.environ.get(CONFIG_VARIABLE):
+        config = Path(os.environ[CONFIG_VARIABLE])
+    given = {key: (f"{key} in {config}", value) for key, value in (_read(config) if config else {}).items()}
+    for variable, value in os.environ.items():
+        if variable.startswith(PREFIX) and variable != CONFIG_VARIABLE and value:
+            given[variable.removeprefix(PREFIX).lower()] = (variable, value)
+    given |= {key: ("--" + key.replace("_", "-"), value) for key, value in flags.items() if value is not None}
+    try:
+        return Settings.model_validate({key: value for key, (_, value) in given.items()})
+    except ValidationError as invalid:
+        # The value itself stays out of the message: it may be a secret.
+        first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        key, *inner = first["loc"]
+        place = ", ".join([given[str(key)][0], *(f"item {at + 1}" if isinstance(at, int) else at for at in inner)])
+        if first["type"] != "extra_forbidden":
+            raise OddflowError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+        known = (Rule if inner else Settings).model_fields
+        close = difflib.get_close_matches(str(first["loc"][-1]).lower(), known, n=1)
+        raise OddflowError(f"{place}: no such setting" + (f"; did you mean {close[0]}?" if close else "")) from None
+
+
+def _read(config: Path) -> dict[str, Any]:
+    with config.open("rb") as file:
+        content = file.read(LARGEST_FILE + 1)
+    if len(content) > LARGEST_FILE:
+        raise OddflowError(f"{config} is too large for a settings file (over {LARGEST_FILE:,} bytes)")
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise OddflowError(f"{config} is not TOML in UTF-8: {error}") from None

@@ -1,0 +1,114 @@
+"""One thread for each notifier, which reads the store and retries until it is heard."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from oddflow.common.alerts import Alert, Severity
+from oddflow.common.health import Health
+from oddflow.console.store import deliveries, records, search
+from oddflow.console.store.database import Database, revision
+
+POLL_SECONDS = 0.5
+LONGEST_RETRY_SECONDS = 30.0
+LAST_TRIES = (0, 1, 2)  # the seconds before each try on the way out
+AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Notifier:
+    name: str  # shown in logs and metrics, so it holds no secret
+    send: Callable[[list[Alert]], None]  # raises unless all arrived
+    lowest: Severity
+    destination: str | None  # what its place in the queue is kept under; None starts from now in each run
+    pause_seconds: float = 0.0  # after each delivery
+    repeat_seconds: float | None = None  # how often the open incidents that nobody has judged are sent again
+
+
+def link_to(page: str | None, alert: Alert) -> str | None:
+    return f"{page.rstrip('/')}/#/incidents?id={quote(alert.id, safe='')}" if page else None
+
+
+class Courier(threading.Thread):
+    def __init__(self, notifier: Notifier, database: Database, health: Health, closing: threading.Event) -> None:
+        super().__init__(name=f"oddflow-{notifier.name}", daemon=True)
+        self._notifier, self._database, self._health, self._closing = notifier, database, health, closing
+        self._part = f"notifier {notifier.name}"
+        self._key = hashlib.sha256(notifier.destination.encode()).hexdigest() if notifier.destination else None
+        self._next_repeat = 0.0
+        self._unnoted = False
+        with database.writing() as connection:
+            self._sent = deliveries.enrol(connection, self._key) if self._key else revision(connection)
+        health.sent[notifier.name] = health.failures[self._part] = 0
+
+    def run(self) -> None:
+        retry = POLL_SECONDS
+        while not self._closing.is_set():
+            sent = self._attempt()
+            retry = min(retry * 2, LONGEST_RETRY_SECONDS) if sent is None else POLL_SECONDS
+            self._closing.wait(self._notifier.pause_seconds if sent else retry)
+        for pause in LAST_TRIES:
+            time.sleep(pause)
+            while (sent := self._attempt()) == AT_ONCE:
+                pass
+            if sent is not None:
+                return
+
+    def _attempt(self) -> int | None:
+        """How many alerts went out, or None on a failure."""
+        with self._health.containing(self._part), self._database.turn(self._key or self._part) as is_ours:
+            return self._deliver() if is_ours else 0
+        return None
+
+    def _deliver(self) -> int:
+        notifier = self._notifier
+        with self._database.reading() as connection:
+            if self._key:  # another server of the same cluster may have gone further
+                self._sent = max(self._sent, deliveries.enrol(connection, self._key))
+            news, up_to = deliveries.news(connection, self._sent, notifier.lowest, AT_ONCE)
+        if news:
+            notifier.send(records.to_alerts(news))
+            self._health.sent[notifier.name] += len(news)
+            self._unnoted = True
+        self._sent = up_to  # before it is noted, so that a store that cannot be written causes no repeats
+        if self._key and self._unnoted:
+            with self._database.writing() as connection:
+                deliveries.delivered(connection, self._key, up_to)
+            self._unnoted = False
+        if notifier.repeat_seconds and time.monotonic() >= self._next_repeat:
+            self._repeat(but_for={each["id"] for each in news})
+            self._next_repeat = time.monotonic() + notifier.repeat_seconds
+        return len(news)
+
+    def _repeat(self, but_for: set[str]) -> None:
+        query = search.Query(
+            status="open", min_severity=self._notifier.lowest, verdict=["none"], order="worst", limit=1000
+        )
+        with self._database.reading() as connection:
+            ongoing, _ = search.search(connection, query)
+        if again := [each for each in ongoing if each["id"] not in but_for]:
+            self._notifier.send(records.to_alerts(again))
+
+
+@contextmanager
+def delivering(
+    notifiers: Sequence[Notifier], database: Database, health: Health, patience: Callable[[], float]
+) -> Iterator[None]:
+    """On the way out, what waits is sent at once, for as many seconds as `patience` gives. The rest stays stored."""
+    closing = threading.Event()
+    couriers = [Courier(notifier, database, health, closing) for notifier in notifiers]
+    for courier in couriers:
+        courier.start()
+    try:
+        yield
+    finally:
+        closing.set()
+        deadline = time.monotonic() + patience()
+        for courier, notifier in zip(couriers, notifiers, strict=True):
+            courier.join(max(0.0, deadline - time.monotonic()))
+            if courier.is_alive() and f"notifier {notifier.name}" not in health.failing:
+                health.report(f"notifier {notifier.name}", "it did not answer before the end")

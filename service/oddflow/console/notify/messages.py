@@ -1,0 +1,42 @@
+"""Webhooks, chat, mail and syslog, through Apprise."""
+
+import logging
+
+import apprise
+
+from oddflow.common.alerts import SEVERITIES, Alert, Severity
+from oddflow.common.errors import OddflowError
+from oddflow.common.text import for_chat
+from oddflow.console.notify.courier import Notifier, link_to
+
+MOST_LISTED = 10
+
+
+def apprise_notifier(name: str, url: str, lowest: Severity, page: str | None, pause_seconds: float) -> Notifier:
+    logging.getLogger("apprise").disabled = True  # it logs URLs and answers, which hold secrets
+    service = apprise.Apprise(asset=apprise.AppriseAsset(app_id="oddflow", app_desc="oddflow", async_mode=False))
+    if not service.add(url):
+        raise OddflowError(f"{name}: Apprise cannot use this URL; json://host/path and slack://… are examples")
+
+    def send(alerts: list[Alert]) -> None:
+        worst_first = sorted(alerts, key=lambda alert: -SEVERITIES.index(alert.severity))
+        urgent = worst_first[0].severity in ("high", "critical")
+        title, body = compose(worst_first, page)
+        kind = apprise.NotifyType.FAILURE if urgent else apprise.NotifyType.WARNING
+        if not service.notify(body, title, notify_type=kind, body_format=apprise.NotifyFormat.TEXT):
+            raise OddflowError("the service did not take the message; `apprise -vv -b test URL` shows why")
+
+    return Notifier(name, send, lowest, destination=url, pause_seconds=pause_seconds)
+
+
+def compose(alerts: list[Alert], page: str | None) -> tuple[str, str]:
+    """A title and a body. The worst alert comes first."""
+    worst = f"{alerts[0].severity} {for_chat(alerts[0].kind)}"
+    lines = [
+        f"{alert.severity.upper()} {alert.first_seen} {for_chat(alert.summary, alert.domain)} "
+        + (link_to(page, alert) or f"({alert.id})")
+        for alert in alerts[:MOST_LISTED]
+    ]
+    if len(alerts) > MOST_LISTED:
+        lines.append(f"And {len(alerts) - MOST_LISTED} more.")
+    return f"oddflow: {worst}" + (f" and {len(alerts) - 1} more" if len(alerts) > 1 else ""), "\n".join(lines)

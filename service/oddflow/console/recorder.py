@@ -1,0 +1,92 @@
+"""Carries alerts and traffic to the store on its own thread, so that a slow or broken store never stalls detection."""
+
+import threading
+import time
+from typing import Self, TypeVar
+
+from oddflow.common.alerts import Alert
+from oddflow.common.errors import OddflowError
+from oddflow.common.flows import FlowBatch
+from oddflow.common.health import Health
+from oddflow.common.settings import StateSettings
+from oddflow.console.store import retention, saving, traffic
+from oddflow.console.store.database import Database
+from oddflow.console.traffic_sums import Timeline, by_protocol
+
+MOST_WAITING = {"unsaved_alerts": 50_000, "unsaved_traffic": 200_000}
+PAUSE_SECONDS = 0.1  # between writes, which lets changes to one alert fold together
+PRUNE_SECONDS = 300
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class Recorder:
+    def __init__(self, database: Database, settings: StateSettings, health: Health) -> None:
+        self._database, self._settings, self._health = database, settings, health
+        self._timeline = Timeline()
+        self._alerts: dict[str, Alert] = {}
+        self._slots: dict[traffic.Slot, traffic.Counts] = {}
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._work, name="oddflow-recorder", daemon=True)
+        self._next_prune = 0.0
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._closing.set()
+        self._thread.join()
+        if self._alerts and kind is None:
+            raise OddflowError(f"{len(self._alerts):,} alerts could not be stored: {self._health.failing['store']}")
+
+    def take(self, batch: FlowBatch, changed: list[Alert]) -> None:
+        for address in (party for alert in changed for party in (alert.src, alert.dst) if party):
+            self._timeline.watch(address)
+        slots = self._timeline.add(batch)
+        if len(batch.rows):
+            self._health.traffic.update(by_protocol(batch.rows))
+        with self._lock:
+            self._hold("unsaved_alerts", self._alerts, {alert.id: alert for alert in changed})
+            self._hold("unsaved_traffic", self._slots, slots)
+
+    def _hold(self, name: str, waiting: dict[Key, Value], more: dict[Key, Value]) -> None:
+        for key, value in more.items():
+            if len(waiting) < MOST_WAITING[name] or key in waiting:
+                waiting[key] = value
+            else:
+                self._health.shed[name] += 1
+
+    def _work(self) -> None:
+        while not self._closing.wait(1.0 if "store" in self._health.failing else PAUSE_SECONDS):
+            self._write()
+            if time.monotonic() >= self._next_prune:
+                self._prune()
+        self._write()
+        while self._prune():
+            pass
+
+    def _write(self) -> None:
+        with self._lock:
+            alerts, slots = self._alerts.copy(), self._slots.copy()
+        if not (alerts or slots):
+            return
+        with self._health.containing("store"):
+            with self._database.writing() as connection:
+                raised = saving.save(connection, list(alerts.values()))
+                traffic.save(connection, slots)
+            self._health.raised.update((alert.kind.lower(), alert.severity) for alert in raised)
+            with self._lock:  # what changed meanwhile waits for the next write
+                self._alerts = {key: alert for key, alert in self._alerts.items() if alerts.get(key) is not alert}
+                self._slots = {key: counts for key, counts in self._slots.items() if slots.get(key) is not counts}
+
+    def _prune(self) -> bool:
+        if "store" in self._health.failing:
+            return False
+        more = False
+        with self._health.containing("retention"), self._database.writing() as connection:
+            more = retention.prune(connection, self._settings.retention_days, self._settings.max_alerts)
+        failed = "retention" in self._health.failing
+        self._next_prune = time.monotonic() + (5 if failed else 0 if more else PRUNE_SECONDS)
+        return more and not failed

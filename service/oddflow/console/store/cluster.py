@@ -1,0 +1,66 @@
+"""What a cluster keeps in the store: each partition's checkpoint, and the health of its members."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, select, update
+
+from oddflow.common.alerts import Alert
+from oddflow.console.store import records
+from oddflow.console.store.database import now, revision, upsert
+from oddflow.console.store.schema import alerts, checkpoints, members
+
+FORGOTTEN_AFTER_MS = 7 * 86_400_000
+
+
+class Superseded(Exception):
+    """The stored checkpoint is not the one that this worker last knew."""
+
+
+@dataclass(frozen=True)
+class Member:
+    role: str  # "sensor" or "partition"
+    name: str
+    silence_seconds: float
+    figures: dict[str, float]
+
+
+def checkpoint(connection: Connection, topic: str, number: int) -> Row[Any] | None:
+    query = select(checkpoints).where(checkpoints.c.topic == topic, checkpoints.c.number == number)
+    return connection.execute(query).first()
+
+
+def replace_checkpoint(
+    connection: Connection, topic: str, number: int, known_offset: int | None, offset: int, content: bytes
+) -> None:
+    """Only in place of the known one, so that a worker that has lost the partition cannot undo its successor's work."""
+    values = {"topic": topic, "number": number, "next_offset": offset, "content": content}
+    known = (checkpoints.c.topic == topic, checkpoints.c.number == number, checkpoints.c.next_offset == known_offset)
+    first = upsert(connection, checkpoints).on_conflict_do_nothing()
+    statement = first if known_offset is None else update(checkpoints).where(*known)
+    if connection.execute(statement.values(values).returning(checkpoints.c.number)).first() is None:
+        raise Superseded(f"the store holds another checkpoint for partition {number} of {topic}")
+
+
+def false_alerts(connection: Connection, after: int) -> tuple[list[Alert], int]:
+    """Those marked false since a revision, and the revision to carry on from."""
+    newest = revision(connection)
+    found = records.where(connection, (alerts.c.verdict == "false") & (alerts.c.revision > after))
+    return records.to_alerts(found), newest
+
+
+def note(connection: Connection, role: str, name: str, heard: int, figures: Mapping[str, float]) -> None:
+    news = {"heard": heard, "figures": json.dumps(figures)}
+    statement = upsert(connection, members).values(role=role, name=name, **news)
+    connection.execute(statement.on_conflict_do_update(index_elements=members.primary_key, set_=news))
+
+
+def listed(connection: Connection) -> list[Member]:
+    rows = connection.execute(select(members).order_by(*members.primary_key))
+    return [Member(row.role, row.name, max(now() - row.heard, 0) / 1000, json.loads(row.figures)) for row in rows]
+
+
+def forget_the_silent(connection: Connection) -> None:
+    connection.execute(delete(members).where(members.c.heard < now() - FORGOTTEN_AFTER_MS))

@@ -1,0 +1,31 @@
+"""What each notifier has yet to send. The alerts table is the queue, so a restart loses nothing."""
+
+from sqlalchemy import Connection, insert, select, update
+
+from oddflow.common.alerts import SEVERITIES, Severity
+from oddflow.console.store import records
+from oddflow.console.store.database import revision
+from oddflow.console.store.schema import alerts, deliveries
+
+
+def enrol(connection: Connection, notifier: str) -> int:
+    """Where a notifier stands. A new one starts from now, and spares its readers the history."""
+    stored = connection.scalar(select(deliveries.c.revision).where(deliveries.c.notifier == notifier))
+    if stored is None:
+        stored = revision(connection)
+        connection.execute(insert(deliveries).values(notifier=notifier, revision=stored))
+    return int(stored)
+
+
+def news(connection: Connection, after: int, lowest: Severity, limit: int) -> tuple[list[records.Document], int]:
+    """The alerts raised or made worse since a revision, and the revision to carry on from."""
+    newest = revision(connection)
+    # The + 0 keeps SQLite off those columns' indexes, through which it would read the whole store.
+    wanted = (alerts.c.severity + 0 >= SEVERITIES.index(lowest), (alerts.c.suppressed_by + 0).is_(None))
+    query = select(alerts.c.serial, alerts.c.raised).where(alerts.c.raised.between(after + 1, newest), *wanted)
+    rows = connection.execute(query.order_by(alerts.c.raised).limit(limit)).all()
+    return records.load(connection, [row.serial for row in rows]), rows[-1].raised if len(rows) == limit else newest
+
+
+def delivered(connection: Connection, notifier: str, up_to: int) -> None:
+    connection.execute(update(deliveries).where(deliveries.c.notifier == notifier).values(revision=up_to))

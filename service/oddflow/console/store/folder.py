@@ -1,0 +1,58 @@
+"""The state folder: a database, the baselines and a lock, all private to their owner."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL
+
+from oddflow.common.errors import OddflowError
+from oddflow.console.store.database import Database
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+class StateFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.database = path / "oddflow.sqlite"
+        self.baselines = path / "baselines.bin"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The kernel drops the lock with the process, so a crash leaves none behind."""
+        if self.path.is_file():
+            raise OddflowError(f"{self.path} is a file, and the state needs a folder")
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(self.path / "lock", "a", opener=_private) as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise OddflowError(f"another oddflow is using {self.path}; stop it, or give another --state") from None
+            yield
+
+    def require_database(self) -> None:
+        if not self.database.exists():
+            raise OddflowError(f"{self.path} holds no alerts yet; `oddflow watch` or `replay` with --state fills it")
+
+    def open_database(self, *, create: bool) -> Database:
+        if create and not self.database.exists():
+            self.database.touch(mode=0o600)  # SQLite gives its journals the same mode
+        self.require_database()
+        return Database(URL.create("sqlite", database=str(self.database.absolute())))
+
+    def save_baselines(self, content: bytes) -> None:
+        """All or nothing: a crash or a full disk leaves the previous checkpoint."""
+        draft = self.baselines.with_suffix(".new")
+        try:
+            with open(draft, "wb", opener=_private) as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.baselines)
+        finally:
+            draft.unlink(missing_ok=True)

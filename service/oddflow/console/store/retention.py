@@ -1,0 +1,32 @@
+"""What keeps the store bounded. Age counts from when a row was written, whatever the capture's own dates."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, select, true, tuple_
+
+from oddflow.console.store.database import advance, now
+from oddflow.console.store.schema import alerts, documents, traffic
+from oddflow.console.store.traffic import DAY, MOST_ROWS
+
+AT_ONCE = 5000  # keeps the transaction short
+
+
+def prune(connection: Connection, days: float, most_alerts: int) -> bool:
+    """Delete some of what is too old or too much. True if there may be more."""
+    cutoff = now() - int(days * DAY)
+    serials = connection.scalars(_doomed(connection, alerts, true(), cutoff, most_alerts)).all()
+    if serials:
+        for table in (alerts, documents):
+            connection.execute(delete(table).where(table.c.serial.in_(serials)))
+        advance(connection)
+    deleted = len(serials)
+    for step, most in MOST_ROWS.items():
+        slots = _doomed(connection, traffic, traffic.c.step == step, cutoff, most).correlate(None)
+        deleted += connection.execute(delete(traffic).where(tuple_(*traffic.primary_key).in_(slots))).rowcount
+    return deleted > 0
+
+
+def _doomed(connection: Connection, table: Table, among: ColumnElement[bool], cutoff: int, most: int) -> Select[Any]:
+    excess = connection.execute(select(func.count()).select_from(table).where(among)).scalar_one() - most
+    oldest = select(*table.primary_key).where(among).order_by(table.c.written)
+    return oldest.limit(min(excess, AT_ONCE)) if excess > 0 else oldest.where(table.c.written < cutoff).limit(AT_ONCE)

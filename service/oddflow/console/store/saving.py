@@ -1,0 +1,92 @@
+"""Writing alerts. Writing one again, or replaying its capture again, changes nothing."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
+
+from oddflow.common.alerts import SEVERITIES, Alert, milliseconds
+from oddflow.common.suppression import Rule
+from oddflow.console.store import keys, suppressing
+from oddflow.console.store.database import advance, now
+from oddflow.console.store.schema import alerts, documents
+
+CHUNK = 500
+
+
+def save(connection: Connection, changed: Sequence[Alert]) -> list[Alert]:
+    """Insert or replace by id; the analyst's verdict stays. Returns those that are new or worse, and not hidden."""
+    newest = list({alert.id: alert for alert in changed}.values())
+    rules = suppressing.rules(connection) if newest else {}
+    chunks = (newest[start : start + CHUNK] for start in range(0, len(newest), CHUNK))
+    return [alert for chunk in chunks for alert in _save_chunk(connection, chunk, rules)]
+
+
+def _save_chunk(connection: Connection, changed: list[Alert], rules: dict[int, Rule]) -> list[Alert]:
+    known = select(alerts).where(alerts.c.id.in_([alert.id for alert in changed]))
+    stored = {row.id: row for row in connection.execute(known)}
+    first_revision = advance(connection, len(changed)) - len(changed) + 1
+    new: list[dict[str, Any]] = []
+    replaced: list[dict[str, Any]] = []
+    raised: list[Alert] = []
+    hits: Counter[int] = Counter()
+    for revision, alert in enumerate(changed, first_revision):
+        row, before = columns_of(alert), stored.get(alert.id)
+        if before and _is_a_step_back(row, before):
+            continue
+        rule = next((number for number, rule in rules.items() if rule.hides(alert)), None)
+        if before and before.suppressed_by and row["last_seen"] <= before.last_seen:
+            rule = before.suppressed_by  # after its rule expires, only new traffic brings an alert out
+        if rule and not (before and before.suppressed_by == rule):
+            hits[rule] += 1
+        same = before and row["severity"] <= before.severity and row["kind"] == before.kind
+        quiet = same and before and (rule or not before.suppressed_by)
+        if not (quiet or rule):
+            raised.append(alert)
+        row |= {
+            "revision": revision,
+            "raised": before.raised if before and quiet else revision,
+            "suppressed_by": rule,
+            "json": json.dumps(alert.as_json(), separators=(",", ":")),
+        }
+        if before:
+            replaced.append(row | {"key": before.serial})
+        else:
+            new.append(row | {"serial": revision})
+    for table in (alerts, documents):
+        names = {*table.c.keys(), "key"}
+        for rows, statement in (
+            (new, insert(table)),
+            (replaced, update(table).where(table.c.serial == bindparam("key"))),
+        ):
+            if rows:
+                connection.execute(statement, [{name: row[name] for name in row.keys() & names} for row in rows])
+    suppressing.count_hits(connection, hits)
+    return raised
+
+
+def _is_a_step_back(row: dict[str, Any], before: Row[Any]) -> bool:
+    """A second replay of a capture goes through an alert's early states again."""
+    if before.status == "open":
+        return row["status"] == "open" and bool(row["last_seen"] < before.last_seen)
+    return bool((row["last_seen"], row["status"] == "closed") < (before.last_seen, True))
+
+
+def columns_of(alert: Alert) -> dict[str, Any]:
+    first, last = milliseconds(alert.first_seen), milliseconds(alert.last_seen)
+    return {
+        "id": alert.id,
+        "written": now(),
+        "kind": alert.kind.lower(),
+        "severity": SEVERITIES.index(alert.severity),
+        "src": keys.address(alert.src) if alert.src else None,
+        "dst": keys.address(alert.dst) if alert.dst else None,
+        "dst_port": alert.dst_port,
+        "domain": keys.domain(alert.domain) if alert.domain else None,
+        "status": alert.status,
+        "first_seen": first,
+        "last_seen": last,
+        "span": keys.span(last - first),
+    }

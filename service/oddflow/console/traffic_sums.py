@@ -1,0 +1,98 @@
+"""Sums the traffic in batches: by protocol for the metrics, and by time and host for the page."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddflow.common.addresses import IPV4_PREFIX, to_halves
+from oddflow.common.flows import FIRST, ICMP, ICMPV6, TCP, UDP, FlowBatch, Table
+from oddflow.common.health import PROTOCOLS, UNITS
+from oddflow.console.store.traffic import HOST_STEPS, LINK, LINK_STEPS, Counts, Slot
+
+BUSIEST = 100  # hosts kept from each batch in each fine step, beside those in alerts
+MOST_WATCHED = 1000
+_PROTOCOL_INDEX = np.full(256, 3)
+_PROTOCOL_INDEX[[TCP, UDP, ICMP, ICMPV6]] = 0, 1, 2, 2
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+Columns = list[NDArray[Any]]
+
+
+def _counts(rows: Table) -> Columns:
+    return [rows["up_bytes"], rows["down_bytes"], rows["up_packets"] + rows["down_packets"], rows["events"] & FIRST]
+
+
+def _summed(groups: NDArray[Any], columns: Columns, size: int = 0) -> NDArray[np.int64]:
+    return np.stack([np.bincount(groups, column, size) for column in columns], axis=1).astype(np.int64)
+
+
+def by_protocol(rows: Table) -> dict[tuple[str, str], int]:
+    """Keyed by unit and protocol."""
+    up, down, packets, flows = _counts(rows)
+    sums = _summed(_PROTOCOL_INDEX[rows["protocol"]], [up + down, packets, flows], len(PROTOCOLS)).tolist()
+    return {(unit, name): sums[at][place] for at, name in enumerate(PROTOCOLS) for place, unit in enumerate(UNITS)}
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self._growing: dict[Slot, Counts] = {}
+        self._watched: dict[int, None] = {}  # the low halves of addresses, oldest first
+        self._swept = 0
+
+    def watch(self, address: str) -> None:
+        """Keep this host's traffic however little it is."""
+        self._watched[to_halves(address)[1]] = None
+        if len(self._watched) > MOST_WATCHED:
+            del self._watched[next(iter(self._watched))]
+
+    def add(self, batch: FlowBatch) -> dict[Slot, Counts]:
+        """The slots that the batch changed, each with its whole count so far."""
+        changed: dict[Slot, Counts] = {}
+        if not len(batch.rows):
+            return changed
+        moments, counts = batch.rows["tick"] - 1, _counts(batch.rows)
+        for steps, sums in (
+            (LINK_STEPS, _link_sums(moments, counts)),
+            (HOST_STEPS, self._host_sums(batch.rows, moments, counts)),
+        ):
+            for host, moment, (sent, received, packets, flows) in sums:
+                for step in steps if packets else ():
+                    slot = (host, step, moment - moment % step)
+                    old = self._growing.get(slot, (0, 0, 0, 0))
+                    total = (old[0] + sent, old[1] + received, old[2] + packets, old[3] + flows)
+                    changed[slot] = self._growing[slot] = total
+        if abs(batch.until - self._swept) >= HOST_STEPS[0]:
+            self._growing = {slot: total for slot, total in self._growing.items() if slot[2] + slot[1] > batch.until}
+            self._swept = batch.until
+        return changed
+
+    def _host_sums(self, rows: Table, moments: NDArray[Any], counts: Columns) -> Iterator[tuple[bytes, int, list[int]]]:
+        up, down, packets, flows = counts
+        high, low = (np.concatenate([rows[f"src_{half}"], rows[f"dst_{half}"]]) for half in ("high", "low"))
+        periods = np.tile(moments // HOST_STEPS[0], 2)
+        keys, groups = np.unique((high * _SPREAD + low) * _SPREAD + periods.astype(np.uint64), return_inverse=True)
+        example = np.empty(len(keys), np.intp)
+        example[groups] = np.arange(len(groups))
+        sides = ([up, down], [down, up], [packets, packets], [flows, flows])
+        sums = _summed(groups, [np.concatenate(pair) for pair in sides])
+        order = np.lexsort((-(sums[:, 0] + sums[:, 1]), periods[example]))
+        sorted_periods = periods[example[order]]
+        rank = np.arange(len(order)) - np.searchsorted(sorted_periods, sorted_periods)
+        watched = np.isin(low[example[order]], np.fromiter(self._watched, np.uint64))
+        kept = order[(rank < BUSIEST) | watched]
+        at = example[kept]
+        hosts = map(_address_key, high[at].tolist(), low[at].tolist())
+        return zip(hosts, (periods[at] * HOST_STEPS[0]).tolist(), sums[kept].tolist(), strict=True)
+
+
+def _link_sums(moments: NDArray[Any], counts: Columns) -> Iterator[tuple[bytes, int, list[int]]]:
+    distinct, groups = np.unique(moments, return_inverse=True)
+    return ((LINK, *each) for each in zip(distinct.tolist(), _summed(groups, counts).tolist(), strict=True))
+
+
+def _address_key(high: int, low: int) -> bytes:
+    """As `store.keys.address`, without the detour through text."""
+    if high == 0 and low >> 32 << 32 == IPV4_PREFIX:
+        return b"\x04" + (low - IPV4_PREFIX).to_bytes(4)
+    return b"\x06" + (high << 64 | low).to_bytes(16)

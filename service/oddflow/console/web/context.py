@@ -1,0 +1,53 @@
+"""What every endpoint is given."""
+
+import threading
+import time
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from pydantic import BaseModel
+
+from oddflow.common.health import Health
+from oddflow.console.store import cluster, records
+from oddflow.console.store.database import Database, revision
+
+QUICK_SECONDS = 0.02
+CENSUS_SHARE = 0.02  # of the time, at most, goes to counting a store too large to count quickly
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Problem} for status in statuses}
+
+
+class Context:
+    def __init__(self, database: Database, health: Health) -> None:
+        self.database, self.health = database, health
+        self.closing = False
+        self._census: list[records.Count] = []
+        self._counted_revision = -1
+        self._next_count = 0.0
+        self._counting = threading.Lock()
+
+    def census(self) -> list[records.Count]:
+        with self._counting, self.database.reading() as connection:
+            newest, start = revision(connection), time.thread_time()
+            if newest != self._counted_revision and time.monotonic() >= self._next_count:
+                self._census, self._counted_revision = records.census(connection), newest
+                cost = time.thread_time() - start
+                self._next_count = time.monotonic() + (cost / CENSUS_SHARE if cost > QUICK_SECONDS else 0)
+            return self._census
+
+    def members(self) -> list[cluster.Member]:
+        with self.database.reading() as connection:
+            return cluster.listed(connection)
+
+
+async def _context(request: Request) -> Any:
+    return request.app.state.context
+
+
+Given = Annotated[Context, Depends(_context)]

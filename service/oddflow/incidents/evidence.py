@@ -1,0 +1,48 @@
+"""What an analyst needs to follow an alert up: sample flows, a packet filter and the ATT&CK technique."""
+
+from functools import lru_cache
+from typing import Any
+
+import communityid
+
+from oddflow.common.addresses import to_text
+from oddflow.common.alerts import Finding, SampleFlow, Technique, rfc3339
+from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
+
+TECHNIQUES = {
+    "port_scan": Technique("T1046", "Network Service Discovery"),
+    "host_sweep": Technique("T1018", "Remote System Discovery"),
+    "flood": Technique("T1498", "Network Denial of Service"),
+    "slow_dos": Technique("T1499.002", "Endpoint Denial of Service: Service Exhaustion Flood"),
+    "password_guessing": Technique("T1110", "Brute Force"),
+    "dns_tunnel": Technique("T1071.004", "Application Layer Protocol: DNS"),
+    "icmp_tunnel": Technique("T1095", "Non-Application Layer Protocol"),
+    "beacon": Technique("T1071", "Application Layer Protocol"),
+    "exfiltration": Technique("T1048", "Exfiltration Over Alternative Protocol"),
+}
+BPF_PROTOCOLS: dict[int | None, str] = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "icmp6"}
+ECHO_REQUESTS = {(ICMP, 0): 8, (ICMPV6, 129): 128}  # a flow first seen by its reply still runs from the asker
+_COMMUNITY = communityid.CommunityID()
+
+
+def community_id(protocol: int, src: str, dst: str, src_port: int, dst_port: int) -> str:
+    src_port = ECHO_REQUESTS.get((protocol, src_port), src_port)
+    ports = (src_port, dst_port) if protocol in communityid.algo.PORT_PROTOS else ()
+    return str(_COMMUNITY.calc(communityid.FlowTuple(protocol, src, dst, *ports)))
+
+
+@lru_cache(maxsize=1024)
+def sample_flow(key: tuple[Any, ...]) -> SampleFlow:
+    src_high, src_low, dst_high, dst_low, start, src_port, dst_port, protocol = key
+    ends = (to_text(src_high, src_low), to_text(dst_high, dst_low), src_port, dst_port)
+    return SampleFlow(rfc3339(start), *ends, protocol, community_id(protocol, *ends))
+
+
+def bpf(finding: Finding) -> str:
+    """Made of addresses and numbers alone, so no text from the wire reaches a filter."""
+    terms = [f"host {address}" for address in (finding.src, finding.dst) if address]
+    if finding.dst_port is not None:
+        terms.append(f"{BPF_PROTOCOLS.get(finding.protocol, '')} port {finding.dst_port}".strip())
+    elif finding.protocol in (ICMP, ICMPV6):
+        terms.append(BPF_PROTOCOLS[finding.protocol])
+    return " and ".join(terms)

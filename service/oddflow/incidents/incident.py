@@ -1,0 +1,136 @@
+"""One incident: the findings merged so far, and the Alert that they amount to."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from oddflow.common.alerts import SEVERITIES, Alert, Evidence, Finding, Point, SampleFlow, milliseconds, rfc3339
+from oddflow.incidents import evidence
+from oddflow.incidents.relations import SLACK_MS
+
+MAX_FLOWS, MAX_POINTS, MAX_PARTIES = 10, 60, 1000
+PARTIES = {"src": "sources", "dst": "targets", "dst_port": "ports", "domain": "domains"}
+CLEARLY_MORE = 1.25
+RESUMED_QUIET_MS = 1_800_000
+SECOND_SIGN = "the host is also behind "
+
+
+@dataclass(eq=False)
+class Incident:
+    id: str
+    raised_at: str
+    whole: Finding  # the weightiest finding, with the time span and the highest severity of them all
+    is_open: bool = True
+    closes_at: int = 0
+    second_sign: str | None = None
+    addresses: set[str] = field(default_factory=set)  # under which it is filed
+    sensors: set[str] = field(default_factory=set)
+    scores: dict[str, float] = field(default_factory=dict)
+    parties: dict[str, set[str | int]] = field(default_factory=dict)
+    series: list[Point] = field(default_factory=list)
+    flows: list[SampleFlow] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, finding: Finding) -> Self:
+        identity = (finding.kind, finding.tick, finding.src, finding.dst, finding.dst_port, finding.domain)
+        digest = hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
+        incident = cls(digest, rfc3339(finding.tick), finding)
+        incident.begin(finding)
+        return incident
+
+    def begin(self, finding: Finding) -> None:
+        """Start, or start again under a better name."""
+        self.whole = finding
+        self.closes_at = 0
+        self.second_sign, self.scores, self.series, self.flows = None, {}, [], []
+        self.parties = {party: set() for party in PARTIES}
+        self.add(finding)
+
+    def add(self, finding: Finding) -> None:
+        self.is_open = True
+        self.closes_at = max(self.closes_at, finding.tick + finding.quiet_ms)
+        self.sensors.update(finding.sensors)
+        before = self.whole
+        # A window that reaches back before the incident holds other traffic too, so it must add much to count.
+        is_wider = finding.first < before.first - SLACK_MS
+        lead = finding if finding.weight >= before.weight * (CLEARLY_MORE if is_wider else 1) else before
+        severity = max(before.severity, finding.severity, key=SEVERITIES.index)
+        self.whole = replace(lead, first=before.first, last=max(before.last, finding.last), severity=severity)
+        for detector, score in finding.scores.items():
+            self.scores[detector] = max(score, self.scores.get(detector, score))
+        for party, values in self.parties.items():
+            if (value := getattr(finding, party)) is not None and len(values) < MAX_PARTIES:
+                values.add(value)
+        if lead.measures[0].name != before.measures[0].name:
+            self.series = []
+        if lead.measures[0].name == finding.measures[0].name:
+            self._plot(Point(rfc3339(finding.last), finding.measures[0].observed, None))
+        if len(self.flows) < MAX_FLOWS:
+            self.flows = list(dict.fromkeys([*self.flows, *map(evidence.sample_flow, finding.flows)]))[:MAX_FLOWS]
+
+    def _plot(self, point: Point) -> None:
+        if self.series and self.series[-1].time >= point.time:
+            if point.observed > self.series[-1].observed:
+                self.series[-1] = replace(point, time=self.series[-1].time)
+            return
+        self.series.append(point)
+        if len(self.series) > MAX_POINTS:
+            self.series = self.series[::2]
+
+    def alert(self) -> Alert:
+        many = {party: len(values) for party, values in self.parties.items() if len(values) > 1}
+        named: dict[str, Any] = dict.fromkeys(many)
+        if len(self.parties["domain"]) == 1:  # only some scopes know a name
+            (named["domain"],) = self.parties["domain"]
+        whole = replace(self.whole, **named)
+        counts = [f"{count:,}{'+' * (count == MAX_PARTIES)} {PARTIES[party]}" for party, count in many.items()]
+        remarks = [f"the incident spans {' and '.join(counts)}"] if counts else []
+        remarks += [SECOND_SIGN + self.second_sign] if self.second_sign else []
+        return Alert(
+            id=self.id,
+            kind=whole.kind,
+            severity=SEVERITIES[min(SEVERITIES.index(whole.severity) + bool(self.second_sign), len(SEVERITIES) - 1)],
+            src=whole.src,
+            dst=whole.dst,
+            dst_port=whole.dst_port,
+            domain=whole.domain,
+            status="open" if self.is_open else "closed",
+            first_seen=rfc3339(whole.first),
+            last_seen=rfc3339(whole.last),
+            raised_at=self.raised_at,
+            sensors=sorted(self.sensors),
+            summary="; ".join([whole.summary.removesuffix("."), *remarks]) + ".",
+            detectors=list(self.scores),
+            evidence=Evidence(
+                measures=whole.measures,
+                series=[replace(point, usual=whole.measures[0].usual) for point in self.series],
+                flows=self.flows,
+                bpf=evidence.bpf(whole) or evidence.bpf(self.whole),
+                technique=evidence.TECHNIQUES.get(whole.kind),
+                scores=dict(self.scores),
+            ),
+        )
+
+    @classmethod
+    def resumed(cls, alert: Alert) -> Self:
+        """The incident behind a stored alert."""
+        stored, last = alert.evidence, milliseconds(alert.last_seen)
+        summary, _, second_sign = alert.summary.removesuffix(".").partition(f"; {SECOND_SIGN}")
+        incident = cls.of(
+            Finding(
+                tick=last,
+                kind=alert.kind,
+                severity=SEVERITIES[SEVERITIES.index(alert.severity) - bool(second_sign)],
+                first=milliseconds(alert.first_seen),
+                last=last,
+                scores=stored.scores,
+                measures=stored.measures,
+                summary=summary,
+                weight=stored.measures[0].observed if "forest" in stored.scores else 0,
+                quiet_ms=RESUMED_QUIET_MS,
+                **{party: getattr(alert, party) for party in PARTIES},
+            )
+        )
+        incident.id, incident.raised_at, incident.second_sign = alert.id, alert.raised_at, second_sign or None
+        incident.series, incident.flows = list(stored.series), list(stored.flows)
+        return incident

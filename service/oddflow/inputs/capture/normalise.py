@@ -1,0 +1,237 @@
+"""Rewrites frames into the one form that nfstream's engine always decodes: a pcap image of plain IP packets."""
+
+import struct
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddflow.common.flows import ACK, SYN, TCP, Table
+from oddflow.common.raw import byte, clear, copy, int64, le32, le64, put_be16, put_byte, put_le32
+from oddflow.inputs.capture.frames import MILLISECOND, SECOND, Bytes, Frames
+from oddflow.inputs.capture.layers import (
+    IP_IN_IP,
+    IPV4,
+    IPV6_IN_IP,
+    LINK_RAW,
+    MALFORMED,
+    MAX_LAYERS,
+    down_to_ip,
+    ip_layout,
+    under_link,
+    under_tunnel,
+)
+from oddflow.inputs.capture.pcap import MICRO_MAGIC
+from oddflow_detectors.compiled import helper, lean_kernel
+
+IMAGE_BYTES = 1 << 21
+FILE_HEADER = struct.pack("<IHHiIII", MICRO_MAGIC, 2, 4, 0, 0, 1 << 18, LINK_RAW)
+FILE_HEADER_BYTES, RECORD_HEADER_BYTES = len(FILE_HEADER), 16
+LARGEST_RECORD = RECORD_HEADER_BYTES + 0xFFFF + 60
+EMPTY_TCP_HEADER, OPEN_WINDOW = 0x5000, 0xFFFF
+SHORTEST_PACKET = 28  # the engine drops anything shorter
+
+# Why a frame is left out, by the negative number that stands for it. The first four come from `layers`.
+REASONS = ("not_ip", "malformed", "encrypted_wifi", "unknown_link_type", "duplicate")
+DUPLICATE = -5
+TUNNEL_FRAGMENT = -6  # left out, yet used: the inner packet's length covers it
+
+COPY_WINDOW = 5 * MILLISECOND
+MOST_HOPS = 4
+DOUBLING_CREDIT, FULL_CREDIT = 32, 256  # credit grows while over a quarter of the packets come twice
+RECENT_BITS, FIRSTS_BITS = 12, 14
+RECENT = np.dtype([("key", "i8"), ("time", "i8"), ("path", "i8"), ("copies", "i8")])
+FRAGMENT_WINDOW = 60 * SECOND
+FIRST_FRAGMENT = np.dtype([("key", "i8"), ("time", "i8"), ("ports", "i8"), ("flags", "i8")])
+IN_TUNNEL = -1  # in place of the ports
+
+
+@helper
+def _mix(key: int, word: int) -> int:
+    key = (key ^ word) * 0x2545F4914F6CDD1D
+    return key ^ (key >> 29 & 0x7FFFFFFFF)
+
+
+@helper
+def _slot(key: int, bits: int) -> int:
+    return key * 0x2545F4914F6CDD1D >> (64 - bits) & ((1 << bits) - 1)
+
+
+@helper
+def _hash_addresses(data: Bytes, ip: int, kind: int, key: int) -> int:
+    if kind == IPV4:
+        return _mix(key, le64(data, ip + 12))
+    for at in range(ip + 8, ip + 40, 8):
+        key = _mix(key, le64(data, at))
+    return key
+
+
+@helper
+def _is_copy(recent: Table, credit: NDArray[np.int64], key: int, path: int, time: int) -> bool:
+    """Whether a mirror made this packet, as opposed to a sender who repeats itself.
+
+    The same packet under another link header, or from another tap, was seen at another hop. Otherwise it is a copy
+    only while packets at large come in twos: floods repeat some of their packets, or one packet many times.
+    """
+    entry = recent[_slot(key, RECENT_BITS)]
+    copies = entry.copies + 1 if entry.key == key and time - entry.time <= COPY_WINDOW else 1
+    other_hop = path != entry.path
+    entry.key, entry.time, entry.path, entry.copies = key, time, path, copies
+    if other_hop and 1 < copies <= MOST_HOPS:
+        return True
+    credit[0] = min(max(credit[0] + (4 if copies == 2 else -1 if copies == 1 else -4), 0), FULL_CREDIT)
+    return bool(copies == 2 and credit[0] >= DOUBLING_CREDIT)
+
+
+@lean_kernel
+def _rewrite(
+    data: Bytes,
+    frames: Table,
+    image: Bytes,
+    places: NDArray[np.int64],
+    recent: Table,
+    credit: NDArray[np.int64],
+    firsts: Table,
+    keep_copies: bool,
+) -> tuple[int, int]:
+    """Write frames until the image is full, and note the place of each, or why it has none.
+
+    Returns the frames done and the image's size.
+    """
+    size = int64(FILE_HEADER_BYTES)
+    for index in range(len(frames)):
+        if size + LARGEST_RECORD > len(image):
+            return index, size
+        frame = frames[index]
+        start, time = frame.offset, frame.time
+        end, wire_end = start + frame.captured, start + max(int64(frame.length), frame.captured)
+
+        # Go inwards for as long as there is a sound IP packet.
+        inner_kind, inner = under_link(data, start, end, int64(frame.link))
+        kind = ip = length = protocol = header = offset = fragment = datagram = 0
+        for _ in range(MAX_LAYERS):
+            inner_kind, inner = down_to_ip(data, inner, end, inner_kind)
+            if inner_kind < 0:
+                break
+            layout = ip_layout(data, inner, end, wire_end, inner_kind)
+            if layout[2] > min(layout[0], end - inner):
+                inner_kind = MALFORMED
+                break
+            if fragment:
+                first = firsts[_slot(datagram, FIRSTS_BITS)]
+                first.key, first.time, first.ports = datagram, time, IN_TUNNEL
+            kind, ip = inner_kind, inner
+            length, protocol, header, offset, fragment, identity = layout
+            if fragment:
+                datagram = _hash_addresses(data, ip, kind, _mix(identity, protocol << 32))
+            if offset:
+                break
+            inner_kind, inner = under_tunnel(data, ip + header, end, protocol)
+            if inner_kind < 0:
+                break
+        if kind == 0:
+            places[index] = inner_kind
+            continue
+        captured = min(length, end - ip)
+        transport, stop = ip + header, ip + captured
+
+        # Routers change the hop limit, the checksum and the traffic class, so those stay out of the key.
+        key = _hash_addresses(data, ip, kind, _mix(le32(data, ip + 4) if kind == IPV4 else datagram, length << 32))
+        key = _mix(_mix(key, protocol | offset << 8), le64(data, stop - 8) if stop - 8 >= transport else 0)
+        for at in range(transport, min(stop, transport + 32) - 7, 8):
+            key = _mix(key, le64(data, at))
+        path = _mix(le64(data, start) + ip - start, le64(data, start + 8) + frame.tap)
+        if not keep_copies and _is_copy(recent, credit, key, path, time):
+            places[index] = DUPLICATE
+            continue
+
+        first = firsts[_slot(datagram, FIRSTS_BITS)]
+        has_first = offset > 0 and first.key == datagram and time - first.time <= FRAGMENT_WINDOW
+        if has_first and first.ports == IN_TUNNEL:
+            places[index] = TUNNEL_FRAGMENT
+            continue
+        if protocol in (IP_IN_IP, IPV6_IN_IP):  # with no packet inside, which the engine would look for unchecked
+            places[index] = MALFORMED
+            continue
+
+        # The engine reads the transport header whether or not it was captured, and wants all of an IPv6 packet.
+        if offset and kind != IPV4:
+            header = 40  # without the fragment header
+        needed = header + (20 if protocol == TCP else 8)
+        if fragment:
+            length = min(max(length, needed), 0xFFFF)
+        if offset:
+            captured = header
+        elif protocol == TCP and captured > header + 12:
+            needed = max(needed, header + (byte(data, transport + 12) >> 4) * 4)
+        written = max(captured if kind == IPV4 else length, needed, SHORTEST_PACKET)
+        if written > 0xFFFF:
+            places[index] = MALFORMED
+            continue
+        out = size + RECORD_HEADER_BYTES
+        copy(image, out, data, ip, captured)
+        if written > captured:
+            clear(image, out + captured, written - captured)
+        if kind == IPV4:
+            put_be16(image, out + 2, length)
+        else:
+            put_be16(image, out + 4, length - 40)
+
+        if offset:  # give it the first fragment's ports, and no payload that could be taken for a message
+            if kind == IPV4:
+                put_be16(image, out + 6, 0)
+            else:
+                put_byte(image, out + 6, protocol)
+            if has_first:
+                put_le32(image, out + header, first.ports)
+        if protocol == TCP and captured < header + 14:
+            # Only scanners cut a first fragment before its flags.
+            flags = first.flags & ACK if has_first else SYN if fragment and not offset else ACK
+            put_be16(image, out + header + 12, EMPTY_TCP_HEADER | flags)
+            put_be16(image, out + header + 14, OPEN_WINDOW)
+        if fragment and not offset:
+            first.key, first.time, first.ports = datagram, time, le32(image, out + header)
+            first.flags = byte(image, out + header + 13) if protocol == TCP else 0
+
+        put_le32(image, size, time // SECOND)
+        put_le32(image, size + 4, time % SECOND // 1000)
+        put_le32(image, size + 8, written)
+        put_le32(image, size + 12, max(length, written))
+        places[index] = size
+        size = out + written
+    return len(frames), size
+
+
+class Normaliser:
+    """One for a whole stream, since copies and fragments reach across blocks and files."""
+
+    def __init__(self, *, keep_copies: bool = False) -> None:
+        self._left_out = np.zeros(-TUNNEL_FRAGMENT, np.int64)
+        self._keep_copies = keep_copies
+        self._image = np.empty(IMAGE_BYTES, np.uint8)
+        self._image[:FILE_HEADER_BYTES] = np.frombuffer(FILE_HEADER, np.uint8)
+        recent, firsts = np.zeros(1 << RECENT_BITS, RECENT), np.zeros(1 << FIRSTS_BITS, FIRST_FRAGMENT)
+        self._memory = recent, np.array([2 * DOUBLING_CREDIT]), firsts
+
+    @property
+    def ignored(self) -> dict[str, int]:
+        return dict(zip(REASONS, self._left_out[:-1].tolist(), strict=True))
+
+    @property
+    def tunnel_fragments(self) -> int:
+        return int(self._left_out[-1])
+
+    def images(self, frames: Frames) -> Iterator[tuple[Bytes, NDArray[np.int64]]]:
+        """At least one image, each valid until the next, with the place in it of each frame that it covers.
+
+        A frame that was left out has a negative place.
+        """
+        while True:
+            places = np.empty(len(frames), np.int64)
+            done, size = _rewrite(frames.data, frames.table, self._image, places, *self._memory, self._keep_copies)
+            places = places[:done]
+            self._left_out += np.bincount(-1 - places[places < 0], minlength=len(self._left_out))
+            yield self._image[:size], places
+            frames = frames[done:]
+            if not len(frames):
+                return

@@ -1,0 +1,68 @@
+"""Argus flows as `ra -c ,` prints them, also known as binetflow."""
+
+import socket
+
+import polars as pl
+
+from oddflow.common.flows import ICMP, ICMPV6
+from oddflow.inputs.logs.cells import Cells, by_distinct
+from oddflow.inputs.logs.records import Columns, Format, flags_from_letters, labels, without_ethernet
+
+NOT_IP = ["man", "arp", "rarp", "llc", "ipx/spx", "decnet", "loop", "lldp", "stp", "pppoe", "eapol", "ether"]
+
+
+def _convert(cells: Cells) -> Columns:
+    start, protocol = cells.required(cells.time("starttime", local=True)), cells.protocol("proto")
+    all_bytes, up_bytes = cells.required(cells.count("totbytes")), cells.required(cells.count("srcbytes"))
+    down_bytes, all_packets = (all_bytes - up_bytes).clip(lower_bound=0), cells.required(cells.count("totpkts"))
+    # Where packets are not told by direction, the sides that sent bytes share them.
+    share = ((all_packets + 1) // 2).zip_with(down_bytes > 0, all_packets) * (up_bytes > 0)
+    up_packets = cells.count("srcpkts").fill_null(share)
+    down_packets = (all_packets - up_packets).clip(lower_bound=0)
+    flags = cells.text("state").str.split_exact("_", 1).struct.unnest()
+    src_port = _ports(cells, "sport")  # for ICMP, code * 256 + type
+    return {
+        "start": start,
+        "end": (start + cells.milliseconds("dur")).fill_null(cells.time("lasttime", local=True)),
+        **cells.endpoints(cells.text("srcaddr"), cells.text("dstaddr")),
+        "src_port": (src_port % 256).zip_with(protocol.is_in([ICMP, ICMPV6]), src_port),
+        "dst_port": _ports(cells, "dport"),
+        "protocol": protocol,
+        "up_packets": up_packets,
+        "down_packets": down_packets,
+        "up_bytes": without_ethernet(up_bytes, up_packets),
+        "down_bytes": without_ethernet(down_bytes, down_packets),
+        # Without `-Z b`, the state is a word such as CON and tells no flags.
+        "up_flags": flags_from_letters(flags[:, 0].set(flags[:, 1].is_null(), None)),
+        "down_flags": flags_from_letters(flags[:, 1]),
+        "label": labels(cells),
+    }
+
+
+def _service_port(name: str) -> str:
+    """Without `-n`, ra prints the names of services."""
+    try:
+        return str(socket.getservbyname(name.lower()))
+    except (OSError, ValueError):
+        return name
+
+
+def _ports(cells: Cells, name: str) -> pl.Series:
+    text = cells.text(name)
+    named = by_distinct(text.set(~text.str.contains("^[A-Za-z]").fill_null(False), None), _service_port, pl.String)
+    return cells.count_of(named.fill_null(text), 0xFFFF)
+
+
+def _not_ip(cells: Cells) -> pl.Series:
+    by_hardware_address = cells.text("srcaddr").str.contains("^([0-9A-Fa-f]{1,2}:){5}[0-9A-Fa-f]{1,2}$")
+    return (cells.text("proto").str.to_lowercase().is_in(NOT_IP) | by_hardware_address).fill_null(False)
+
+
+ARGUS = Format(
+    "Argus",
+    ("starttime", "srcaddr", "dstaddr", "sport", "dport", "proto", "totpkts", "totbytes", "srcbytes"),
+    ("dur", "lasttime", "state", "srcpkts", "label"),
+    _convert,
+    _not_ip,
+    "not_ip",
+)

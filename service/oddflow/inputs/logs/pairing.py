@@ -1,0 +1,69 @@
+"""Joins the two one-way records of a conversation into one."""
+
+import polars as pl
+
+from oddflow.common.flows import ACK, SYN
+from oddflow.inputs.logs.records import IS_ICMP, IS_TCP, RECORD, opposite, ports_point_back, sent, turned
+
+REPLY_WITHIN_MS = 5000  # of the other direction's last packet
+ECHO_REQUESTS, ECHO_REPLIES = [8, 128], [0, 129]
+
+column = pl.col
+
+
+def paired(records: pl.DataFrame) -> pl.DataFrame:
+    """From one-way records. Those that find no mate stay as they are."""
+    is_echo = column("src_port").is_in(ECHO_REQUESTS + ECHO_REPLIES)
+    src, dst = (
+        pl.struct(
+            high=f"{side}_high",
+            low=f"{side}_low",
+            port=pl.when(IS_ICMP).then(is_echo.cast(pl.UInt16)).otherwise(f"{side}_port"),
+            protocol="protocol",
+        ).hash()
+        for side in ("src", "dst")
+    )
+    table = records.with_row_index("place").with_columns(sender=src, conversation=src ^ dst)
+    table = table.sort("conversation", "start", "place")
+    fits_next = (
+        (column("conversation") == column("conversation").shift(-1))
+        & (column("sender") != column("sender").shift(-1))
+        & (column("start").shift(-1) <= column("end") + REPLY_WITHIN_MS)
+        & (~IS_ICMP | (is_echo & (column("src_port") != column("src_port").shift(-1))))
+    ).fill_null(False)
+    # In a run of records that each fit the next, every other one leads a pair.
+    place = pl.int_range(pl.len())
+    run_start = pl.when(~column("fits").shift(1, fill_value=False)).then(place).forward_fill()
+    table = table.with_columns(fits=fits_next).with_columns(leads=column("fits") & ((place - run_start) % 2 == 0))
+    follows = column("leads").shift(1, fill_value=False)
+    leaders, mates = table.filter("leads"), table.filter(follows)
+
+    pairs = leaders.with_columns(
+        *(mates[opposite(name)].alias(name) for name in RECORD if name.startswith("down_")),
+        end=pl.max_horizontal("end", mates["end"]),
+        one_way=False,
+        label=column("label").fill_null(mates["label"]),
+        tied=mates["start"] - column("start") < 1000,  # some outputs give whole seconds
+        mate_type=mates["src_port"],
+    )
+    pairs = turned(pairs, _mate_is_client()).with_columns(
+        src_port=pl.when(IS_ICMP & column("turned")).then("mate_type").otherwise("src_port"),
+        dst_port=pl.when(IS_ICMP).then(0).otherwise("dst_port"),
+    )
+    singles = table.filter(~column("leads") & ~follows)
+    return pl.concat([singles, pairs], how="diagonal_relaxed").sort("place").select(RECORD.names()).cast(RECORD)
+
+
+def _mate_is_client() -> pl.Expr:
+    """A bare SYN settles it. Otherwise the earlier record is the client's, and of two at once the ports decide."""
+    own_syn, mate_syn = (column(f"{side}_flags") & (SYN | ACK) == SYN for side in ("up", "down"))
+    both_bare_or_not = (sent("up", SYN) == sent("down", SYN)).fill_null(True)
+    return (
+        pl.when(IS_ICMP)
+        .then(column("src_port").is_in(ECHO_REPLIES))
+        .when(IS_TCP & (own_syn != mate_syn))
+        .then(mate_syn)
+        .when(IS_TCP & ~both_bare_or_not)
+        .then(sent("down", SYN))
+        .otherwise(column("tied") & ports_point_back())
+    )

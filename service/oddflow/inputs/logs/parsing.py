@@ -1,0 +1,86 @@
+"""From one log's bytes to records, with every line accounted for."""
+
+import codecs
+import re
+
+import polars as pl
+
+from oddflow.common.errors import OddflowError
+from oddflow.inputs.logs.cells import Cells
+from oddflow.inputs.logs.layouts import BROKEN, Layout, find_layout
+from oddflow.inputs.logs.nfdump import FILE_MAGIC
+from oddflow.inputs.logs.records import RECORD, to_records
+from oddflow.inputs.source import Ledger
+
+MAX_LINE_BYTES = 1 << 20
+NO_RECORDS = RECORD.to_frame()
+
+
+def why_not_a_log(name: str, head: bytes) -> str:
+    if head.startswith(FILE_MAGIC):
+        return f"{name}: this is nfdump's own file; run `nfdump -r {name} -o json | oddflow replay -`"
+    if head.startswith((b"Event time", b"Date first seen")):
+        return f"{name}: this output of nfdump lacks the usual columns; run nfdump with `-o json`"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return f"{name}: this is UTF-16 text; save it as UTF-8"
+    if found := re.search(rb"^#path\t([a-z0-9_]{1,40})$", head, re.M):
+        return f"{name}: this is Zeek's {found[1].decode()} log; oddflow reads conn logs with their usual fields"
+    return (
+        f"{name}: neither a capture (pcap, pcapng) nor a flow log with the usual columns "
+        "(Zeek conn, Suricata EVE, Argus, nfdump, UNSW-NB15)"
+    )
+
+
+class LogParser:
+    """Takes a log's bytes in pieces of any size."""
+
+    def __init__(self, name: str, ledger: Ledger) -> None:
+        self._name, self._ledger = name, ledger
+        self._layout: Layout | None = None
+        self._unread = b""
+        self._in_long_line = False
+        self.read = self.used = 0
+
+    def feed(self, piece: bytes, at_end: bool = False) -> pl.DataFrame:
+        text = self._unread + piece
+        if self._layout is None:
+            self._layout = find_layout(text[:MAX_LINE_BYTES] + b"\n" * (at_end and b"\r" not in text))
+            if self._layout is None:
+                if len(text) >= MAX_LINE_BYTES or (at_end and text.strip() and not self._ledger.stopping):
+                    raise OddflowError(why_not_a_log(self._name, text))
+                self._unread = text
+                return NO_RECORDS
+            text = text.removeprefix(codecs.BOM_UTF8)
+        record_end = self._layout.record_end
+        if self._in_long_line:
+            _, found, text = text.partition(record_end)
+            self._in_long_line = not found
+        whole = len(text) if at_end and not self._ledger.stopping else text.rfind(record_end) + 1
+        text, self._unread = text[:whole].rstrip(b"\x1a"), text[whole:]
+        parts = [self._convert(self._layout, table) for table in self._layout.tables(text) if len(table)]
+        if len(self._unread) > MAX_LINE_BYTES:
+            self._unread, self._in_long_line = b"", True
+            self._count(1, 1, (0, f"it is longer than {MAX_LINE_BYTES >> 20} MiB"))
+        return pl.concat(parts) if parts else NO_RECORDS
+
+    def _convert(self, layout: Layout, table: pl.DataFrame) -> pl.DataFrame:
+        log_format, read = layout.format, len(table)
+        table = table.with_row_index("place")
+        if log_format.others:
+            table = table.filter(~log_format.others(Cells(table, self._name)))
+            self._ledger.ignored[log_format.others_reason] += read - len(table)
+        cells = Cells(table, self._name)
+        cells.reject(table[BROKEN], lambda _: f"it is no whole {log_format.name} record")
+        records = to_records(log_format.convert(cells)).filter(~cells.faulty)
+        fault = cells.first_fault and (table["place"][cells.first_fault[0]], cells.first_fault[1])
+        self._count(read, len(table) - len(records), fault)
+        self.used += len(records)
+        self._ledger.used += len(records)
+        return records
+
+    def _count(self, read: int, malformed: int, fault: tuple[int, str] | None) -> None:
+        if fault:
+            self._ledger.report(self._name, f"record {self.read + fault[0] + 1:,} is unreadable: {fault[1]}")
+        self.read += read
+        self._ledger.read += read
+        self._ledger.ignored["malformed"] += malformed

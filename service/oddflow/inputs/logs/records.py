@@ -1,0 +1,220 @@
+"""The one table that every log format fills, and the FlowBatch rows that follow from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from oddflow.common import flows
+from oddflow.common.addresses import IPV4_PREFIX
+from oddflow.common.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UDP, FlowBatch
+from oddflow.common.ports import PORT_ROLES, SERVICE
+from oddflow.inputs.logs.cells import Cells, by_distinct
+
+BENIGN, BACKGROUND = "benign", "background"
+ETHERNET_HEADER = 14
+USUAL_TCP_HEADER = 32
+LARGEST_BARE_TCP_HEADER = 44  # packets that average more than this above IP carry data
+
+SIDES = ("up", "down")
+RECORD = pl.Schema(
+    {
+        **dict.fromkeys(("start", "end"), pl.Int64),  # milliseconds
+        **dict.fromkeys(("src_high", "src_low", "dst_high", "dst_low"), pl.UInt64),
+        **dict.fromkeys(("src_port", "dst_port"), pl.UInt16),  # for ICMP, the type and 0
+        "protocol": pl.UInt8,
+        **{f"{side}_{count}": pl.Int64 for side in SIDES for count in ("packets", "bytes")},  # IP bytes
+        # From here on, null where a format does not tell.
+        **{f"{side}_payload": pl.Int64 for side in SIDES},
+        **{f"{side}_flags": pl.UInt8 for side in SIDES},  # every TCP flag that the side sent
+        **{f"{side}_mean_gap_ms": pl.Float32 for side in SIDES},
+        "handshake_ms": pl.Float32,
+        "greeted": pl.Boolean,
+        "one_way": pl.Boolean,  # the other direction, if any, has a record of its own
+        "application": pl.String,
+        "label": pl.String,
+    }
+)
+_OPPOSITES = {"src": "dst", "dst": "src", "up": "down", "down": "up"}
+
+Columns = dict[str, pl.Series | pl.Expr]
+column = pl.col
+IS_TCP, IS_ICMP = column("protocol") == TCP, column("protocol").is_in([ICMP, ICMPV6])
+IS_IPV4 = (column("src_high") == 0) & (column("src_low") // (1 << 32) == IPV4_PREFIX >> 32)
+IP_HEADER = pl.when(IS_IPV4).then(20).otherwise(40)
+
+
+@dataclass(frozen=True)
+class Format:
+    """Columns go by their plain names: lower case, with `_` for punctuation."""
+
+    name: str
+    needs: tuple[str | tuple[str, ...], ...]  # a tuple is a choice; the first two are the time and the source address
+    wants: tuple[str, ...]
+    convert: Callable[[Cells], Columns]
+    # The rows that are sound but no IP flows, and the reason that they are counted under.
+    others: Callable[[Cells], pl.Series] | None = None
+    others_reason: str = ""
+
+    @property
+    def choices(self) -> list[tuple[str, ...]]:
+        return [(need,) if isinstance(need, str) else need for need in self.needs]
+
+    @property
+    def columns(self) -> set[str]:
+        return {*self.wants, *(name for names in self.choices for name in names)}
+
+    def fits(self, names: set[str]) -> bool:
+        return all(names.intersection(choices) for choices in self.choices)
+
+
+def to_records(columns: Columns) -> pl.DataFrame:
+    """Expressions among the columns may use those that are Series."""
+    table = pl.DataFrame({name: values for name, values in columns.items() if isinstance(values, pl.Series)})
+    table = table.with_columns(**{name: values for name, values in columns.items() if isinstance(values, pl.Expr)})
+    has_ports = column("protocol").is_in([TCP, UDP])
+    table = table.with_columns(
+        *(pl.lit(None).alias(name) for name in RECORD if name not in columns),
+        end=pl.max_horizontal("start", "end"),
+        src_port=pl.when(has_ports | IS_ICMP).then("src_port").otherwise(0).fill_null(0),
+        dst_port=pl.when(has_ports).then("dst_port").otherwise(0).fill_null(0),
+        protocol=pl.when(IS_ICMP & ~IS_IPV4).then(ICMPV6).otherwise("protocol"),
+    )
+    counts = [f"{side}_{count}" for side in SIDES for count in ("packets", "bytes")]
+    return table.with_columns(column(counts).fill_null(0)).select(RECORD.names()).cast(RECORD, strict=False)
+
+
+def without_ethernet(frame_bytes: pl.Series, packets: pl.Series) -> pl.Series:
+    return (frame_bytes - ETHERNET_HEADER * packets).clip(lower_bound=0)
+
+
+def flags_from_letters(text: pl.Series) -> pl.Series:
+    letters = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK}
+    return by_distinct(text, lambda flags: sum(bit for key, bit in letters.items() if key in flags.upper()), pl.UInt8)
+
+
+def labels(cells: Cells) -> pl.Series:
+    """BENIGN, BACKGROUND (traffic of unknown nature), or the most exact name given to an attack."""
+    verdicts = by_distinct(cells.text("label"), _verdict, pl.String)
+    details = cells.text("detailed_label", "detailedlabel").fill_null(verdicts)
+    return details.zip_with(~verdicts.is_in([BENIGN, BACKGROUND]).fill_null(True), verdicts)
+
+
+def _verdict(label: str) -> str:
+    words = label.lower().removeprefix("flow=").split("-")
+    known = {BENIGN: BENIGN, "normal": BENIGN, BACKGROUND: BACKGROUND, "botnet": "botnet", "malware": "malware"}
+    plain = BACKGROUND if label.lower().startswith("flow=") else label  # Argus: the rest only describes the flow
+    return next((known[word] for word in words[:2] if word in known), plain)
+
+
+def opposite(name: str) -> str:
+    side, _, rest = name.partition("_")
+    return f"{_OPPOSITES[side]}_{rest}" if side in _OPPOSITES else name
+
+
+def turned(table: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
+    """With client and server swapped in some rows."""
+    swapped = [name for name in RECORD if opposite(name) != name]
+    return table.with_columns(turned=where.fill_null(False)).with_columns(
+        pl.when("turned").then(opposite(name)).otherwise(name).alias(name) for name in swapped
+    )
+
+
+def sent(side: str, flags: int) -> pl.Expr:
+    return column(f"{side}_flags") & flags != 0
+
+
+def ports_point_back() -> pl.Expr:
+    """Whether the ports make the source the server, by the rule that the meter has for a flow's first packet."""
+    services = np.flatnonzero(PORT_ROLES & SERVICE).astype(np.uint16)
+    src, dst = column("src_port"), column("dst_port")
+    src_serves, dst_serves = (port.is_in(pl.Series(services).implode()) for port in (src, dst))
+    return ~IS_ICMP & src_serves & (~dst_serves | ((src < 1024) & (dst >= 1024)))
+
+
+def _estimated_flags(side: str) -> pl.Expr:
+    """For TCP without flags: a few bare packets are a SYN and its retries, or a reset if minimal and in reply."""
+    packets, size = column(f"{side}_packets"), column(f"{side}_bytes") / column(f"{side}_packets") - IP_HEADER
+    bare = pl.when(ports_point_back()).then(ACK).when(packets <= 3).then(SYN).otherwise(SYN | ACK)
+    if side == "down":
+        bare = pl.when((size <= 20) & (packets <= column("up_packets"))).then(RST | ACK).otherwise(SYN | ACK)
+    guess = pl.when(packets == 0).then(0).when(size > LARGEST_BARE_TCP_HEADER).then(SYN | PSH | ACK).otherwise(bare)
+    return pl.when(IS_TCP).then(column(f"{side}_flags").fill_null(guess)).otherwise(0).alias(f"{side}_flags")
+
+
+def _estimated_payload(side: str) -> pl.Expr:
+    packets, above_ip = column(f"{side}_packets"), column(f"{side}_bytes") - column(f"{side}_packets") * IP_HEADER
+    has_data = sent(side, PSH) | (above_ip > packets * LARGEST_BARE_TCP_HEADER)
+    tcp = pl.when(has_data).then((above_ip - packets * USUAL_TCP_HEADER).clip(1)).otherwise(0)
+    guess = pl.when(IS_TCP).then(tcp).when(IS_ICMP | (column("protocol") == UDP)).then(above_ip - packets * 8)
+    most = (above_ip - packets * pl.when(IS_TCP).then(20).otherwise(8)).clip(0)  # Zeek trusts sequence numbers
+    return pl.min_horizontal(column(f"{side}_payload").fill_null(guess).fill_null(0).clip(0), most).alias(
+        f"{side}_payload"
+    )
+
+
+def _state() -> pl.Expr:
+    is_reversed = column("turned") | (column("up_packets") == 0)
+    replied = (column("up_packets") > 0) & (column("down_packets") > 0)
+    reply_flags = pl.when(is_reversed).then("up_flags").otherwise("down_flags")
+    refused = replied & (reply_flags & (RST | SYN | PSH | FIN) == RST) & (column("down_payload") == 0)
+    answered = replied & ~refused
+    half_open = sent("up", SYN) & sent("up", RST) & (column("up_packets") <= 2)
+    opened = sent("up", SYN) & ~is_reversed
+    client_spoke, server_spoke = column("up_payload") > 0, column("down_payload") > 0
+    bits = {
+        flows.REVERSED: is_reversed,
+        flows.OPENED: opened,
+        flows.ANSWERED: answered,
+        flows.REFUSED: refused,
+        flows.ESTABLISHED: answered & sent("up", ACK) & ~half_open,
+        flows.CLIENT_SPOKE: client_spoke,
+        flows.SERVER_SPOKE: server_spoke,
+        flows.CONVERSED: client_spoke & server_spoke,
+        flows.GREETED: opened & server_spoke & column("greeted").fill_null(~client_spoke),
+    }
+    always = flows.FIRST | flows.FINAL | flows.SUMMARISED
+    return pl.sum_horizontal(holds.cast(pl.UInt16) * bit for bit, holds in bits.items()) + always
+
+
+def with_states(records: pl.DataFrame) -> pl.DataFrame:
+    """Put the client first, fill in what the format left out, and add each flow's `state`."""
+    table = records.with_columns(map(_estimated_flags, SIDES))
+    answers_a_syn = (column("up_flags") == SYN | ACK) & (column("up_packets") > 0) & (column("down_packets") == 0)
+    no_handshake = sent("up", ACK | RST) & (~sent("up", SYN) | (column("down_packets") == 0))
+    by_ports = ports_point_back() & (~IS_TCP | no_handshake) & (column("up_packets") > 0)
+    table = turned(table, by_ports | (answers_a_syn & (column("up_bytes") < 60 * column("up_packets") + 1) & ~IS_ICMP))
+    return table.with_columns(map(_estimated_payload, SIDES)).with_columns(state=_state())
+
+
+def to_batch(table: pl.DataFrame, until: int, first_flow_id: int) -> FlowBatch:
+    """From records that have their `state` and `tick`."""
+    rows, totals = np.zeros(len(table), flows.ROW), np.zeros(len(table), flows.TOTAL)
+    sources = {"first": "start", "last": "end", "events": "state"}
+    for target in (rows, totals):
+        for name in target.dtype.names or ():
+            if sources.get(name, name) in table.columns:
+                target[name] = table[sources.get(name, name)].to_numpy()
+    totals["row"] = np.arange(len(table))
+    rows["flow_id"] = first_flow_id + totals["row"]
+    totals["turns"] = totals["statistics"] = np.nan
+    for place, side in enumerate(SIDES):
+        mean_size = totals[f"{side}_bytes"] / np.maximum(totals[f"{side}_packets"], 1)
+        totals["statistics"][:, place, flows.STATISTICS.index("mean_size")] = mean_size
+        totals["statistics"][:, place, flows.STATISTICS.index("mean_gap_ms")] = table[f"{side}_mean_gap_ms"].to_numpy()
+
+    applications, rows["name"] = _encoded(table["application"])
+    names = np.array([(application.encode(), b"") for application in applications], flows.NAME)
+    known_labels, label_places = _encoded(table["label"])
+    row_labels = np.array([*known_labels, ""], object)[label_places] if known_labels else None
+    return FlowBatch(until, rows, totals, names=names, labels=row_labels)
+
+
+def _encoded(text: pl.Series) -> tuple[list[str], flows.Table]:
+    """The distinct values, and each cell's place among them, or -1."""
+    if text.null_count() == len(text):
+        return [], np.full(len(text), -1)
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    places = text.replace_strict(distinct, range(len(distinct)), default=-1, return_dtype=pl.Int32)
+    return distinct.to_list(), places.to_numpy()

@@ -1,0 +1,58 @@
+"""Suricata's EVE log: its `flow` events, or else its one-way `netflow` events."""
+
+import polars as pl
+
+from oddflow.common.flows import ACK
+from oddflow.inputs.logs.cells import Cells
+from oddflow.inputs.logs.records import Columns, Format, labels, without_ethernet
+
+
+def _convert(cells: Cells) -> Columns:
+    up_packets = cells.required(cells.count("flow_pkts_toserver", "netflow_pkts"))
+    down_packets = cells.count("flow_pkts_toclient")
+    one_way = cells.text("event_type") == "netflow"
+    application = cells.text("app_proto").str.to_uppercase()
+    up_flags = cells.text("tcp_tcp_flags").zip_with(one_way, cells.text("tcp_tcp_flags_ts"))
+    return {
+        "start": cells.required(cells.time("flow_start", "netflow_start")),
+        "end": cells.time("flow_end", "netflow_end"),
+        **cells.endpoints(cells.text("src_ip"), cells.text("dest_ip")),
+        "src_port": cells.count("icmp_type", "src_port", most=0xFFFF),
+        "dst_port": cells.count("dest_port", most=0xFFFF),
+        "protocol": cells.protocol("proto"),
+        "up_packets": up_packets,
+        "down_packets": down_packets,
+        "up_bytes": without_ethernet(cells.count("flow_bytes_toserver", "netflow_bytes"), up_packets),
+        "down_bytes": without_ethernet(cells.count("flow_bytes_toclient"), down_packets),
+        "up_flags": _flags(up_flags).replace(0, ACK),
+        "down_flags": _flags(cells.text("tcp_tcp_flags_tc")).replace(0, None),
+        "one_way": one_way,
+        "application": application.set(application.is_in(["FAILED", "UNKNOWN"]).fill_null(False), None),
+        "label": labels(cells),
+    }
+
+
+def _flags(hexadecimal: pl.Series) -> pl.Series:
+    """Suricata writes 00 for streams that it did not track, since they began without a SYN."""
+    return hexadecimal.str.to_integer(base=16, strict=False)
+
+
+def _other_events(cells: Cells) -> pl.Series:
+    """With both kinds switched on, each flow's `netflow` events stand right beside its `flow` event."""
+    events = cells.text("event_type")
+    return (events != ("flow" if (events == "flow").any() else "netflow")).fill_null(False)
+
+
+SURICATA = Format(
+    "Suricata EVE",
+    ("timestamp", "event_type"),
+    (
+        *("src_ip", "dest_ip", "src_port", "dest_port", "proto", "icmp_type", "app_proto", "label"),
+        *("flow_start", "flow_end", "flow_pkts_toserver", "flow_pkts_toclient"),
+        *("flow_bytes_toserver", "flow_bytes_toclient", "tcp_tcp_flags", "tcp_tcp_flags_ts", "tcp_tcp_flags_tc"),
+        *("netflow_start", "netflow_end", "netflow_pkts", "netflow_bytes"),
+    ),
+    _convert,
+    _other_events,
+    "other_event",
+)

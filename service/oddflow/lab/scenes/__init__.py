@@ -1,0 +1,1 @@
+"""Simulated sites, made of ordinary behaviours and the kinds' attacks."""

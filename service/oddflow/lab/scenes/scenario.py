@@ -1,0 +1,113 @@
+"""Puts behaviours and attacks together on one site, and keeps the truth about the attacks."""
+
+import csv
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+
+from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
+from oddflow.simulate.attacks import ATTACKS, OUTBOUND
+from oddflow.simulate.benign import BEHAVIOURS, machines, people
+from oddflow.simulate.dice import Dice
+from oddflow.simulate.traffic import Traffic
+from oddflow.simulate.wire import Address, Link, Packet, write_capture
+
+START = 1_767_607_200  # a Monday morning
+TRUTH_COLUMNS = (
+    *("Start time", "Last time", "Attack category", "Attack subcategory", "Protocol"),
+    *("Source IP", "Source Port", "Destination IP", "Destination Port", "Attack Name", "Attack Reference", "."),
+)
+PROTOCOL_NAMES = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "ipv6-icmp"}
+FlowKey = tuple[Address, Address, int, int, int]  # client, server, protocol and their ports; ICMP has none
+
+
+def flow_key(packet: Packet) -> FlowKey:
+    ports = (packet.src_port, packet.dst_port) if packet.protocol in (TCP, UDP) else (0, 0)
+    return packet.src, packet.dst, packet.protocol, *ports
+
+
+def reverse(key: FlowKey) -> FlowKey:
+    return key[1], key[0], key[2], key[4], key[3]
+
+
+@dataclass(frozen=True)
+class Incident:
+    kind: str
+    attacker: Address  # floods may also spoof or reflect, and sweeps go on to the victim's neighbours
+    victim: Address
+    flows: dict[FlowKey, tuple[float, float]]  # each with its first and last time
+
+
+class Scenario:
+    def __init__(
+        self, seed: int, seconds: float, start: float = START, ipv6: bool = False, public: bool = False
+    ) -> None:
+        self.dice = Dice(seed)
+        self.traffic = Traffic(self.dice, ipv6, public)
+        self.start, self.end = start, start + seconds
+        self.hosts: list[Address] = []
+        self.incidents: list[Incident] = []
+
+    def add_office(self, hosts: int, addresses: Sequence[Address] = ()) -> None:
+        """Hosts that browse and keep time throughout. About once an hour, each takes up one of the office's habits."""
+        dice, traffic = self.dice, self.traffic
+        habits = dice.sample(BEHAVIOURS, 6)
+        for number in range(hosts):
+            host = addresses[number] if addresses else traffic.local()
+            self.hosts.append(host)
+            people.browsing(traffic, host, self.start, self.end, pages=1 + int((self.end - self.start) / 240))
+            machines.housekeeping(traffic, host, self.start, self.end)
+            for time in dice.arrivals(self.start, self.end, 1 + int((self.end - self.start) / 3600)):
+                dice.choice(habits)(traffic, host, time, min(time + 3600, self.end))
+
+    def add_attack(
+        self,
+        kind: str,
+        start: float,
+        parties: Sequence[Address] = (),
+        seconds: float = math.inf,
+    ) -> Incident:
+        traffic, dice = self.traffic, self.dice
+        insider = dice.choice(self.hosts) if self.hosts else traffic.local()
+        if not parties and kind in OUTBOUND:
+            parties = (insider, traffic.remote())
+        elif not parties:
+            parties = (insider if dice.chance(0.3) else traffic.anyone(), traffic.local())
+        first_packet = len(traffic.packets)
+        ATTACKS[kind](traffic, parties[0], parties[1], start, min(start + seconds, self.end))
+        flows: dict[FlowKey, tuple[float, float]] = {}
+        for packet in traffic.packets[first_packet:]:
+            if packet.time < self.end:
+                key = flow_key(packet)
+                key = reverse(key) if reverse(key) in flows else key
+                first, last = flows.get(key, (packet.time, packet.time))
+                flows[key] = min(first, packet.time), max(last, packet.time)
+        self.incidents.append(Incident(kind, parties[0], parties[1], flows))
+        return self.incidents[-1]
+
+    def write(self, path: Path, link: Link = "ethernet") -> None:
+        write_capture(path, (packet for packet in self.traffic.packets if packet.time < self.end), link)
+
+    def write_truth(self, path: Path) -> None:
+        """One row for each attack flow, in the columns of UNSW-NB15's published ground truth."""
+        with path.open("w", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(TRUTH_COLUMNS)
+            for number, incident in enumerate(self.incidents, 1):
+                for (src, dst, protocol, src_port, dst_port), (first, last) in incident.flows.items():
+                    ends = (ip_address(src), src_port, ip_address(dst), dst_port)
+                    name = f"Simulated attack {number}"
+                    writer.writerow(
+                        [int(first), int(last), incident.kind, "", PROTOCOL_NAMES[protocol], *ends, name, "-", "."]
+                    )
+
+
+def office_under_attack(seed: int, minutes: float, hosts: int, kinds: Sequence[str], ipv6: bool = False) -> Scenario:
+    """The attacks start one after another, from the middle on, which leaves the baselines time to learn."""
+    scenario = Scenario(seed, minutes * 60, ipv6=ipv6)
+    scenario.add_office(hosts)
+    for number, kind in enumerate(kinds):
+        scenario.add_attack(kind, scenario.start + minutes * 60 * (0.5 + 0.3 * number / len(kinds)))
+    return scenario

@@ -1,0 +1,280 @@
+"""The meter's compiled loop: packets in, rows out, one tick after another."""
+
+import numpy as np
+
+from oddflow.common.flows import (
+    ACK,
+    ANSWERED,
+    ESTABLISHED,
+    FIN,
+    FINAL,
+    FIRST,
+    ICMP,
+    ICMPV6,
+    OPENED,
+    REFUSED,
+    REVERSED,
+    ROW,
+    RST,
+    SOLICITED,
+    SYN,
+    TCP,
+    TICK_MS,
+    UDP,
+    Record,
+    Table,
+)
+from oddflow.common.hashing import mix, mix_address
+from oddflow.common.pointers import address_of, prefetch, view
+from oddflow.meter import conversation, decoding, dns, engine_flow, icmp, logins, native, table
+from oddflow.meter.state import MAX_TICK_RECORDS, NAMES, NONE, QUERIES, ROWS, TOTALS, State
+from oddflow.meter.table import Key
+from oddflow_detectors.compiled import helper, inlined, lean_kernel
+
+DISSECTIONS_PER_TICK = 16  # nDPI costs several times the rest of the meter
+ROW_SIZE = ROW.itemsize
+
+
+@lean_kernel
+def run(state: State, until: int) -> bool:
+    """Meter the capture's packets, then close the ticks up to `until`. True means: take a batch and call again."""
+    meter, outputs = state.meter[0], state.outputs
+    while True:
+        if meter["capture"] and meter["next_packet"] == meter["decoded"]:
+            decoding.decode_block(state)
+        has_packet, now = meter["next_packet"] < meter["decoded"], until
+        if has_packet:
+            packet = state.packets[meter["next_packet"]]
+            now = packet["time"] = max(packet["time"], meter["clock"])
+        ending = NONE
+        if max(_open_count(outputs[ROWS]), _open_count(outputs[QUERIES])) >= MAX_TICK_RECORDS:
+            _close_tick(state, meter["clock"])
+        elif now >= meter["tick_end"]:
+            ending, deadline = table.next_to_expire(state.queues, state.slots)
+            if ending == NONE or (deadline >= meter["tick_end"] and not meter["flushing"]):
+                ending = NONE
+                _close_tick(state, meter["tick_end"])
+                meter["clock"] = min(now, deadline) // TICK_MS * TICK_MS  # skip the ticks in which nothing happens
+                meter["until"] = max(meter["until"], meter["clock"])
+                meter["tick_end"] = meter["clock"] + TICK_MS
+                meter["dissections_left"] = DISSECTIONS_PER_TICK
+        elif has_packet:
+            ending = _meter_packet(state)
+        else:
+            return False
+        if ending != NONE:
+            _end_flow(state, ending)
+        if max(_closed_count(outputs[ROWS]), _closed_count(outputs[QUERIES])) >= meter["batch_rows"]:
+            return True
+
+
+@inlined
+def _open_count(output: Record) -> int:
+    return int(output["written"] - output["closed"])
+
+
+@inlined
+def _closed_count(output: Record) -> int:
+    return int(output["closed"] - output["taken"])
+
+
+@inlined
+def _append(output: Record) -> int:
+    """The place in its buffer of one more record."""
+    output["written"] += 1
+    return int(output["written"] - 1 - output["taken"])
+
+
+@inlined
+def _close_tick(state: State, end: int) -> None:
+    meter, rows = state.meter[0], state.outputs[ROWS]
+    if _open_count(rows):
+        meter["until"] = max(end, meter["until"] + 1)
+    for index in range(_closed_count(rows), rows["written"] - rows["taken"]):
+        state.rows[index]["tick"] = meter["until"]
+    for output in state.outputs:
+        output["closed"] = output["written"]
+
+
+@inlined
+def _meter_packet(state: State) -> int:
+    """Count the next packet, or else give the flow that must end to make way for it."""
+    meter = state.meter[0]
+    packet, bucket = state.packets[meter["next_packet"]], state.packet_buckets[meter["next_packet"]]
+    key = decoding.key_of(packet)
+    size = np.int64(packet["ip_size"])
+    captured = view(packet["ip_content"], min(size, packet["ip_content_len"]), np.uint8)
+    transport, payload = captured[size - packet["transport_size"] :], captured[size - packet["payload_size"] :]
+    is_icmp = key.protocol in (ICMP, ICMPV6) and len(transport) > 0
+    index, side = table.find(state.slots, state.buckets, bucket, key)
+    is_new = index == NONE
+    if is_new:
+        if meter["open_flows"] == len(state.slots):
+            meter["evicted_flows"] += 1
+            return table.next_to_evict(state.queues, state.slots)
+        if is_icmp:
+            side = int(icmp.is_echo_reply(key.protocol, transport[0]))
+        else:
+            asks = key.src_port == dns.DNS_PORT and key.protocol == UDP and dns.is_query(payload)
+            side = int(conversation.comes_from_server(packet, state.port_roles) and not asks)
+        index = table.claim(meter, state.slots, state.buckets, bucket)
+        _open_flow(meter, state.slots[index], key, packet, side, transport[0] if is_icmp else 0)
+    elif conversation.starts_anew(state.slots[index], packet):
+        return index
+
+    slot = state.slots[index]
+    was_idle = is_new or slot["last"] < meter["tick_end"] - TICK_MS
+    row = _row_of(slot, state.outputs[ROWS], state.rows, packet["time"])
+    if is_new:
+        row["events"] = slot["state"]
+    conversation.follow(slot, row, packet, side)
+    queue = conversation.queue_for(slot)
+    if was_idle or queue != slot["queue"]:
+        if not is_new:
+            table.dequeue(state.queues[slot["queue"]], state.links, index)
+        table.enqueue(state.queues[queue], state.links, index)
+        slot["queue"] = queue
+    if is_icmp:
+        _read_icmp(state, slot, row, transport[0], payload, packet["payload_size"])
+    else:
+        _read_transport(state, slot, row, side, transport, payload)
+    _pass_to_engine(state, index, side)
+    meter["clock"] = packet["time"]
+    meter["used"] += 1
+    meter["next_packet"] += 1
+    return NONE
+
+
+@helper
+def _open_flow(meter: Record, slot: Record, key: Key, packet: Record, side: int, icmp_type: int) -> None:
+    if side == 0:
+        slot["src_high"], slot["src_low"], slot["src_port"] = key.src_high, key.src_low, key.src_port
+        slot["dst_high"], slot["dst_low"], slot["dst_port"] = key.dst_high, key.dst_low, key.dst_port
+    else:
+        slot["src_high"], slot["src_low"], slot["src_port"] = key.dst_high, key.dst_low, key.dst_port
+        slot["dst_high"], slot["dst_low"], slot["dst_port"] = key.src_high, key.src_low, key.src_port
+    slot["protocol"], slot["icmp_type"] = key.protocol, icmp_type
+    slot["state"] = FIRST | (REVERSED if side else 0) | (OPENED if packet["flags"] & (SYN | ACK) == SYN else 0)
+    slot["start"], slot["flow_id"] = packet["time"], meter["flows"]
+    slot["row"] = slot["speaker"] = NONE
+    slot["engine_flow"] = slot["up_payload"] = slot["down_payload"] = slot["turns"] = slot["handshake_ms"] = 0
+    slot["held"] = slot["finished"] = slot["echo_digests"][0] = 0
+    slot["dissecting"] = slot["dissected"] = slot["authorized"] = False
+    meter["flows"] += 1
+
+
+@inlined
+def _row_of(slot: Record, output: Record, rows: Table, time: int) -> Record:
+    """The flow's row in the open tick."""
+    if slot["row"] >= output["closed"]:
+        return rows[slot["row"] - output["taken"]]
+    slot["row"] = output["written"]
+    index = _append(output)
+    native.memset(address_of(rows, index), 0, ROW_SIZE)
+    row = rows[index]
+    row["src_high"], row["src_low"] = slot["src_high"], slot["src_low"]
+    row["dst_high"], row["dst_low"] = slot["dst_high"], slot["dst_low"]
+    row["src_port"], row["dst_port"] = slot["src_port"] | slot["icmp_type"], slot["dst_port"]
+    row["protocol"], row["start"], row["flow_id"] = slot["protocol"], slot["start"], slot["flow_id"]
+    row["state"], row["name"] = slot["state"], NONE
+    row["first"] = row["last"] = time
+    return row
+
+
+@inlined
+def _read_transport(state: State, slot: Record, row: Record, side: int, transport: Table, payload: Table) -> None:
+    is_tcp = slot["protocol"] == TCP
+    if is_tcp and side == 0 and slot["state"] & ESTABLISHED and len(transport) >= 16:
+        row["stalls"] += transport[14] == 0 and transport[15] == 0 and not transport[13] & (RST | FIN)
+    if len(payload) == 0:
+        return
+    if slot["dst_port"] == dns.DNS_PORT:
+        queries = state.outputs[QUERIES]
+        query = state.queries[queries["written"] - queries["taken"]]
+        if side == 0 and dns.read_question(payload[2 * is_tcp :], query):  # TCP puts the length first
+            query["row"] = slot["row"]
+            queries["written"] += 1
+    elif side == 1:
+        logins.read_reply(slot, row, payload)
+    elif is_tcp:
+        logins.read_request(slot, row, payload)
+
+
+@inlined
+def _read_icmp(state: State, slot: Record, row: Record, kind: int, payload: Table, size: int) -> None:
+    if icmp.is_echo(slot["protocol"], kind):
+        row["echoes"] += 1
+        row["odd_echoes"] += icmp.is_odd_echo(slot, payload, size)
+    elif icmp.is_error(slot["protocol"], kind):
+        key = icmp.quoted_key(slot["protocol"], payload)
+        bucket = table.bucket_of(key, state.meter[0]["seed"], state.buckets)
+        index = table.find(state.slots, state.buckets, bucket, key)[0]
+        if index != NONE:
+            conversation.reach(slot, row, SOLICITED)
+            cause = state.slots[index]
+            if not cause["state"] & (ANSWERED | REFUSED):
+                conversation.reach(cause, _row_of(cause, state.outputs[ROWS], state.rows, cause["last"]), REFUSED)
+
+
+@inlined
+def _pass_to_engine(state: State, index: int, side: int) -> None:
+    meter, slot = state.meter[0], state.slots[index]
+    packet, held = state.packets[meter["next_packet"]], state.first_packets[2 * index : 2 * index + slot["held"]]
+    if not slot["engine_flow"]:
+        if meter["name_all"] or packet["payload_size"] or (len(held) and not packet["flags"] & RST):
+            slot["dissecting"] = meter["name_all"] or _deserves_name(meter, slot, state.named_channels)
+        if not slot["dissecting"] and len(held) == side ^ (slot["state"] & REVERSED != 0):
+            state.first_packets[2 * index + len(held)] = packet
+            state.first_packets[2 * index + len(held)]["ip_content_len"] = 0  # its bytes will be gone
+            slot["held"] += 1
+            return
+        for earlier in range(len(held)):
+            engine_flow.add(slot, address_of(held, earlier), meter["dissector"])
+    engine_flow.add(slot, address_of(state.packets, meter["next_packet"]), meter["dissector"])
+    if slot["dissecting"] and engine_flow.record_of(slot)["detection_completed"]:
+        _report_name(slot, meter["dissector"], state.outputs[NAMES], state.names)
+
+
+@helper
+def _deserves_name(meter: Record, slot: Record, named_channels: Table) -> bool:
+    """nDPI sees the first flow of each channel, as far as the tick's allowance goes."""
+    if meter["dissections_left"] == 0 or slot["dst_port"] in (0, dns.DNS_PORT):
+        return False
+    channel = mix_address(mix(slot["dst_port"], slot["src_low"]), slot["dst_high"], slot["dst_low"])
+    place, tag = np.int64(channel) & (len(named_channels) - 1), np.uint32(channel >> np.uint64(32))
+    if named_channels[place] == tag:
+        return False
+    named_channels[place] = tag
+    meter["dissections_left"] -= 1
+    return True
+
+
+@helper
+def _report_name(slot: Record, dissector: int, output: Record, names: Table) -> None:
+    name = names[_append(output)]
+    name["row"] = slot["row"]
+    engine_flow.write_name(slot, dissector, name["text"])
+
+
+@inlined
+def _end_flow(state: State, index: int) -> None:
+    meter, slot = state.meter[0], state.slots[index]
+    _prefetch_next_to_end(state, index)
+    conversation.reach(slot, _row_of(slot, state.outputs[ROWS], state.rows, slot["last"]), FINAL)
+    if slot["dissecting"] or slot["dissected"]:
+        _report_name(slot, meter["dissector"], state.outputs[NAMES], state.names)
+    total = state.totals[_append(state.outputs[TOTALS])]
+    total["row"] = slot["row"]
+    engine_flow.finish(slot, state.first_packets[2 * index : 2 * index + slot["held"]], total)
+    table.dequeue(state.queues[slot["queue"]], state.links, index)
+    table.release(meter, state.slots, state.buckets, index)
+
+
+@inlined
+def _prefetch_next_to_end(state: State, index: int) -> None:
+    following = state.links[index]["newer"]
+    if following != NONE:
+        engine_flow.prefetch_counts(state.slots[following])
+        prefetch(address_of(state.first_packets, 2 * following), 2 * state.first_packets.itemsize)
+        if state.links[following]["newer"] != NONE:
+            prefetch(address_of(state.slots, state.links[following]["newer"]), state.slots.itemsize + 1)

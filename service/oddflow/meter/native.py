@@ -1,0 +1,95 @@
+"""The one door to nfstream's C engine, and to the libpcap inside it. None of this is nfstream's public API."""
+
+import ctypes
+from typing import Any
+
+import _lib_engine  # `nfstream.engine.create_engine()` returns the same pair, after importing pandas
+import llvmlite.binding
+import numpy as np
+from numba import types
+
+from oddflow.common.errors import OddflowError
+from oddflow.common.flows import STATISTICS
+
+ffi, lib = _lib_engine.ffi, _lib_engine.lib
+library = ctypes.CDLL(_lib_engine.__file__)
+
+
+def bind(name: str, result: Any, *arguments: Any) -> Any:
+    """A function of the engine, libpcap or libc, for compiled code to call."""
+    llvmlite.binding.add_symbol(name, ctypes.cast(library[name], ctypes.c_void_p).value)
+    return types.ExternalFunction(name, result(*arguments))
+
+
+def _layout(struct: str, formats: dict[str, Any], c_names: dict[str, str]) -> np.dtype[Any]:
+    fields = dict(ffi.typeof(struct).fields)
+    offsets = [fields[c_names.get(name, name)].offset for name in formats]
+    return np.dtype(
+        {"names": list(formats), "formats": list(formats.values()), "offsets": offsets, "itemsize": ffi.sizeof(struct)}
+    )
+
+
+PACKET = _layout(
+    "struct nf_packet",
+    {"direction": "u1", "time": "i8", "src_ip": ("u8", 2), "dst_ip": ("u8", 2), "ip_version": "u1", "protocol": "u1"}
+    | dict.fromkeys(["src_port", "dst_port", "ip_size", "transport_size", "payload_size", "ip_content_len"], "u2")
+    | {"flags": "u1", "ip_content": "i8"},
+    {"flags": "fin"},  # the bit fields from `fin` on lie in the order of TCP's own flags
+)
+
+_C_STATISTICS = [name.replace("_size", "_ps").replace("_gap_", "_piat_") for name in STATISTICS]
+_SIDES = ("src2dst", "dst2src")
+_FLOW_FIELDS = dict(ffi.typeof("struct nf_flow").fields)
+FLOW = _layout(
+    "struct nf_flow",
+    {f"{side}_{count}": "i8" for side in _SIDES for count in ("packets", "bytes")}
+    | {"application_name": ("u1", 40), "requested_server_name": ("u1", 80), "detection_completed": "u1"}
+    | {"ndpi_flow": "i8"},
+    {},
+)
+# Where each of flows.STATISTICS lies in a flow, for each side, and its C type.
+STATISTIC_OFFSETS = np.array([[_FLOW_FIELDS[f"{side}_{name}"].offset for name in _C_STATISTICS] for side in _SIDES])
+UINT16, UINT64, DOUBLE = range(3)
+STATISTIC_TYPES = np.array(
+    [("uint16_t", "uint64_t", "double").index(_FLOW_FIELDS[f"src2dst_{name}"].type.cname) for name in _C_STATISTICS]
+)
+
+_pointer, _int, _u8, _u16, _u64 = types.intp, types.intc, types.uint8, types.uint16, types.uint64
+capture_next = bind("capture_next", _int, _pointer, _pointer, _int, _int, _u64, _int)
+initialize_flow = bind("meter_initialize_flow", _pointer, _pointer, _u8, _u8, _u16, _u8, _pointer, _u8)
+update_flow = bind("meter_update_flow", _u8, _pointer, _pointer, _u64, _u64, _u8, _u8, _u16, _u8, _pointer, _u8)
+expire_flow = bind("meter_expire_flow", types.void, _pointer, _u8, _pointer)
+free_flow = bind("meter_free_flow", types.void, _pointer, _u8, _u16, _u8)
+free_dissection = bind("ndpi_flow_free", types.void, _pointer)
+memset = bind("memset", _pointer, _pointer, _int, _pointer)
+
+
+def _from_python(name: str, *arguments: Any) -> Any:
+    # Keeping the GIL over these short calls is cheaper than waiting to get it back.
+    return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, library))
+
+
+_fmemopen = _from_python("fmemopen", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p)
+_set_locking = _from_python("__fsetlocking", ctypes.c_void_p, ctypes.c_int)
+_pcap_fopen_offline = _from_python("pcap_fopen_offline", ctypes.c_void_p, ctypes.c_char_p)
+close_image = _from_python("pcap_close", ctypes.c_void_p)
+close_dissector = _from_python("dissector_cleanup", ctypes.c_void_p)
+_LOCKED_BY_CALLER = 2
+
+
+def open_image(image: np.ndarray[Any, Any]) -> int:
+    """A capture handle on a pcap file that lies in memory."""
+    stream = _fmemopen(image.ctypes.data, image.nbytes, b"rb")
+    _set_locking(stream, _LOCKED_BY_CALLER)
+    reason = ctypes.create_string_buffer(256)
+    handle: int | None = _pcap_fopen_offline(stream, reason)
+    if not handle:
+        raise OddflowError(f"nfstream's engine refused the packets: {reason.value.decode()}")
+    return handle
+
+
+def open_dissector() -> int:
+    checker = ffi.new("struct dissector_checker *", {"flow_size": ffi.sizeof("struct ndpi_flow_struct")})
+    dissector = lib.dissector_init(checker)
+    lib.dissector_configure(dissector)
+    return int(ffi.cast("intptr_t", dissector))

@@ -1,0 +1,98 @@
+"""Each test runs in a network namespace of its own, with one veth pair."""
+
+import ctypes
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from oddflow.common.errors import OddflowError
+from oddflow.inputs.opening import open_interface
+from tests import needs
+from tests.inputs.reading import endpoints
+
+NEW_NETWORK = 0x40000000
+
+
+def ip(command):
+    subprocess.run([needs.program("ip"), *command.split()], check=True)
+
+
+def add_link():
+    ip("link add near type veth peer name far")
+    ip("address add 10.77.0.1/24 dev near")
+    ip("link set near up")
+    ip("link set far up")
+    ip("neighbour add 10.77.0.2 lladdr 02:00:00:00:00:02 dev near")
+
+
+@pytest.fixture
+def network():
+    needs.root()
+    libc, home = ctypes.CDLL(None), os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+    needs.require(libc.unshare(NEW_NETWORK) == 0, "needs network namespaces")
+    try:
+        add_link()
+        yield
+    finally:
+        libc.setns(home, NEW_NETWORK)
+        os.close(home)
+
+
+def send(*ports):
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for port in ports:
+            sender.sendto(b"hello", ("10.77.0.2", port))
+
+
+def wait_for(source, condition):
+    deadline = time.monotonic() + 30
+    for batch in source:
+        if condition(batch):
+            return batch
+        assert time.monotonic() < deadline
+    pytest.fail("the source ended")
+
+
+@pytest.mark.parametrize("name", ["near", "any"])
+def test_packets_that_pass_the_filter_show_although_the_link_falls_silent(network, name):
+    with open_interface(name, "udp port 9") as source:
+        send(9, 10)
+        batch = wait_for(source, lambda batch: len(batch.rows))
+        assert [endpoints(row)[2:] for row in batch.rows] == [("10.77.0.2", 9, 17)]
+        assert next(iter(source)).until > batch.until
+        send(9)
+        source.stop()
+        assert sum(len(batch.totals) for batch in source) == 2
+        assert (source.stats().used, source.stats().dropped) == (2, 0)
+
+
+@pytest.mark.parametrize("fault", ["down", "gone"])
+def test_capture_reports_a_lost_interface_and_resumes(network, fault):
+    with open_interface("near", "udp") as source:
+        ip("link set near down" if fault == "down" else "link delete near")
+        wait_for(source, lambda _: f"near is {fault}" in "".join(source.stats().problems))
+        if fault == "down":
+            ip("link delete near")
+        add_link()
+        wait_for(source, lambda _: not source.stats().problems)
+        send(9)
+        wait_for(source, lambda batch: len(batch.rows))
+
+
+def test_mistakes_are_named(network):
+    with pytest.raises(OddflowError, match=r"no interface named 'eth9'; there are: .*near"):
+        open_interface("eth9")
+    with pytest.raises(OddflowError, match="bad BPF filter 'port eighty-ish'"):
+        open_interface("near", "port eighty-ish")
+    with pytest.raises(OddflowError, match="lo is down"):
+        open_interface("lo")
+
+
+def test_without_privilege_the_error_says_how_to_grant_it(network):
+    script = "from oddflow.inputs.opening import open_interface; open_interface('near')"
+    command = [needs.program("setpriv"), "--bounding-set=-net_raw", sys.executable, "-c", script]
+    assert "grant CAP_NET_RAW" in subprocess.run(command, capture_output=True, text=True).stderr

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from oddflow.common.addresses import to_halves
+from oddflow.common.flows import FIRST, ROW, FlowBatch
+from oddflow.console import traffic_sums
+from oddflow.console.store import keys, traffic
+from tests.stored import START
+
+HOSTS = ["10.0.0.1", "10.0.0.2", "2001:db8::1", "192.0.2.9"]
+END = START + 1_500_000
+
+
+def random_rows():
+    dice, rows = np.random.default_rng(5), np.zeros(2000, ROW)
+    halves = np.array([to_halves(host) for host in HOSTS], np.uint64)
+    rows["src_high"], rows["src_low"] = halves[dice.integers(0, 3, len(rows))].T
+    rows["dst_high"], rows["dst_low"] = halves[3]
+    rows["tick"] = START + 1000 * np.sort(dice.integers(1, 1500, len(rows)))
+    rows["events"] = FIRST * dice.integers(0, 2, len(rows))
+    for name in ("up_bytes", "down_bytes", "up_packets", "down_packets"):
+        rows[name] = dice.integers(1, 1000, len(rows))
+    return rows
+
+
+def record(database, rows, parts, line=None):
+    line, slots = line or traffic_sums.Timeline(), {}
+    for ticks in np.array_split(np.unique(rows["tick"]), parts):
+        slots |= line.add(FlowBatch(int(ticks[-1]), rows[np.isin(rows["tick"], ticks)]))
+    with database.writing() as connection:
+        traffic.save(connection, slots)
+
+
+def totals(database, host, bars):
+    with database.reading() as connection:
+        found = traffic.timeline(connection, keys.address(host) if host else traffic.LINK, START, END, bars)
+    assert len(found.bars) <= bars + 1
+    return [sum(getattr(bar, name) for bar in found.bars) for name in traffic.COUNTS]
+
+
+@pytest.mark.parametrize("parts", [1, 300])
+def test_bars_add_up_to_the_rows_however_they_are_batched_and_replayed(database, parts):
+    rows = random_rows()
+    record(database, rows, parts)
+    record(database, rows, 7)
+
+    def expected(rows):
+        packets = rows["up_packets"].sum() + rows["down_packets"].sum()
+        return [rows["up_bytes"].sum(), rows["down_bytes"].sum(), packets, rows["events"].sum()]
+
+    sent, received, *rest = expected(rows)
+    for bars in (2, 40, 2000):
+        assert totals(database, None, bars) == expected(rows)
+        assert totals(database, "2001:db8::1", bars) == expected(rows[rows["src_high"] > 0])
+        assert totals(database, "192.0.2.9", bars) == [received, sent, *rest]
+    with database.reading() as connection:
+        assert traffic.extent(connection) == (rows["tick"][0] - 1000, rows["tick"][-1])
+        assert traffic.busiest(connection)[0].address == "192.0.2.9"
+
+
+def test_beyond_the_busiest_only_hosts_in_alerts_are_kept(database, monkeypatch):
+    monkeypatch.setattr(traffic_sums, "BUSIEST", 1)
+    line = traffic_sums.Timeline()
+    line.watch("10.0.0.2")
+    record(database, random_rows(), 1, line)
+    assert [totals(database, host, 10)[0] > 0 for host in HOSTS] == [False, True, False, True]
