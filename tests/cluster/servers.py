@@ -124,9 +124,12 @@ class PostgreSQL(Server):
     def connect(self):
         return psycopg.connect(self._url("postgres"), autocommit=True)
 
-    def new_database(self):
+    def new_database(self, dump=None):
         with self.connect() as connection:
             connection.execute(f"CREATE DATABASE {(name := f'test{next(self._numbers)}')}")
+        if dump:
+            psql = [self._programs / "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", self._url(name)]
+            subprocess.run(psql, input=dump.encode(), stdout=subprocess.DEVNULL, check=True)
         return self._url(name)
 
     def _url(self, name):
