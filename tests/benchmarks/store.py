@@ -23,7 +23,7 @@ COUNT, DAYS, ROUNDS = 1_000_000, 90, 40
 
 
 def day(number):
-    return rfc3339(START + int(number * traffic.DAY))
+    return rfc3339(START + int(number * traffic.DAY_MS))
 
 
 def made_up(number, dice):
@@ -64,7 +64,7 @@ def fill(folder):
             connection.execute(insert(schema.alerts), rows)
             connection.execute(insert(schema.documents), documents)
         advance(connection, COUNT)
-        minutes = range(START, START + DAYS * traffic.DAY, 60_000)
+        minutes = range(START, START + DAYS * traffic.DAY_MS, 60_000)
         traffic.save(connection, {(traffic.LINK, 60_000, minute): (9000, 9000, 100, 10) for minute in minutes})
 
 
@@ -78,7 +78,7 @@ FILTERS = [
     *(f"since={day(89.9)}", f"since={day(1)}", f"until={day(1)}", f"until={day(1)}&order=worst"),
     *(f"since={day(45)}&until={day(45.001)}", f"since={day(30)}&until={day(60)}&order=worst"),
     *("kind=beacon&severity=high&dst_port=22", "kind=anomaly&src=172.16.0.0/12&order=worst"),
-    *(f"cursor=0_{START + traffic.DAY}_1&{more}" for more in ("", "order=worst", f"until={day(80)}")),
+    *(f"cursor=0_{START + traffic.DAY_MS}_1&{more}" for more in ("", "order=worst", f"until={day(80)}")),
 ]
 
 

@@ -59,7 +59,7 @@ def test_bars_add_up_to_the_rows_however_they_are_batched_and_replayed(database,
 
 
 def test_beyond_the_busiest_only_hosts_in_alerts_are_kept(database, monkeypatch):
-    monkeypatch.setattr(traffic_sums, "BUSIEST", 1)
+    monkeypatch.setattr(traffic_sums, "BUSIEST_HOSTS", 1)
     line = traffic_sums.Timeline()
     line.watch("10.0.0.2")
     record(database, random_rows(), 1, line)

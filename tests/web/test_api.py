@@ -95,7 +95,7 @@ def test_the_stream_starts_from_now_and_resumes_from_the_last_id(client, databas
 
 def test_a_stalled_stream_client_is_dropped_and_counted(client, database, monkeypatch):
     monkeypatch.setattr(stream, "STALL_SECONDS", 0.2)
-    monkeypatch.setattr(stream, "AT_ONCE", 10)
+    monkeypatch.setattr(stream, "ALERTS_PER_READ", 10)
     save(database, *(alert(str(number), summary="x" * 100_000) for number in range(150)))
     with socket.create_connection((client.base_url.host, client.base_url.port)) as stalled:
         stalled.sendall(b"GET /alerts/stream?after=0 HTTP/1.1\r\nHost: localhost\r\n\r\n")

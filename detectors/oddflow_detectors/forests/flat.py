@@ -15,7 +15,7 @@ from oddflow_detectors.compiled import helper, lean_kernel
 from oddflow_detectors.estimator import Array, as_matrix
 
 FORMAT_VERSION = 1
-MAX_STORED_BYTES = 2 << 30
+MAX_STORED_BYTES = 2 << 30  # unpacked; a small crafted file must not fill the memory
 _ARRAYS = {
     "roots": np.uint32,
     "feature": np.uint32,
@@ -24,7 +24,7 @@ _ARRAYS = {
     "left": np.uint32,
     "shares": np.float32,
 }
-_BLOCK = 256
+_BLOCK_ROWS = 256  # walked through each tree together, while its nodes are in the cache
 
 
 @dataclass(eq=False)
@@ -81,7 +81,7 @@ class FlatForest:
 
     def _walk(self, rows: Array, leaves: Array, votes: Array) -> None:
         splits = (self.feature, self.threshold, self.missing_right, self.left)
-        _walk(rows, self.roots, splits, self.shares, np.empty((2, _BLOCK), np.uint32), leaves, votes)
+        _walk(rows, self.roots, splits, self.shares, np.empty((2, _BLOCK_ROWS), np.uint32), leaves, votes)
 
     def require_features(self, names: Sequence[str]) -> None:
         """Refuse any columns but those the forest was trained on, in their order."""
@@ -208,8 +208,8 @@ def _walk(
 ) -> None:
     """Fill whichever of `leaves` and `votes` is not empty."""
     node = scratch[0]
-    for start in range(0, len(rows), _BLOCK):
-        block = rows[start : start + _BLOCK]
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block = rows[start : start + _BLOCK_ROWS]
         for tree in range(len(roots)):
             _descend(block, roots[tree], splits, node, scratch[1])
             for row in range(len(block)):

@@ -6,7 +6,7 @@ from oddflow_detectors.compiled import helper, lean_kernel
 from oddflow_detectors.estimator import Array, as_matrix
 from oddflow_detectors.forests.flat import FlatForest
 
-_MAX_DEPTH = 40
+_MAX_DEPTH = 40  # bounds the stack of nodes, which is allocated before a tree grows
 
 
 def grow_forest(

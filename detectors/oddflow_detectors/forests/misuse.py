@@ -14,7 +14,7 @@ from oddflow_detectors.forests.flat import FlatForest
 from oddflow_detectors.numerics.rows import at_most
 
 BALANCES = ("sample", "weights", "none")
-_PERMUTED_ROWS = 4000
+_PERMUTED_ROWS = 4000  # out-of-bag rows on which a tree's importances are measured; each column rescores them
 
 
 class _Tree(NamedTuple):

@@ -12,7 +12,7 @@ from oddflow_detectors.forests.grow import grow_forest
 from oddflow_detectors.numerics.rows import at_most, distinct_rows, in_parallel
 from oddflow_detectors.numerics.scaling import Fence, MinMax
 
-_MOST_SERVICES = 128
+_MOST_SERVICES = 128  # each is a class of the forest; rarer ones are set against all rows
 # How fast proximity fades for each column span that a row lies outside its service's range.
 _FADE = 4.0
 

@@ -11,8 +11,8 @@ from oddflow_detectors.forests.misuse import MisuseForest
 from oddflow_detectors.forests.proximity import ProximityOutliers
 from oddflow_detectors.numerics.scaling import signed_log
 
-_RUNS = 40
-_HELD_EVERY = 4
+_STRETCHES = 40  # of neighbouring normal rows, each held out or taught whole
+_HELD_EVERY = 4  # one stretch in this many is held out to set the thresholds
 
 
 class Verdicts(NamedTuple):
@@ -38,11 +38,11 @@ class ForestHybrid(Estimator):
         self._require_shares("false_positive_rate")
         rows, labels = as_matrix(X), np.asarray(y)
         normal = np.flatnonzero(labels == self.normal)
-        if len(normal) < _RUNS:
-            raise ValueError(f"at least {_RUNS} rows of the class {self.normal!r} are needed, got {len(normal)}")
+        if len(normal) < _STRETCHES:
+            raise ValueError(f"at least {_STRETCHES} rows of the class {self.normal!r} are needed, got {len(normal)}")
         # Neighbouring rows are much alike, so rows held out one by one would flatter the thresholds.
-        run = np.arange(len(normal)) * _RUNS // len(normal)
-        held = np.isin(run, np.random.default_rng(self.random_state).permutation(_RUNS)[::_HELD_EVERY])
+        stretch = np.arange(len(normal)) * _STRETCHES // len(normal)
+        held = np.isin(stretch, np.random.default_rng(self.random_state).permutation(_STRETCHES)[::_HELD_EVERY])
         taught = np.delete(np.arange(len(rows)), normal[held])
         self.misuse_ = MisuseForest(random_state=self.random_state, **self.misuse).fit(rows[taught], labels[taught])
         self.classes_ = self.misuse_.classes_

@@ -14,8 +14,8 @@ from oddflow_detectors.numerics.topics import Topics
 from oddflow_detectors.selection.correntropy import Correntropy
 
 UNLABELLED = -1
-GROUPS = ("low", "middle", "high")
-_BINS = 8
+GROUPS = ("low", "middle", "high")  # thirds of the unlabelled rows, by fuzziness
+_BINS = 8  # values a column may take as a word for LDA; few, so that words recur
 
 
 @dataclass(eq=False, kw_only=True)

@@ -10,8 +10,8 @@ from oddflow_detectors.estimator import Array
 from oddflow_detectors.numerics.bins import Bins
 from oddflow_detectors.numerics.rows import at_most, in_parallel
 
-BINS = 32
-_BLOCK = 256
+BINS = 32  # for each numeric column, which naive Bayes then treats as categories
+_BLOCK_ROWS = 256  # summed together, so that their terms stay in the cache
 # Rows by columns by classes; a larger table is sampled.
 _MOST_TERMS = 100_000_000
 
@@ -21,14 +21,15 @@ class CrossValidatedBayes:
         self, X: Array, y: Array, categorical: tuple[int, ...], rng: np.random.Generator, folds: int = 10
     ) -> None:
         classes, width = int(y.max()) + 1, X.shape[1]
-        rows = at_most(max(_BLOCK, _MOST_TERMS // (width * classes)), rng.permutation(len(X)), rng)
+        rows = at_most(max(_BLOCK_ROWS, _MOST_TERMS // (width * classes)), rng.permutation(len(X)), rng)
         self.rows = rows = rows[np.argsort(y[rows], kind="stable")]
         self.folds = fold = np.arange(len(rows)) % folds
         labels, bins = y[rows], Bins(X[rows], BINS, categorical)
-        blocks = -(-len(rows) // _BLOCK)
-        self._labels = np.pad(labels.astype(np.int32), (0, -len(rows) % _BLOCK), constant_values=-1).reshape(blocks, -1)
+        blocks = -(-len(rows) // _BLOCK_ROWS)
+        padding = (0, -len(rows) % _BLOCK_ROWS)
+        self._labels = np.pad(labels.astype(np.int32), padding, constant_values=-1).reshape(blocks, -1)
         # The last column holds the prior.
-        self._terms = np.empty((blocks, classes, width + 1, _BLOCK), np.float32)
+        self._terms = np.empty((blocks, classes, width + 1, _BLOCK_ROWS), np.float32)
 
         def in_other_folds(values: Array | int, size: int) -> Array:
             cells = (labels * folds + fold) * size + values
@@ -36,8 +37,8 @@ class CrossValidatedBayes:
             return np.asarray(counts.sum(axis=1, keepdims=True) - counts)
 
         def store(column: int, shares: Array, values: Array | int) -> None:
-            terms = np.pad(np.log(shares).astype(np.float32)[:, fold, values], ((0, 0), (0, -len(rows) % _BLOCK)))
-            self._terms[:, :, column] = terms.reshape(classes, blocks, _BLOCK).swapaxes(0, 1)
+            terms = np.pad(np.log(shares).astype(np.float32)[:, fold, values], ((0, 0), padding))
+            self._terms[:, :, column] = terms.reshape(classes, blocks, _BLOCK_ROWS).swapaxes(0, 1)
 
         sizes = in_other_folds(0, 1)
         store(width, np.maximum(sizes, 1e-30), 0)
@@ -53,10 +54,14 @@ class CrossValidatedBayes:
             right = np.empty((len(self._terms), len(masks)), np.int64)
 
             def work(part: slice) -> None:
-                scratch = (np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.int32))
+                scratch = (
+                    np.empty(_BLOCK_ROWS, np.float32),
+                    np.empty(_BLOCK_ROWS, np.float32),
+                    np.empty(_BLOCK_ROWS, np.int32),
+                )
                 _count_right(self._terms[part], self._labels[part], masks, scratch, right[part])
 
-            in_parallel(work, len(right), cost=int(masks.sum()) * self._terms.shape[1] * _BLOCK)
+            in_parallel(work, len(right), cost=int(masks.sum()) * self._terms.shape[1] * _BLOCK_ROWS)
             self._known.update(zip(fresh, right.sum(axis=0) / len(self.rows), strict=True))
         return np.array([self._known[subset.tobytes()] for subset in subsets])
 

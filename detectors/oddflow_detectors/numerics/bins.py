@@ -4,7 +4,7 @@ import numpy as np
 
 from oddflow_detectors.estimator import Array
 
-_MOST_CATEGORIES = 1024
+_MOST_CATEGORIES = 1024  # a categorical column with more is binned like a number, which bounds the tables
 
 
 class Bins:

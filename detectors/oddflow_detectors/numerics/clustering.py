@@ -10,8 +10,8 @@ from oddflow_detectors.numerics.distances import column_blocks, squared_distance
 from oddflow_detectors.numerics.genetic import next_generation
 from oddflow_detectors.numerics.rows import at_most, distinct_rows, resolution
 
-_BLOCK = 256
-_PLACING_ROWS = 20_000
+_BLOCK_ROWS = 256  # measured against a centre together, with SIMD
+_PLACING_ROWS = 20_000  # k-means places its centres on a sample of this size, which bounds its time
 
 
 class Partition(NamedTuple):
@@ -30,13 +30,13 @@ class Points:
     def __init__(self, X: Array, weights: Array | None = None) -> None:
         self.rows = np.ascontiguousarray(X)
         self.weights = np.ones(len(X)) if weights is None else weights.astype(float)
-        self._blocks = column_blocks(X, _BLOCK)
+        self._blocks = column_blocks(X, _BLOCK_ROWS)
 
     def partition(self, centres: Array) -> Partition:
         """An empty cluster keeps its centre as its mean."""
         labels, distances = np.empty(len(self.rows), np.int64), np.empty(len(self.rows))
         result = Partition(labels, distances, np.zeros(len(centres)), np.zeros(centres.shape), np.zeros(len(centres)))
-        _partition(self.rows, self._blocks, self.weights, np.ascontiguousarray(centres), np.empty(_BLOCK), *result)
+        _partition(self.rows, self._blocks, self.weights, np.ascontiguousarray(centres), np.empty(_BLOCK_ROWS), *result)
         return result
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -113,8 +113,8 @@ def _partition(
     radii: Array,
 ) -> None:
     for block in range(len(blocks)):
-        start = block * _BLOCK
-        label, nearest = labels[start : start + _BLOCK], distances[start : start + _BLOCK]
+        start = block * _BLOCK_ROWS
+        label, nearest = labels[start : start + _BLOCK_ROWS], distances[start : start + _BLOCK_ROWS]
         for centre in range(len(centres)):
             squared_distances(centres[centre], blocks[block], len(label), scanned)
             for slot in range(len(label)):

@@ -10,11 +10,11 @@ from oddflow_detectors.estimator import Array
 from oddflow_detectors.numerics.distances import box_distance, column_blocks, squared_distance, squared_distances
 from oddflow_detectors.numerics.rows import distinct_rows, in_parallel, resolution
 
-_LEAF = 256
+_LEAF_POINTS = 256  # many, since scanning a leaf with SIMD is cheaper than descending further
 # Points that follow one another lie close together, so they walk the tree as a group and share each leaf's load.
 _GROUP = 8
-_SINGLE = 1e38
-MAX_GRAPH_CELLS = 400_000_000
+_FLOAT32_LIMIT = 1e38  # values are clipped to this, so that none becomes infinite in a leaf
+MAX_GRAPH_CELLS = 400_000_000  # distinct rows times k; a larger graph would take many gigabytes
 
 
 class Neighbours(NamedTuple):
@@ -71,7 +71,7 @@ class NeighbourIndex:
 
         def search(part: slice) -> None:
             best = (np.empty((group, wanted)), np.empty((group, wanted), np.int64))
-            rough, scanned = np.empty((group, X.shape[1] + 1), np.float32), np.empty(_LEAF, np.float32)
+            rough, scanned = np.empty((group, X.shape[1] + 1), np.float32), np.empty(_LEAF_POINTS, np.float32)
             scratch = (rough, scanned, np.empty(64, np.int64), np.empty((64, group)))
             index, distance = found.index[part], found.distance[part]
             _search(X[part], self._tree, self.points, self.counts, skip, best, scratch, index, distance)
@@ -88,15 +88,15 @@ def _build_tree(points: Array) -> tuple[Array, tuple[Array, ...]]:
         inside = points[order[start:end]]
         low.append(inside.min(axis=0))
         high.append(inside.max(axis=0))
-        if end - start <= _LEAF:
-            child.append(-1 - start // _LEAF)
+        if end - start <= _LEAF_POINTS:
+            child.append(-1 - start // _LEAF_POINTS)
             continue
         values = inside[:, inside[:: 1 + len(inside) // 256].var(axis=0).argmax()]
-        half = _LEAF * (-(-(end - start) // _LEAF) // 2)
+        half = _LEAF_POINTS * (-(-(end - start) // _LEAF_POINTS) // 2)
         order[start:end] = order[start:end][np.argpartition(values, half)]
         child.append(len(runs))
         runs += [(start, start + half), (start + half, end)]
-    leaves = column_blocks(points[order].clip(-_SINGLE, _SINGLE).astype(np.float32), _LEAF)
+    leaves = column_blocks(points[order].clip(-_FLOAT32_LIMIT, _FLOAT32_LIMIT).astype(np.float32), _LEAF_POINTS)
     return order, (np.array(child), np.array(low), np.array(high), leaves)
 
 
@@ -106,7 +106,7 @@ def _scan(
 ) -> None:
     """Merge a leaf into the sorted `best`. Single precision, twice as fast, rules out what is surely too far."""
     nearest, found = best
-    size, last = min(_LEAF, len(points) - start), len(nearest) - 1
+    size, last = min(_LEAF_POINTS, len(points) - start), len(nearest) - 1
     squared_distances(rough[:-1], leaf, size, scanned)
     limit = _rough_limit(nearest[last], rough[-1])
     for slot in range(size):
@@ -164,7 +164,7 @@ def _search(
                 if bounds[pending, query] <= nearest[query, -1] * (1 + 1e-12):
                     if first < 0:
                         leaf, own = -1 - first, (nearest[query], found[query])
-                        _scan(row, rough[query], points, leaf * _LEAF, leaves[leaf], scanned, own)
+                        _scan(row, rough[query], points, leaf * _LEAF_POINTS, leaves[leaf], scanned, own)
                     else:
                         to_left = box_distance(row, low[first], high[first])
                         to_right = box_distance(row, low[first + 1], high[first + 1])

@@ -9,7 +9,7 @@ import numpy as np
 from oddflow_detectors.estimator import Array
 
 # Arithmetic operations in a piece of work: some milliseconds, which is worth a thread.
-_PIECE = 30_000_000
+_PIECE_OPERATIONS = 30_000_000
 
 
 def distinct_rows(X: Array) -> tuple[Array, Array, Array]:
@@ -39,7 +39,7 @@ def at_most(limit: int, rows: Array, rng: np.random.Generator) -> Array:
 
 def in_parallel(work: Callable[[slice], None], rows: int, cost: int) -> None:
     """Call `work` on slices that cover the rows, on all cores if `cost` operations a row make that worthwhile."""
-    step = max(1, _PIECE // max(1, cost))
+    step = max(1, _PIECE_OPERATIONS // max(1, cost))
     if rows <= 2 * step:
         work(slice(0, rows))
         return

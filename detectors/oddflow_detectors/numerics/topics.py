@@ -8,8 +8,8 @@ from oddflow_detectors.compiled import lean_kernel
 from oddflow_detectors.estimator import Array
 from oddflow_detectors.numerics.rows import at_most
 
-_FITTED_DOCUMENTS = 2000
-_SWEEPS = 15
+_FITTED_DOCUMENTS = 2000  # the topics are learned from a sample of this size, which bounds the time
+_SWEEPS = 15  # updates of a document's mixture; a fixed number, so that it does not depend on its batch
 
 
 class Topics:

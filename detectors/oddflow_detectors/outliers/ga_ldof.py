@@ -15,8 +15,8 @@ from oddflow_detectors.numerics.scaling import Fence, MinMax
 
 # By the triangle inequality no LDOF is lower, which leaves the scores below it for pruned rows.
 _LEAST_LDOF = 0.5
-_RANKING_ROWS = 2048
-_EVOLUTION_ROWS = 512
+_RANKING_ROWS = 2048  # the columns are ranked on a sample, so that a live refit stays quick
+_EVOLUTION_ROWS = 512  # fewer still, since every candidate of every generation is measured on them
 
 
 @dataclass(eq=False, kw_only=True)

@@ -7,7 +7,7 @@ import numpy as np
 from oddflow_detectors.estimator import Array, Selector
 from oddflow_detectors.numerics.scaling import MinMax, signed_log
 
-_STEPS = 255
+_STEPS = 255  # a scaled column is rounded to this many, which bounds its pairs of values
 
 
 @dataclass(eq=False, kw_only=True)

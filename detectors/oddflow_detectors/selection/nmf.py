@@ -11,8 +11,8 @@ from oddflow_detectors.estimator import LARGEST, Array, Estimator, Selector, as_
 from oddflow_detectors.numerics.rows import at_most
 from oddflow_detectors.numerics.scaling import MinMax
 
-_FACTORISED_ROWS = 20_000
-_SWEEPS = 60
+_FACTORISED_ROWS = 20_000  # the components are learned from a sample of this size, which bounds the time
+_SWEEPS = 60  # updates of a row's weights; a fixed number, so that they do not depend on its batch
 
 
 @dataclass(eq=False, kw_only=True)

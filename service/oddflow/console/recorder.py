@@ -13,9 +13,10 @@ from oddflow.console.store import retention, saving, traffic
 from oddflow.console.store.database import Database
 from oddflow.console.traffic_sums import Timeline, by_protocol
 
-MOST_WAITING = {"unsaved_alerts": 50_000, "unsaved_traffic": 200_000}
+MOST_WAITING = {"unsaved_alerts": 50_000, "unsaved_traffic": 200_000}  # bounds the memory while the store is away
 PAUSE_SECONDS = 0.1  # between writes, which lets changes to one alert fold together
-PRUNE_SECONDS = 300
+PRUNE_SECONDS = 300  # between deletions of old rows; retention is in days, so this can be rare
+PRUNE_RETRY_SECONDS = 5  # after a deletion fails; sooner, since it may be what frees a full disk
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
@@ -88,5 +89,5 @@ class Recorder:
         with self._health.containing("retention"), self._database.writing() as connection:
             more = retention.prune(connection, self._settings.retention_days, self._settings.max_alerts)
         failed = "retention" in self._health.failing
-        self._next_prune = time.monotonic() + (5 if failed else 0 if more else PRUNE_SECONDS)
+        self._next_prune = time.monotonic() + (PRUNE_RETRY_SECONDS if failed else 0 if more else PRUNE_SECONDS)
         return more and not failed

@@ -11,11 +11,11 @@ from oddflow.common.flows import FIRST, ICMP, ICMPV6, TCP, UDP, FlowBatch, Table
 from oddflow.common.health import PROTOCOLS, UNITS
 from oddflow.console.store.traffic import HOST_STEPS, LINK, LINK_STEPS, Counts, Slot
 
-BUSIEST = 100  # hosts kept from each batch in each fine step, beside those in alerts
-MOST_WATCHED = 1000
+BUSIEST_HOSTS = 100  # kept from each batch in each fine step, beside those in alerts
+MOST_WATCHED = 1000  # hosts in alerts whose traffic is kept however little it is; the oldest go first
 _PROTOCOL_INDEX = np.full(256, 3)
 _PROTOCOL_INDEX[[TCP, UDP, ICMP, ICMPV6]] = 0, 1, 2, 2
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 Columns = list[NDArray[Any]]
 
 
@@ -71,7 +71,9 @@ class Timeline:
         up, down, packets, flows = counts
         high, low = (np.concatenate([rows[f"src_{half}"], rows[f"dst_{half}"]]) for half in ("high", "low"))
         periods = np.tile(moments // HOST_STEPS[0], 2)
-        keys, groups = np.unique((high * _SPREAD + low) * _SPREAD + periods.astype(np.uint64), return_inverse=True)
+        keys, groups = np.unique(
+            (high * _HASH_MULTIPLIER + low) * _HASH_MULTIPLIER + periods.astype(np.uint64), return_inverse=True
+        )
         example = np.empty(len(keys), np.intp)
         example[groups] = np.arange(len(groups))
         sides = ([up, down], [down, up], [packets, packets], [flows, flows])
@@ -80,7 +82,7 @@ class Timeline:
         sorted_periods = periods[example[order]]
         rank = np.arange(len(order)) - np.searchsorted(sorted_periods, sorted_periods)
         watched = np.isin(low[example[order]], np.fromiter(self._watched, np.uint64))
-        kept = order[(rank < BUSIEST) | watched]
+        kept = order[(rank < BUSIEST_HOSTS) | watched]
         at = example[kept]
         hosts = map(_address_key, high[at].tolist(), low[at].tolist())
         return zip(hosts, (periods[at] * HOST_STEPS[0]).tolist(), sums[kept].tolist(), strict=True)

@@ -10,7 +10,7 @@ from oddflow.common.errors import OddflowError
 from oddflow.common.text import for_chat
 from oddflow.console.notify.courier import Notifier, link_to
 
-REPEAT_SECONDS = 60
+REPEAT_SECONDS = 60  # an ongoing incident is sent again this often, well before HOLD_MS resolves it
 # An alert resolves this long after it was last sent. One that arrived as already ended would notify nobody.
 HOLD_MS = 300_000
 

@@ -13,10 +13,10 @@ from oddflow.common.health import Health
 from oddflow.console.store import deliveries, records, search
 from oddflow.console.store.database import Database, revision
 
-POLL_SECONDS = 0.5
-LONGEST_RETRY_SECONDS = 30.0
+POLL_SECONDS = 0.5  # between looks at the store, and so the longest that a new alert waits
+LONGEST_RETRY_SECONDS = 30.0  # the wait doubles up to this, so that a destination is soon found to be back
 LAST_TRIES = (0, 1, 2)  # the seconds before each try on the way out
-AT_ONCE = 500
+ALERTS_PER_DELIVERY = 500  # bounds one request, and what a crash can repeat
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Courier(threading.Thread):
             self._closing.wait(self._notifier.pause_seconds if sent else retry)
         for pause in LAST_TRIES:
             time.sleep(pause)
-            while (sent := self._attempt()) == AT_ONCE:
+            while (sent := self._attempt()) == ALERTS_PER_DELIVERY:
                 pass
             if sent is not None:
                 return
@@ -69,7 +69,7 @@ class Courier(threading.Thread):
         with self._database.reading() as connection:
             if self._key:  # another server of the same cluster may have gone further
                 self._sent = max(self._sent, deliveries.enrol(connection, self._key))
-            news, up_to = deliveries.news(connection, self._sent, notifier.lowest, AT_ONCE)
+            news, up_to = deliveries.news(connection, self._sent, notifier.lowest, ALERTS_PER_DELIVERY)
         if news:
             notifier.send(records.to_alerts(news))
             self._health.sent[notifier.name] += len(news)

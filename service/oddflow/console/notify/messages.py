@@ -9,7 +9,7 @@ from oddflow.common.errors import OddflowError
 from oddflow.common.text import for_chat
 from oddflow.console.notify.courier import Notifier, link_to
 
-MOST_LISTED = 10
+MOST_LISTED = 10  # alerts in full in one digest; the rest are counted, so that it fits a chat message
 
 
 def apprise_notifier(name: str, url: str, lowest: Severity, page: str | None, pause_seconds: float) -> Notifier:

@@ -16,8 +16,9 @@ from oddflow.common.errors import OddflowError
 from oddflow.console.store import schema
 from oddflow.console.store.schema import ledger
 
-LOCK_WAIT_MS = 2000
-MIGRATION_LOCK = 0x0DDF10
+LOCK_WAIT_MS = 2000  # for another writer of SQLite; after that the store counts as failing
+MIGRATION_LOCK = 0x0DDF10  # any fixed key: PostgreSQL lets one process at a time upgrade the schema
+# So that a dead server is an error within seconds, and not a hang.
 POSTGRESQL_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "20000", "keepalives_idle": "10"}
 LARGEST_CHECKED_PAGES = 25_000  # 100 MB. A check reads every page, which would hold up the start of a large store.
 

@@ -6,14 +6,14 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, s
 
 from oddflow.console.store.database import advance, now
 from oddflow.console.store.schema import alerts, documents, traffic
-from oddflow.console.store.traffic import DAY, MOST_ROWS
+from oddflow.console.store.traffic import DAY_MS, MOST_ROWS
 
-AT_ONCE = 5000  # keeps the transaction short
+ROWS_PER_DELETE = 5000  # keeps the transaction short
 
 
 def prune(connection: Connection, days: float, most_alerts: int) -> bool:
     """Delete some of what is too old or too much. True if there may be more."""
-    cutoff = now() - int(days * DAY)
+    cutoff = now() - int(days * DAY_MS)
     serials = connection.scalars(_doomed(connection, alerts, true(), cutoff, most_alerts)).all()
     if serials:
         for table in (alerts, documents):
@@ -29,4 +29,6 @@ def prune(connection: Connection, days: float, most_alerts: int) -> bool:
 def _doomed(connection: Connection, table: Table, among: ColumnElement[bool], cutoff: int, most: int) -> Select[Any]:
     excess = connection.execute(select(func.count()).select_from(table).where(among)).scalar_one() - most
     oldest = select(*table.primary_key).where(among).order_by(table.c.written)
-    return oldest.limit(min(excess, AT_ONCE)) if excess > 0 else oldest.where(table.c.written < cutoff).limit(AT_ONCE)
+    if excess > 0:
+        return oldest.limit(min(excess, ROWS_PER_DELETE))
+    return oldest.where(table.c.written < cutoff).limit(ROWS_PER_DELETE)

@@ -13,14 +13,14 @@ from oddflow.console.store import keys, suppressing
 from oddflow.console.store.database import advance, now
 from oddflow.console.store.schema import alerts, documents
 
-CHUNK = 500
+ALERTS_PER_STATEMENT = 500  # keeps a statement within the database's limit on parameters
 
 
 def save(connection: Connection, changed: Sequence[Alert]) -> list[Alert]:
     """Insert or replace by id; the analyst's verdict stays. Returns those that are new or worse, and not hidden."""
     newest = list({alert.id: alert for alert in changed}.values())
     rules = suppressing.rules(connection) if newest else {}
-    chunks = (newest[start : start + CHUNK] for start in range(0, len(newest), CHUNK))
+    chunks = (newest[start : start + ALERTS_PER_STATEMENT] for start in range(0, len(newest), ALERTS_PER_STATEMENT))
     return [alert for chunk in chunks for alert in _save_chunk(connection, chunk, rules)]
 
 

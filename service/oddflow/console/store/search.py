@@ -15,7 +15,7 @@ from oddflow.console.store.schema import alerts
 
 Condition = ColumnElement[bool]
 POSITION = (alerts.c.severity, alerts.c.first_seen, alerts.c.serial)  # what a cursor holds
-FIRST_BUDGET = 1000  # rows
+FIRST_BUDGET = 1000  # rows that each plan may read in the first round; few, so that the wrong plan costs little
 SORTING_COST = 4  # of a row that is looked up and sorted, in rows walked
 
 

@@ -15,7 +15,7 @@ from oddflow.console.store.database import advance, now
 from oddflow.console.store.schema import alerts, suppressions
 
 Origin = Literal["api", "settings", "verdict"]
-MOST_RULES = 10_000
+MOST_RULES = 10_000  # every saved alert is matched against them
 
 
 class Suppression(Rule):

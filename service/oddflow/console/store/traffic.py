@@ -11,13 +11,13 @@ from oddflow.console.store.database import now, upsert
 from oddflow.console.store.schema import alerts, traffic
 
 LINK = b""  # in place of a host's address
-LINK_STEPS = (1000, 60_000)
-HOST_STEPS = (10_000, 600_000)
-MOST_ROWS = {1000: 100_000, 60_000: 600_000, 10_000: 500_000, 600_000: 1_000_000}  # by step
+LINK_STEPS = (1000, 60_000)  # fine and coarse, in milliseconds
+HOST_STEPS = (10_000, 600_000)  # longer, since each step has a row for each host
+MOST_ROWS = {1000: 100_000, 60_000: 600_000, 10_000: 500_000, 600_000: 1_000_000}  # by step; bounds the disk
 COUNTS = ("sent", "received", "packets", "flows")
 # Bars of these widths begin on round times.
 WIDTHS = [seconds * 1000 for seconds in (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 10800, 21600, 43200)]
-DAY = 86_400_000
+DAY_MS = 86_400_000
 
 Slot = tuple[bytes, int, int]  # host, step, time
 Counts = tuple[int, ...]  # in the order of COUNTS
@@ -74,7 +74,7 @@ def timeline(connection: Connection, host: bytes, since: int, until: int, most_b
     fine, coarse = LINK_STEPS if host == LINK else HOST_STEPS
     least = (until - since) // most_bars + 1
     step = fine if least <= coarse // 2 and _has_detail(connection, host, fine, coarse, since) else coarse
-    width = next((each for each in WIDTHS if each >= least and each % step == 0), -(-least // DAY) * DAY)
+    width = next((each for each in WIDTHS if each >= least and each % step == 0), -(-least // DAY_MS) * DAY_MS)
     start = (traffic.c.time // width * width).label("start")
     sums = (cast(func.sum(traffic.c[name]), BigInteger) for name in COUNTS)
     inside = (traffic.c.host == host, traffic.c.step == step, traffic.c.time.between(since // width * width, until))

@@ -16,7 +16,7 @@ from oddflow.console.web import alerts, monitoring, stream, suppressions, traffi
 from oddflow.console.web.context import Context, problems
 
 STATIC = Path(__file__).with_name("static")
-LARGEST_BODY = 65_536
+LARGEST_BODY = 65_536  # bytes; ample for a verdict or a suppression, the only things that are sent
 
 
 def create_app(context: Context) -> FastAPI:

@@ -11,8 +11,8 @@ from oddflow.common.health import Health
 from oddflow.console.store import cluster, records
 from oddflow.console.store.database import Database, revision
 
-QUICK_SECONDS = 0.02
-CENSUS_SHARE = 0.02  # of the time, at most, goes to counting a store too large to count quickly
+QUICK_SECONDS = 0.02  # a count of the stored alerts that takes less is simply repeated after every change
+COUNTING_SHARE = 0.02  # of the time, at most, goes to counting a store too large to count quickly
 
 
 class Problem(BaseModel):
@@ -38,7 +38,7 @@ class Context:
             if newest != self._counted_revision and time.monotonic() >= self._next_count:
                 self._census, self._counted_revision = records.census(connection), newest
                 cost = time.thread_time() - start
-                self._next_count = time.monotonic() + (cost / CENSUS_SHARE if cost > QUICK_SECONDS else 0)
+                self._next_count = time.monotonic() + (cost / COUNTING_SHARE if cost > QUICK_SECONDS else 0)
             return self._census
 
     def members(self) -> list[cluster.Member]:

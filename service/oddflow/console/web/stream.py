@@ -18,11 +18,11 @@ from oddflow.console.store import records
 from oddflow.console.store.database import StoreError, revision
 from oddflow.console.web.context import Context, Given
 
-POLL_SECONDS = 0.25
-KEEP_ALIVE_SECONDS = 15
-STALL_SECONDS = 20.0
-MOST_CLIENTS = 64
-AT_ONCE = 200
+POLL_SECONDS = 0.25  # between looks at the store, and so the longest that an event waits
+KEEP_ALIVE_SECONDS = 15  # a silent stream gets a comment this often, or a proxy would close it
+STALL_SECONDS = 20.0  # a client that reads nothing for this long is dropped, to free its place
+MOST_CLIENTS = 64  # each one polls the store
+ALERTS_PER_READ = 200  # bounds the memory for a client that is far behind
 router = APIRouter(tags=["alerts"])
 log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ def stream_alerts(
 async def _events(context: Context, wanted: Wanted, after: int) -> AsyncIterator[str]:
     def changes() -> list[records.Document]:
         with context.database.reading() as connection:
-            return records.changed_after(connection, after, AT_ONCE)
+            return records.changed_after(connection, after, ALERTS_PER_READ)
 
     yield f"retry: 2000\nid: {after}\n\n"  # so that even a client that saw no alert resumes from here
     last_sent = time.monotonic()
@@ -96,7 +96,7 @@ async def _events(context: Context, wanted: Wanted, after: int) -> AsyncIterator
         if text or time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
             yield text or ": still here\n\n"
             last_sent = time.monotonic()
-        if len(changed) < AT_ONCE:
+        if len(changed) < ALERTS_PER_READ:
             if not wanted.follow:
                 return
             await asyncio.sleep(POLL_SECONDS)

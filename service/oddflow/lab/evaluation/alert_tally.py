@@ -13,8 +13,8 @@ from oddflow.lab.evaluation.labels import BENIGN_LABEL, Labels
 
 MINUTE_MS = 60_000
 PAUSE_MS = 600_000  # flows of one category are one attack, until they pause for longer than this
-NEVER = 1 << 62
-TIMELINE_BARS = 120
+NEVER = 1 << 62  # the time of raising for a flow that no alert covers
+TIMELINE_BARS = 120  # at most, so that the plot stays legible; minutes are grouped to fit
 COUNTS = ("flows", "covered", "notified", "named")
 column = pl.col
 

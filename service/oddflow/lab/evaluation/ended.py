@@ -9,7 +9,7 @@ from oddflow.common.alerts import Alert, milliseconds
 from oddflow.common.flows import Table
 from oddflow.common.hashing import ODD_MULTIPLIER
 
-SLACK_MS = 1000
+SLACK_MS = 1000  # an alert also covers flows this near its ends, since the engine steps in whole seconds
 ENDED = np.dtype(
     [
         *[("src", "u8"), ("dst", "u8"), ("start", "i8"), ("last", "i8")],

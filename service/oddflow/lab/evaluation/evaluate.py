@@ -21,7 +21,7 @@ from oddflow.lab.evaluation.flow_tally import FlowTally
 from oddflow.lab.evaluation.labels import BENIGN_LABEL, NO_LABELS, UNLABELLED, Labels
 
 REPORT_VERSION = 1
-CHUNK_FLOWS = 1 << 16
+CHUNK_FLOWS = 1 << 16  # read back from the temporary file at a time, which bounds the memory
 LONGEST_SILENCE_MS = 3_600_000  # a longer one is a break between recordings, and no time in which to raise alerts
 
 

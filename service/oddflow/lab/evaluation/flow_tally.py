@@ -9,7 +9,7 @@ from oddflow.engine.flow_model import FlowModel
 from oddflow.lab.evaluation.alert_tally import share
 from oddflow.lab.evaluation.labels import BENIGN_LABEL, MAX_CLASSES, UNLABELLED, Labels
 
-VOTE_STEPS = 1000
+VOTE_STEPS = 1000  # votes are counted in this many bins, so that the ROC curve needs no list of flows
 SLIGHT_OVERLAP = 0.01  # of the flows; files that follow each other share a second or two
 
 

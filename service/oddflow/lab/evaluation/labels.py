@@ -15,7 +15,7 @@ from oddflow.lab.evaluation.ended import Coverage, ended_flows
 from oddflow.lab.evaluation.truth import Truth
 
 UNLABELLED, BENIGN_LABEL = -1, 0  # attacks are numbered from 1
-MAX_CLASSES, MAX_NAME_LENGTH = 100, 60
+MAX_CLASSES, MAX_NAME_LENGTH = 100, 60  # more or longer ones are free text, and no categories
 NO_LABELS = "the traffic has no labels; give --truth, or a labelled flow log"
 
 

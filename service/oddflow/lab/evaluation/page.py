@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from oddflow.common.text import printable
 from oddflow.lab.evaluation.sections import Figures, Section, alert_sections, flow_sections, headline
 
-MOST_LISTED = 200
+MOST_LISTED = 200  # alerts on the page, false ones first; --json has them all
 BLUE, PALE, ORANGE = "#1f66a8", "#9cc3e6", "#d9730d"
 PLOT_STYLE: dict[Any, Any] = {
     "axes.spines.top": False,

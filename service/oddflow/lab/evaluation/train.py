@@ -18,11 +18,11 @@ from oddflow_detectors import registry
 from oddflow_detectors.forests.flat import FlatForest
 from oddflow_detectors.forests.misuse import MisuseForest
 
-MOST_BENIGN, MOST_OF_AN_ATTACK = 100_000, 20_000
-FEWEST_BENIGN = 20
-RUNS = 6  # of time, for validation
-TREES = 100
-MAJORITY, NEAR_CERTAIN = 0.5, 0.9
+MOST_BENIGN, MOST_OF_AN_ATTACK = 100_000, 20_000  # flows sampled, which bounds time and memory
+FEWEST_BENIGN = 20  # flows; fewer leave too few in the validation to set a threshold
+PERIODS = 6  # each class is cut into these by time, and the later half validate
+TREES = 100  # makes a tree's vote one percent
+MAJORITY, NEAR_CERTAIN = 0.5, 0.9  # the lowest shares of votes that flag a flow, and that let it alert alone
 LEAST_SPREAD = 0.25  # on a log scale; keeps a nearly constant feature from topping every explanation
 NAMES = tuple(FLOW_FEATURES)
 EXAMPLE = np.dtype([("lot", "f8"), ("last", "i8"), ("label", "i2"), ("features", "f4", len(NAMES))])
@@ -166,11 +166,12 @@ def _select(X: Table, y: Table, recipe: Recipe) -> list[str]:
 
 def _forward_votes(learner: MisuseForest, X: Table, y: Table) -> Table:
     """Votes on the later half of each class, by forests that saw only its earlier flows. NaN for the rest."""
-    runs, votes = np.zeros(len(y), int), np.full(len(y), np.nan)
+    periods, votes = np.zeros(len(y), int), np.full(len(y), np.nan)
     for name in np.unique(y):
         members = np.flatnonzero(y == name)
-        runs[members] = np.arange(len(members)) * RUNS // len(members)
-    for run in range(RUNS // 2, RUNS):
-        forest = learner.fit(X[runs < run], y[runs < run]).forest_
-        votes[runs == run] = attack_votes(forest.predict_proba(X[runs == run]), forest.classes.index(BENIGN))
+        periods[members] = np.arange(len(members)) * PERIODS // len(members)
+    for period in range(PERIODS // 2, PERIODS):
+        forest = learner.fit(X[periods < period], y[periods < period]).forest_
+        judged = periods == period
+        votes[judged] = attack_votes(forest.predict_proba(X[judged]), forest.classes.index(BENIGN))
     return votes

@@ -16,9 +16,9 @@ COLUMNS = (
     *("Start time", "Last time", "Attack category", "Protocol"),
     *("Source IP", "Source Port", "Destination IP", "Destination Port"),
 )
-MOST_UNREADABLE = 0.01
+MOST_UNREADABLE = 0.01  # share of the rows; with more, the labels cannot be trusted and the file is refused
 SLACKS = (0, 2)  # seconds; a row that truly overlaps a flow wins over one that is only near it
-TIME_BITS = 33
+TIME_BITS = 33  # the low bits of a sort key hold epoch seconds, and the rest the 5-tuple's number
 
 # Ground truth names its protocols. Those whose name is unknown here cannot be told apart.
 _NAMED = [number for name, number in PROTOCOLS.items() if not name.isdigit()]

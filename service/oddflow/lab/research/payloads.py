@@ -22,7 +22,7 @@ from oddflow.inputs.source import Ledger
 from oddflow_detectors.compiled import lean_kernel
 from oddflow_detectors.estimator import Array
 
-MAX_PAYLOADS = 500_000
+MAX_PAYLOADS = 500_000  # this and MAX_BYTES bound the memory, since every payload is held
 MAX_BYTES = 128 << 20
 
 End = tuple[bytes, int]  # address and port

@@ -13,8 +13,8 @@ from oddflow_detectors.hybrids.signatures import Signature, signatures
 
 # tcp-pkt matches packet by packet, as the counts here do.
 _PROTOCOLS = {TCP: "tcp-pkt", UDP: "udp", ICMP: "icmpv4", ICMPV6: "icmpv6"}
-_MOST_SCOPES = 6
-_EPHEMERAL_PORT = 32768
+_MOST_SCOPES = 6  # only the busiest services and directions get rules, since each costs a run of LDA
+_EPHEMERAL_PORT = 32768  # Linux's first client port; from here on, a port in one flow is no service
 
 
 class Scope(NamedTuple):

@@ -16,7 +16,7 @@ from oddflow_detectors.estimator import LARGEST, Array, Estimator
 from oddflow_detectors.numerics.scaling import MinMax
 
 Method = TypeVar("Method", bound=Estimator)
-_KINDS: dict[Any, str] = {int: "a whole number", float: "a number", bool: "true or false"}
+_TYPE_NAMES: dict[Any, str] = {int: "a whole number", float: "a number", bool: "true or false"}
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _configured(estimator: Method, settings: Sequence[str]) -> Method:
         # A whole number will do for a fraction, but true will not do for a number.
         allowed = get_args(types[name]) or (types[name], int if types[name] is float else None)
         if value is None or type(value) not in allowed or not abs(value) < 2**32:
-            raise OddflowError(f"{name} must be {_KINDS[allowed[0]]}, not {text!r}")
+            raise OddflowError(f"{name} must be {_TYPE_NAMES[allowed[0]]}, not {text!r}")
         estimator.set_params(**{name: value})
     return estimator
 

@@ -15,8 +15,8 @@ from oddflow.lab.tables.numbers import is_number
 from oddflow.lab.tables.reader import find_column
 from oddflow_detectors.estimator import Array, column_medians
 
-MAX_CATEGORIES = 256
-MAX_CLASSES = 256
+MAX_CATEGORIES = 256  # a text column with more values is a name or an id, and no feature
+MAX_CLASSES = 256  # a column with more values is no label
 
 
 @dataclass(frozen=True)

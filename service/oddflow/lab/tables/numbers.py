@@ -10,7 +10,7 @@ _WORDS = r"(?i:inf|infinity|nan)"
 _POINT = rf"^[-+]?(({_WORDS})|(\d+|[1-9]\d{{0,2}}((,|{_SPACES})\d{{3}})+)?(\.\d*)?([eE][-+]?\d+)?)%?$"
 _COMMA = rf"^[-+]?(({_WORDS})|(\d+|[1-9]\d{{0,2}}((\.|{_SPACES})\d{{3}})+)?(,\d*)?([eE][-+]?\d+)?)%?$"
 _HEX = r"^0[xX][0-9a-fA-F]{1,15}$"
-_SAMPLE = 200
+_GLANCE_ROWS = 200  # checked first, which rules out most text columns cheaply
 
 
 def is_number(cells: pl.Series) -> pl.Series:
@@ -27,7 +27,7 @@ def with_numbers(cells: pl.DataFrame, source: str) -> pl.DataFrame:
     spelled = [
         _without_missing(column)
         for column in others
-        if is_number(column.head(_SAMPLE)).all() and is_number(column.unique()).all(ignore_nulls=True)
+        if is_number(column.head(_GLANCE_ROWS)).all() and is_number(column.unique()).all(ignore_nulls=True)
     ]
     spelled = [column for column in spelled if column.null_count() < len(column)]
     if _has_decimal_commas(spelled, cells.select(whole), source):

@@ -19,11 +19,11 @@ from oddflow.common.text import plain_name
 from oddflow.lab.tables.layouts import published_names
 from oddflow.lab.tables.numbers import is_number, with_numbers
 
-MAX_BYTES = 4 << 30
-MAX_COLUMNS = 10_000
+MAX_BYTES = 4 << 30  # unpacked; the whole table is held in memory
+MAX_COLUMNS = 10_000  # each column has a cost of its own, however few the rows
 _SEPARATORS = ",;\t|"
-_HEAD_BYTES = 1 << 20
-_HEAD_ROWS = 200
+_HEAD_BYTES = 1 << 20  # the start of the file, from which its separator and line ends are told
+_HEAD_ROWS = 200  # rows that are searched for the header, past any title
 _TOTALS = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 

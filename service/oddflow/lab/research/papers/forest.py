@@ -18,18 +18,18 @@ from oddflow_detectors.numerics.scaling import signed_log
 
 # The KDD Cup's: true class by predicted class, in the order of KDD_CLASSES.
 COSTS = np.array([[0, 1, 2, 2, 2], [1, 0, 2, 2, 2], [2, 1, 0, 2, 2], [3, 2, 2, 0, 2], [4, 2, 2, 2, 0]])
-MTRY = (5, 10, 15, 20, 25, 30, 35, 38)
-MISUSE_SHARES = (0, 0.25, 0.5, 0.75, 1)
-TIGHTER_BUDGETS = (0.01, 0.005, 0.002)
-INJECTED = (0.01, 0.02, 0.05, 0.10)
-NORMAL_SERVICES = {"ftp": 1, "pop_3": 1, "telnet": 1, "http": 0.05, "smtp": 0.1}
+MTRY = (5, 10, 15, 20, 25, 30, 35, 38)  # features tried at each split, up to all 38 that the paper keeps
+MISUSE_SHARES = (0, 0.25, 0.5, 0.75, 1)  # of the false-positive budget, given to the misuse stage
+TIGHTER_BUDGETS = (0.01, 0.005, 0.002)  # false-positive rates under the paper's 2%, to show the trade
+INJECTED = (0.01, 0.02, 0.05, 0.10)  # shares of attacks among the normal rows
+NORMAL_SERVICES = {"ftp": 1, "pop_3": 1, "telnet": 1, "http": 0.05, "smtp": 0.1}  # share kept of each
 CLAIMED_RANKS = {
     "service": "first",
     "land": "last three",
     "num_outbound_cmds": "last three",
     "is_host_login": "last three",
 }
-_FOLDS = 4
+_FOLDS = 4  # each withholds its share of the attack types, which stand in for new ones
 
 
 def reproduce(folder: DataFolder, seeds: Sequence[int], report: Report) -> None:

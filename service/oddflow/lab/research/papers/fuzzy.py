@@ -15,7 +15,7 @@ LABELLED, HELD = 0.1, 0.1  # shares of KDDTrain+; the rest is unlabelled
 CLAIMED_FALSE_ALARMS = {"low": "7.04", "middle": "4.31", "high": "7.33"}
 # False alarm rates on held training rows, up to the paper's.
 BUDGETS = (0.0025, 0.005, 0.01, 0.02, 0.0431)
-_FOLDS = 3
+_FOLDS = 3  # each withholds its share of the attack types, which stand in for new ones
 
 
 def reproduce(folder: DataFolder, seeds: Sequence[int], report: Report) -> None:

@@ -15,7 +15,7 @@ from oddflow_detectors.outliers.ga_ldof import GaLdof
 
 # The test bed's attackers have a TTL of their own.
 TEST_BED = ("sttl", "dttl", "ct_state_ttl")
-WINDOW, STRIDE = 2000, 250
+WINDOW, STRIDE = 2000, 250  # rows in the sliding reference, and rows scored between refits
 VARIANTS: dict[str, dict[str, Any]] = {
     "GA": {},
     "k-means": {"genetic": False},

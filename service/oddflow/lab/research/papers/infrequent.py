@@ -23,7 +23,7 @@ from oddflow_detectors.selection.ccfsrfg import Ccfsrfg
 
 SCORERS = ("knn", "lof", "cof", "aloci", "loop", "inflo", "cblof", "ldcof", "cmgos", "hbos")
 PAPER_FEATURES = ("proto", "service", "ct_state_ttl")
-THINNED = (0.01, 0.05)
+THINNED = (0.01, 0.05)  # shares of attacks that are rare enough to be outliers, unlike the file's 55%
 # The paper's Table 4 in the order of SCORERS: with all features, then with its three.
 CLAIMED = {
     "analysis": (

@@ -12,7 +12,7 @@ from oddflow_detectors.numerics.scaling import MinMax, signed_log
 from oddflow_detectors.selection.nmf import NmfChiSquared
 
 INPUTS = ("without", "with", "logs without", "logs with")
-_MOST_TEST_ROWS = 15_000
+_MOST_TEST_ROWS = 15_000  # k-NN and the SVM are slow to predict
 # An SVM's training time grows with the square of its rows.
 _MOST_SVM_ROWS = 15_000
 
