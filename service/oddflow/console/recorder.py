@@ -16,7 +16,7 @@ from oddflow.console.traffic_sums import Timeline, by_protocol
 MOST_WAITING = {"unsaved_alerts": 50_000, "unsaved_traffic": 200_000}  # bounds the memory while the store is away
 PAUSE_SECONDS = 0.1  # between writes, which lets changes to one alert fold together
 PRUNE_SECONDS = 300  # between deletions of old rows; retention is in days, so this can be rare
-PRUNE_RETRY_SECONDS = 5  # after a deletion fails; sooner, since it may be what frees a full disk
+PRUNE_RETRY_SECONDS = 5  # after a deletion fails; sooner, so that the fault clears soon after its cause
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
