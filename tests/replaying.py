@@ -4,6 +4,7 @@ from ipaddress import ip_address
 
 from oddflow.engine.engine import Engine
 from oddflow.inputs.opening import open_inputs
+from oddflow.kinds import KINDS
 from oddflow.lab.scenes.scenario import Scenario
 
 
@@ -17,8 +18,12 @@ def final_alerts(engine, batches, finish=True):
     return list((alerts | {alert.id: alert for alert in (engine.finish() if finish else ())}).values())
 
 
-def alerts_of(capture, settings=None, misuse=None):
-    return final_alerts(Engine(settings, misuse), batches_of(capture))
+def without(names):
+    return [kind for kind in KINDS if kind.name not in names]
+
+
+def alerts_of(capture, settings=None, withheld=()):
+    return final_alerts(Engine(settings, without(withheld)), batches_of(capture))
 
 
 def is_loud(alert):

@@ -5,12 +5,11 @@ import subprocess
 import pytest
 
 from oddflow.common.alerts import milliseconds
-from oddflow.detection.misuse import Misuse
 from oddflow.engine.engine import Engine
 from oddflow.incidents import incidents
 from oddflow.lab.scenes.scenario import office_under_attack
 from oddflow.simulate import protocols
-from oddflow.simulate.attacks import ATTACKS
+from oddflow.kinds.simulating import simulations
 from oddflow.simulate.traffic import TXT
 from tests import needs
 from tests.replaying import alerts_of, batches_of, final_alerts, new_site, text, written
@@ -165,10 +164,10 @@ def test_a_failing_stage_is_reported_and_the_engine_goes_on(tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_alerts_do_not_depend_on_the_batch_size(tmp_path, seed):
-    capture = written(office_under_attack(seed, 50, 5, list(ATTACKS)), tmp_path)
+    capture = written(office_under_attack(seed, 50, 5, list(simulations())), tmp_path)
     withheld = ["port_scan", "flood"] * (seed % 2)  # so that the anomaly stage takes part
     runs = [
-        final_alerts(Engine(misuse=Misuse(withheld=withheld)), batches_of(capture, batch_rows=n))
+        final_alerts(Engine(kinds=without(withheld)), batches_of(capture, batch_rows=n))
         for n in (9, 700, 50_000)
     ]
     assert len(runs[0]) >= 5

@@ -37,3 +37,13 @@ def helper(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A helper that is tiny, or whose arguments are too many to pass on at each call."""
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, **_HELPER)(function))
+
+
+def expanded(function: Function) -> Function:
+    """A helper that returns a view of raw memory, which numba allows only once it is part of its caller."""
+    return cast(Function, numba.njit(error_model="numpy", inline="always", **_HELPER)(function))
+
+
+def callback(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile, now, a function that kernels call by its `address`. It is cached apart from them."""
+    return numba.cfunc(signature, cache=True, error_model="numpy", _nrt=False)(function)

@@ -14,7 +14,7 @@ from oddflow.common.settings import Settings
 from oddflow.common.suppression import Rule
 
 if TYPE_CHECKING:
-    from oddflow.common.flows import FlowBatch
+    from oddflow.common.batch import FlowBatch
     from oddflow.console.notify.courier import Notifier
     from oddflow.engine.engine import Engine
     from oddflow.runtime.sensor import Listener, Sensor
@@ -90,10 +90,10 @@ class Service:
     def detect(self, sensor: "Sensor", batches: Iterable["FlowBatch"], listeners: Sequence["Listener"] = ()) -> None:
         """Returns once the batches have ended and all is stored."""
         from oddflow.console.recorder import Recorder
-        from oddflow.runtime.state_saver import Memory
+        from oddflow.runtime.state_saver import StateSaver
 
         settings = self._settings
-        memory = Memory(self._folder, self._database, self._health, settings.checkpoint_seconds)
+        memory = StateSaver(self._folder, self._database, self._health, settings.checkpoint_seconds)
 
         def remembering_engine() -> "Engine":
             engine = _engine(settings)

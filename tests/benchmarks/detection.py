@@ -8,9 +8,8 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from oddflow.common.settings import DetectionSettings
-from oddflow.detection.misuse import Misuse
 from oddflow.lab.scenes.scenario import Scenario
-from oddflow.simulate.attacks import ATTACKS
+from oddflow.kinds.simulating import simulations
 from tests.needs import SHARED
 from tests.replaying import alerts_of, is_caught, is_loud, is_named
 
@@ -75,7 +74,7 @@ def unknown_attacks(mixed, settings):
     caught, total = Counter(), Counter()
     for truth, capture in mixed:
         kinds = truth["kinds"].split(",")
-        alerts = alerts_of(capture, settings, Misuse(withheld=kinds))
+        alerts = alerts_of(capture, settings, withheld=kinds)
         total[kinds[0]] += 1
         caught[kinds[0]] += any(is_loud(a) and "forest" not in a.detectors and is_caught(truth, a) for a in alerts)
     return caught, total
@@ -100,17 +99,17 @@ def main():
             [simulated_exfiltration(seed, folder) for seed in (1, 2, 3)], Path(tempfile.mkdtemp(dir=name))
         )
         offices = list(simulated_offices(folder))
-        print("| Anomaly stage | Kinds | Captures | False, real | False, simulated |", " | ".join(ATTACKS), "|")
+        print("| Anomaly stage | Kinds | Captures | False, real | False, simulated |", " | ".join(simulations()), "|")
         trials = {label: DetectionSettings(anomaly_stages=stages) for label, stages in STAGES.items()}
         trials[f"baselines alone, budget {EAGER}"] = DetectionSettings(anomaly_stages=["baselines"], alert_budget=EAGER)
         for label, settings in trials.items():
             caught, total = unknown_attacks(mixed, settings)
-            kinds = sum(2 * caught[kind] >= total[kind] for kind in ATTACKS)
-            cells = [label, f"{kinds} of {len(ATTACKS)}", f"{caught.total()} of {total.total()}"]
+            kinds = sum(2 * caught[kind] >= total[kind] for kind in simulations())
+            cells = [label, f"{kinds} of {len(simulations())}", f"{caught.total()} of {total.total()}"]
             cells += [false_anomalies(benign, settings), false_anomalies(offices, settings)]
             print(
                 "|",
-                " | ".join(map(str, cells + [f"{caught[kind]}/{total[kind]}" for kind in ATTACKS])),
+                " | ".join(map(str, cells + [f"{caught[kind]}/{total[kind]}" for kind in simulations()])),
                 "|",
                 flush=True,
             )

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from oddflow.common.flows import ROW, TOTAL, FlowBatch
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import ROW, TOTAL
 from oddflow.engine.flow_model import FlowModel
 from oddflow.lab.evaluation.truth import COLUMNS
 from oddflow.lab.tables.reader import read_cells

@@ -7,7 +7,6 @@ import pytest
 from oddflow import wiring
 from oddflow.common.health import Health
 from oddflow.common.settings import Settings
-from oddflow.detection.misuse import Misuse
 from oddflow.inputs.opening import open_inputs
 from oddflow.runtime.sensor import Sensor
 from tests import needs

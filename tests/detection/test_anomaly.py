@@ -9,7 +9,6 @@ from oddflow.anomaly.budget import DAY_MS, AlertBudget
 from oddflow.common.alerts import milliseconds
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import DetectionSettings
-from oddflow.detection.misuse import Misuse
 from oddflow.engine.engine import Engine
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
@@ -56,7 +55,7 @@ def test_a_new_host_with_an_unknown_attack_is_judged_by_its_peers(tmp_path, stag
     site, traffic = quiet_site(HOUR)
     scan(site, attacker := traffic.local(), 3000)
     settings = DetectionSettings(anomaly_stages=stages) if stages else None
-    [alert] = loud(alerts_of(written(site, tmp_path), settings, Misuse(withheld=["port_scan"])))
+    [alert] = loud(alerts_of(written(site, tmp_path), settings, withheld=["port_scan"]))
     assert (alert.kind, alert.src) == ("anomaly", text(attacker))
     assert alert.evidence.measures[0].observed > 100 * alert.evidence.measures[0].usual
 
@@ -90,7 +89,7 @@ def test_a_sustained_attack_does_not_become_normal(tmp_path):
     site, _ = quiet_site(5 * DAY, hosts=2)
     for after in range(2 * HOUR, 5 * DAY, 2 * HOUR):
         scan(site, site.hosts[1], after)
-    alerts = loud(alerts_of(written(site, tmp_path), misuse=Misuse(withheld=["port_scan"])))
+    alerts = loud(alerts_of(written(site, tmp_path), withheld=["port_scan"]))
     assert max(milliseconds(alert.last_seen) for alert in alerts) / 1000 > site.end - 3 * HOUR
 
 

@@ -4,7 +4,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FlowBatch
+from oddflow.common.batch import FlowBatch
 from oddflow.common.health import Health
 from oddflow.common.settings import Settings
 from oddflow.console import recorder

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from oddflow.common.addresses import to_halves
-from oddflow.common.flows import FIRST, ROW, FlowBatch
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import FIRST, ROW
 from oddflow.console import traffic_sums
 from oddflow.console.store import keys, traffic
 from tests.stored import START

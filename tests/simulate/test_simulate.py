@@ -9,9 +9,8 @@ from scapy.utils import rdpcap
 
 from oddflow.cli import run
 from oddflow.detection.known import KNOWN_ATTACKS
-from oddflow.detection.misuse import Misuse
 from oddflow.lab import training
-from oddflow.simulate.attacks import ATTACKS
+from oddflow.kinds.simulating import simulations
 from tests import needs
 from tests.replaying import alerts_of, new_site, written
 
@@ -25,7 +24,7 @@ def test_the_seed_decides_every_byte(tmp_path):
     first, again, other = (simulate(tmp_path / f"{n}.pcap", "--seed", seed) for n, seed in enumerate("112"))
     assert first.read_bytes() == again.read_bytes() != other.read_bytes()
     with first.with_suffix(".truth.csv").open() as truth:
-        assert {row["Attack category"] for row in csv.DictReader(truth)} == set(ATTACKS)
+        assert {row["Attack category"] for row in csv.DictReader(truth)} == set(simulations())
 
 
 @pytest.mark.parametrize("options", [[], ["--ipv6"], ["--link", "cooked"]])

@@ -1,6 +1,7 @@
 """What is usual for one entity."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -17,13 +18,21 @@ DAYPARTS = 6
 OVERALL = DAYPARTS
 OVERALL_FADING, DAYPART_FADING = 0.005, 0.01  # at a sample every five minutes, memories of 17 hours and 2 days
 DEVIATIONS = 2  # the usual ceiling lies this far above the mean
-DAYS_TO_KNOW_THE_HOURS = 2
-SAMPLES_BEFORE_DRIFT = 48
-RECENT_SAMPLES, CATCH_UP_ROUNDS = 12, 20
+DAYS_TO_KNOW_THE_HOURS = 2  # each part of the day has then come twice
+SAMPLES_BEFORE_DRIFT = 48  # four hours; before that, any rise is still the start
+RECENT_SAMPLES, CATCH_UP_ROUNDS = 12, 20  # after a rise, the last hour is learned as if it had lasted a day
 
 
 def daypart(time: float) -> int:
     return int(time % DAY * DAYPARTS // DAY)
+
+
+def with_measures(states: Array, change: Callable[[Array], Array]) -> Array:
+    """Baselines' states for other measures. `change` maps an array whose last axis is the measures."""
+    if not len(states):
+        return states
+    values = change(states[..., :-5].reshape(*states.shape[:-1], 4, -1))
+    return np.concatenate([values.reshape(*states.shape[:-1], -1), states[..., -5:]], axis=-1)
 
 
 class Baseline:

@@ -7,10 +7,10 @@ from oddflow_detectors.estimator import Array
 
 Key = tuple[int, int, int]  # a group of peers, and two numbers that name one of its members
 PEERS = 2**64 - 1
-SAMPLES_TO_STAND_ALONE = 12
-BUSY_PEER = 0.95
-NEGLIGIBLE = 0.05
-STALE = 7 * DAY
+SAMPLES_TO_STAND_ALONE = 12  # an hour; until then its peers' ceiling counts too
+BUSY_PEER = 0.95  # the quantile of a group that a newcomer is held against
+NEGLIGIBLE = 0.05  # smaller values are taken as zero, which costs nothing to keep
+STALE = 7 * DAY  # unseen for this long, a member gives way to a new one
 
 
 class Population:

@@ -3,12 +3,12 @@
 import math
 
 DAY_MS = 86_400_000
-FLOOR_FOR_ONE_A_DAY = 2.6
+FLOOR_FOR_ONE_A_DAY = 2.6  # about 13 times the usual ceiling
 TAIL_SCALE = 0.3  # ordinary windows get e times rarer for each such step up in score
 MAX_RISE = 1.5  # so that nobody can deafen the sensor by being noisy
-DAYS = 7
+DAYS = 7  # over which the budget is kept, so that a weekly job is in it
 LEAST_ALLOWED = 2  # a young sensor's budget, however small the daily one
-MAX_HOSTS_A_DAY = 2000
+MAX_HOSTS_A_DAY = 2000  # more than the largest budget, so later ones change no threshold
 
 
 class AlertBudget:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from oddflow.common.flows import Table
-from oddflow.windows.features import FeatureSet
+from oddflow.common.tables import Table
+from oddflow.windows.readings import Readings
 
 # More of these is worth a word. The units are for a ten-minute window.
 VOLUMES = {"flows": 250, "peers": 100, "open_flows": 120, "up_payload": 3e7, "uploaded": 2e6, "new_name_bytes": 600}
-# No amount of these is ever accepted for having lasted.
-MISCHIEF = {
+# Signs of things going wrong. No amount of these is ever accepted for having lasted.
+FAILURES = {
     "failed": 100,
     "failed_neighbours": 10,
     "spare_ports": 25,
@@ -28,18 +28,17 @@ SHAPE = {
     "tcp_share": 0.5,
     "regularity": 0.5,
 }
-UNITS = VOLUMES | MISCHIEF | SHAPE
+UNITS = VOLUMES | FAILURES | SHAPE
 NAMES = tuple(UNITS)
-AMOUNTS = len(VOLUMES) + len(MISCHIEF)
+AMOUNTS = len(VOLUMES) + len(FAILURES)
 CAN_BE_HABIT = np.arange(AMOUNTS) < len(VOLUMES)
 
-_FEATURES = FeatureSet(NAMES)
 _UNITS = np.array(list(UNITS.values()), np.float32)
 
 
-def levels(vectors: Table, chosen: Table) -> Table:
+def levels(readings: Readings, chosen: Table) -> Table:
     """What a flow log lacks is no evidence, and so is level with nothing."""
-    scaled: Table = np.log1p(np.fmax(_FEATURES.of(vectors, chosen), 0) / _UNITS)
+    scaled: Table = np.log1p(np.fmax(readings.features(NAMES, chosen), 0) / _UNITS)
     return scaled
 
 

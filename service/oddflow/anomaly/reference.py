@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import Table
+from oddflow.common.tables import Table
 from oddflow_detectors import registry
 from oddflow_detectors.estimator import Scorer
 
-CAPACITY, ROWS_PER_CENSUS, MIN_ROWS = 1000, 200, 30
-USUAL_SHARE = 0.98
+CAPACITY = 1000  # windows; the scorers refit on these in a fraction of a second
+ROWS_PER_CENSUS = 200  # so that the reference spans five censuses at least
+MIN_ROWS = 30  # fewer leave a window too few neighbours
+USUAL_SHARE = 0.98  # of the reference's own windows; the rest mark where strangeness begins
 
 
 class Reference:

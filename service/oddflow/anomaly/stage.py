@@ -1,6 +1,7 @@
 """The second stage: judges what the forests passed against the host's own past, its peers and the whole network."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,23 +10,33 @@ from oddflow.anomaly.budget import AlertBudget
 from oddflow.anomaly.measures import AMOUNTS, NAMES
 from oddflow.anomaly.reference import Reference
 from oddflow.anomaly.subjects import involves, keys_of, keys_of_host, services_of
-from oddflow.common.alerts import Alert, Finding
-from oddflow.common.flows import Table
+from oddflow.common.alerts import Alert, Severity
+from oddflow.common.scopes import BASELINE_SCOPES, Scope
 from oddflow.common.settings import DetectionSettings
-from oddflow.detection import findings
-from oddflow.detection.findings import Judgement
-from oddflow.windows.scopes import CHANNEL, MEDIUM, PANES_MS, Scope
+from oddflow.common.tables import Table
+from oddflow.kinds.detecting import Oddity, measure
+from oddflow.windows.readings import Readings
+from oddflow.windows.scopes import MEDIUM, PANES_MS
 from oddflow.windows.window import Window
-from oddflow.windows.windows import Readings
 from oddflow_detectors.baselines.population import Population
 
 BASELINES = "baselines"
-CENSUSES_TO_WARM = 3
+CENSUSES_TO_WARM = 3  # fewer give no spread to compare with
 BASELINE_WEIGHT = 2  # beside 1 for each scorer
 MAX_SWAY = 1.0  # how far above or below the floor one scorer's opinion can lie
 STRANGE = 0.5  # a scorer is for an alert once a window lies this far beyond the reference, on a log scale
-MIN_EXCESS = 1.0
-GROWTH = 1.01
+MIN_EXCESS = 1.0  # e times the usual ceiling; a smaller excess is not worth a word, whatever the scorers say
+HIGH_MARGIN = 2  # over the budget's threshold, from which an anomaly is `high`
+GROWTH = 1.01  # a window that grew less holds the same burst as before
+
+
+class Judgement(NamedTuple):
+    place: int
+    score: float
+    fired: dict[str, float]  # the stages that were for an alert, with their scores
+    excess: Table  # of each measure, over its usual ceiling
+    means: Table
+    own_samples: int
 
 
 class Anomaly:
@@ -35,30 +46,31 @@ class Anomaly:
         self.population = Population(AMOUNTS)
         self.budget = AlertBudget(settings.alert_budget)
         self.censuses = 0
-        self._reported: dict[object, tuple[float, int]] = {}
+        self.judged_from = np.zeros(len(NAMES), int)  # the census, for a measure that saved baselines did not have
+        self.reported: dict[tuple[object, ...], tuple[float, int]] = {}  # the amount and its tick, by subject
 
     def warm_up(self) -> dict[str, float]:
         warmth = min(self.censuses / CENSUSES_TO_WARM, 1)
         scorers = dict.fromkeys(self.reference.names, min(warmth, self.reference.warmth))
         return {BASELINES: warmth} | scorers if self._uses_baselines else scorers
 
-    def examine(self, readings: Readings, passed: Table) -> dict[int, Finding]:
-        """Findings by their vector's place. The readings lie between two censuses, so nothing is learned meanwhile."""
+    def examine(self, readings: Readings, passed: Table) -> dict[int, Oddity]:
+        """By their window's place. The readings lie between two censuses, so nothing is learned meanwhile."""
         vectors, found = readings.vectors, {}
-        chosen = np.flatnonzero(passed & (vectors["horizon"] == MEDIUM) & (vectors["scope"] <= CHANNEL))
-        for judgement in self._judge(readings, chosen, measures.levels(vectors, chosen)):
-            window = Window(vectors[judgement.place], readings.samples[judgement.place])
+        chosen = np.flatnonzero(passed & (vectors["horizon"] == MEDIUM) & np.isin(vectors["scope"], BASELINE_SCOPES))
+        for judgement in self._judge(readings, chosen, measures.levels(readings, chosen)):
+            window = readings.window(judgement.place)
             if not self._has_grown(window, judgement):
                 continue
             margin = self.budget.margin(window.src or window.dst or "", window.tick, judgement.score)
-            found[judgement.place] = findings.anomaly(window, judgement, margin)
+            found[judgement.place] = _oddity(window, judgement, margin)
         return found
 
     def learn(self, census: Readings, actors: Collection[str], victims: Collection[str]) -> None:
         """Learn from a census, but not from the parties to a named attack, nor from what would alert."""
         seconds = (int(census.vectors[0]["tick"]) - 1) / 1000
         chosen = np.flatnonzero(~involves(census.vectors, actors, victims))
-        levels, keys = measures.levels(census.vectors, chosen), keys_of(census, chosen)
+        levels, keys = measures.levels(census, chosen), keys_of(census, chosen)
         ordinary = np.ones(len(chosen), bool)
         for judgement in self._judge(census, chosen, levels):
             row = int(np.searchsorted(chosen, judgement.place))
@@ -69,29 +81,27 @@ class Anomaly:
         self.reference.learn(levels[learned], services_of(census, chosen[learned]))
         self.censuses += 1
         since = seconds * 1000 - 2 * PANES_MS[MEDIUM]
-        self._reported = {subject: last for subject, last in self._reported.items() if last[1] >= since}
+        self.reported = {subject: last for subject, last in self.reported.items() if last[1] >= since}
 
     def accept(self, alert: Alert) -> None:
         """Teach the baselines of an alert's hosts that its amounts are ordinary."""
-        levels = measures.levels_of({measure.name: measure.observed for measure in alert.evidence.measures})
+        levels = measures.levels_of({each.name: each.observed for each in alert.evidence.measures})
         for scope, address in ((Scope.source, alert.src), (Scope.destination, alert.dst)):
             for key in keys_of_host(scope, address) if address else ():
                 self.population.accept(key, levels[:AMOUNTS])
 
     def _has_grown(self, window: Window, judgement: Judgement) -> bool:
         """A window holds a burst for ten minutes. Its host's other traffic must not keep the incident going."""
-        measure = NAMES[judgement.excess.argmax()]
-        subject = window.scope, window.src, window.dst, measure
-        amount, reported_at = self._reported.get(subject, (0.0, 0))
-        has_grown = window[measure] > amount * GROWTH or window.tick - reported_at > 2 * PANES_MS[MEDIUM]
-        self._reported[subject] = (
-            (window[measure], window.tick) if has_grown else (min(amount, window[measure]), reported_at)
-        )
+        lead = NAMES[judgement.excess.argmax()]
+        subject = window.scope, window.src, window.dst, lead
+        amount, reported_at = self.reported.get(subject, (0.0, 0))
+        has_grown = window[lead] > amount * GROWTH or window.tick - reported_at > 2 * PANES_MS[MEDIUM]
+        self.reported[subject] = (window[lead], window.tick) if has_grown else (min(amount, window[lead]), reported_at)
         return has_grown
 
     def _judge(self, readings: Readings, chosen: Table, levels: Table) -> list[Judgement]:
         """The windows that reach the floor. Each step is dearer than the last, and sees fewer."""
-        floor = self.budget.floor
+        floor, levels = self.budget.floor, levels * (self.judged_from <= self.censuses)
         needed = max(floor - MAX_SWAY * len(self.reference.names) / BASELINE_WEIGHT, MIN_EXCESS)
         large = np.flatnonzero(levels[:, :AMOUNTS].max(axis=1, initial=0) >= needed)
         if self.censuses < CENSUSES_TO_WARM or not len(large):
@@ -122,3 +132,15 @@ class Anomaly:
             strangeness = self.reference.strangeness(name, levels, services)
             opinions[name] = self.budget.floor + np.clip(strangeness - STRANGE, -MAX_SWAY, MAX_SWAY)
         return opinions
+
+
+def _oddity(window: Window, judgement: Judgement, margin: float) -> Oddity:
+    """`margin` is the score's over the alert budget's threshold."""
+    order = np.argsort(-judgement.excess, kind="stable")[:3].tolist()
+    found = [
+        measure(window, NAMES[place], measures.amount(place, judgement.means[place]))
+        for place in order
+        if place == order[0] or judgement.excess[place] >= MIN_EXCESS
+    ]
+    severity: Severity = "high" if margin >= HIGH_MARGIN else "medium" if margin >= 0 else "low"
+    return Oddity(window, severity, found, judgement.score, judgement.fired, judgement.own_samples)

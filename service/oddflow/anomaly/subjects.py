@@ -5,17 +5,16 @@ from collections.abc import Collection
 import numpy as np
 
 from oddflow.common.addresses import to_halves
-from oddflow.common.flows import Table
-from oddflow.windows.columns import Column
-from oddflow.windows.scopes import Scope
-from oddflow.windows.windows import Readings
+from oddflow.common.scopes import Scope
+from oddflow.common.tables import Table
+from oddflow.windows.readings import Readings
 from oddflow_detectors.baselines.population import Key
 
 
 def services_of(readings: Readings, chosen: Table) -> Table:
     """A channel's protocol and port, with the unassigned ports as one. Hosts count as services by their role."""
     flows, scopes = readings.samples[:, 0], readings.vectors["scope"][chosen].astype(np.int64)
-    is_known = readings.vectors["values"][chosen, Column.service_port] > 0
+    is_known = readings.column("service_port")[chosen] > 0
     ports = flows["protocol"][chosen].astype(np.int64) << 16 | flows["dst_port"][chosen] * is_known
     return np.where(scopes == Scope.channel, ports, scopes)
 
@@ -24,7 +23,9 @@ def keys_of(readings: Readings, chosen: Table) -> list[Key]:
     """Baselines are kept for each host as a source and as a destination, and for each service."""
     vectors = readings.vectors
     scopes = vectors["scope"][chosen]
-    is_local = vectors["values"][chosen, np.where(scopes == Scope.source, Column.local_src, Column.local_dst)] > 0
+    is_local = (
+        np.where(scopes == Scope.source, *(readings.column(end)[chosen] for end in ("local_src", "local_dst"))) > 0
+    )
     is_host = scopes != Scope.channel
     low = np.where(is_host, vectors["host_low"][chosen], services_of(readings, chosen).astype(np.uint64))
     return list(

@@ -13,7 +13,9 @@ import typer
 from oddflow.cli import terminal
 from oddflow.cli.options import Inputs
 from oddflow.common.addresses import IPV4_PREFIX, to_text
-from oddflow.common.flows import STATISTICS, FlowBatch, Table
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import STATISTICS
+from oddflow.common.tables import Table
 from oddflow.common.text import for_spreadsheet, printable
 from oddflow.runtime.stopping import stop_on_signals
 
@@ -51,6 +53,7 @@ def flows(
 
 def flow_table(batch: FlowBatch, statistics: bool, shown: Callable[[str], str]) -> pl.DataFrame:
     totals, rows = batch.totals, batch.rows.take(batch.totals["row"])
+    named = batch.places_in(batch.applications)[totals["row"]]
     columns = {
         "first_seen": _times(rows["start"]),
         "last_seen": _times(rows["last"]),
@@ -60,7 +63,7 @@ def flow_table(batch: FlowBatch, statistics: bool, shown: Callable[[str], str]) 
         **{count: totals[f"up_{count}"] + totals[f"down_{count}"] for count in ("packets", "bytes")},
         **{f"{side}_{count}": totals[f"{side}_{count}"] for count in ("packets", "bytes", "payload") for side in SIDES},
         "duration_ms": rows["last"] - rows["start"],
-        **{name: _names(batch.names[name], rows["name"], shown) for name in ("application", "server_name")},
+        **{name: _names(batch.applications[name], named, shown) for name in ("application", "server_name")},
     }
     for at, side in enumerate(SIDES if statistics else ()):
         columns |= {f"{side}_{name}": totals["statistics"][:, at, place] for place, name in enumerate(STATISTICS)}

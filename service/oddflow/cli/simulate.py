@@ -25,12 +25,13 @@ def simulate(
     ipv6: Annotated[bool, typer.Option("--ipv6", help="Use IPv6 addresses.")] = False,
 ) -> None:
     """Write a capture of a simulated office under attack, and its ground truth in UNSW-NB15's form."""
+    from oddflow.kinds.simulating import simulations
     from oddflow.lab.scenes.scenario import office_under_attack
-    from oddflow.simulate.attacks import ATTACKS
 
-    kinds = [kind for kind in attack or ATTACKS if kind != "none"]
-    if unknown := [kind for kind in kinds if kind not in ATTACKS]:
-        raise OddflowError(f"unknown attack {unknown[0]!r}; choose from {', '.join(ATTACKS)} or none")
+    known = simulations()
+    kinds = [kind for kind in attack or known if kind != "none"]
+    if unknown := [kind for kind in kinds if kind not in known]:
+        raise OddflowError(f"unknown attack {unknown[0]!r}; choose from {', '.join(known)} or none")
     if hosts * minutes > MAX_HOST_MINUTES:
         raise OddflowError(f"--hosts times --minutes can be {MAX_HOST_MINUTES:,} at most")
     truth = truth or output.with_suffix(".truth.csv")

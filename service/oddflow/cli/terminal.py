@@ -17,7 +17,7 @@ from oddflow.common.suppression import Rule
 from oddflow.common.text import printable
 
 if TYPE_CHECKING:
-    from oddflow.common.flows import FlowBatch
+    from oddflow.common.batch import FlowBatch
 
 COLOURS = {"low": "blue", "medium": "yellow", "high": "red", "critical": "bright_magenta"}
 log = logging.getLogger(__name__)

@@ -1,16 +1,9 @@
-"""FlowBatch: what every source yields and the engine takes. Times are milliseconds since the epoch.
+"""The tables that every FlowBatch can have, whatever its signals. Times are milliseconds since the epoch.
 
 `src` is the client and `dst` the server. `up` runs from client to server, and `down` back.
 """
 
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
-
-Table: TypeAlias = NDArray[Any]  # a structured array: table["name"] is a column
-Record: TypeAlias = Any  # one row of a Table, as compiled code sees it
 
 TICK_MS = 1000
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
@@ -48,7 +41,6 @@ ROW = np.dtype(
         *FLOW_KEY,
         ("state", "u2"),
         ("events", "u2"),
-        ("name", "i4"),  # index into FlowBatch.names, or -1
         ("flow_id", "i8"),
         ("tick", "i8"),  # the end of the tick that counts this row
         ("first", "i8"),  # the row's first and last packets; a final row with none repeats the flow's last
@@ -63,11 +55,7 @@ ROW = np.dtype(
         ("up_messages", "u4"),  # packets with payload
         ("down_messages", "u4"),
         ("turns", "u4"),  # times the speaker changed
-        ("logins", "u4"),  # clear-text passwords offered
-        ("denials", "u4"),  # clear-text refusals of a login
         ("stalls", "u4"),  # client packets that hold a server up: a trickled request, or a closed window
-        ("echoes", "u4"),  # ICMP echo requests and replies
-        ("odd_echoes", "u4"),  # those whose data differs from the echo before
     ],
     align=True,
 )
@@ -91,32 +79,17 @@ TOTAL = np.dtype(
     align=True,
 )
 
-# One DNS question.
-QUERY = np.dtype(
-    [
-        ("row", "i8"),  # index into FlowBatch.rows
-        ("name_hash", "u8"),
-        ("domain_hash", "u8"),
-        ("domain", "S64"),  # the registered part of the name, in lower case
-        ("prefix_length", "u2"),  # characters before the domain
-        ("longest_label", "u2"),
-        ("prefix_symbols", "u2"),  # distinct characters before the domain
-        ("type", "u2"),
-    ],
-    align=True,
-)
-# The same for compiled code, which reads and writes the domain byte by byte.
-QUERY_BYTES = np.dtype(
-    [(name, ("u1", 64) if name == "domain" else QUERY[name]) for name in QUERY.names or ()], align=True
-)
+# What nDPI or a log made of a flow. Text from the wire.
+APPLICATION = np.dtype([("row", "i8"), ("application", "S40"), ("server_name", "S80")], align=True)
 
-# What nDPI made of a server. Text from the wire.
-NAME = np.dtype([("application", "S40"), ("server_name", "S80")])
+# From a labelled flow log, one for each ended flow: "benign", "background", an attack's name in UTF-8, or nothing.
+LABEL = np.dtype([("row", "i8"), ("label", "S120")], align=True)
 
 # In a cluster, a row goes to the partition of its source and to that of its destination, each time with a share.
 SOURCE_SIDE, DESTINATION_SIDE = 1, 2
 SHARE = np.dtype(
     [
+        ("row", "i8"),  # each row has one share, in the rows' order
         ("sensors", "u8"),  # a bit for each that saw the row
         ("side", "u4"),  # whose windows count it; 0 for nobody's
         ("weight", "f4"),  # the rows that it stands for: more than 1 in a thinned flood
@@ -124,19 +97,10 @@ SHARE = np.dtype(
         ("ports", "f4"),
     ]
 )
-WHOLE = np.array([(0, 0, 1, 1, 1)], SHARE)
 
 
-@dataclass(frozen=True)
-class FlowBatch:
-    """Whole ticks, in order. Rows with one `tick` are never split between batches."""
-
-    until: int  # every tick that ends at or before this time has been delivered
-    rows: Table = field(default_factory=lambda: np.zeros(0, ROW))
-    totals: Table = field(default_factory=lambda: np.zeros(0, TOTAL))
-    queries: Table = field(default_factory=lambda: np.zeros(0, QUERY))
-    names: Table = field(default_factory=lambda: np.zeros(0, NAME))
-    # From a labelled flow log, one str for each of `totals`: "benign", "background", an attack's name, or "".
-    labels: NDArray[np.object_] | None = None
-    shares: Table = field(default_factory=lambda: np.zeros(0, SHARE))  # in a cluster, one for each row
-    sensors: tuple[str, ...] = ()  # the names behind the shares' bits
+def whole_shares(rows: int) -> np.ndarray:
+    """Each row stands for itself alone."""
+    shares = np.zeros(rows, SHARE)
+    shares["row"], shares["weight"], shares["peers"], shares["ports"] = np.arange(rows), 1, 1, 1
+    return shares

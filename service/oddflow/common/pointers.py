@@ -4,9 +4,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from oddflow.common.flows import Table
+from oddflow.common.tables import Table
 from oddflow_detectors.compiled import inlined
 
 CACHE_LINE = 64
@@ -25,6 +26,26 @@ def _view(_: Any, address: Any, length: Any, dtype: Any) -> Any:
         return array._getvalue()
 
     return array_type(types.intp, types.intp, dtype), generate
+
+
+def _stack_bytes(context: Any, size: Any) -> Any:
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    view_signature, generate_view = _view(context, None, None, types.NumberClass(types.uint8))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        space = cgutils.alloca_once(builder, ir.IntType(8), size.literal_value)
+        return generate_view(context, builder, view_signature, [builder.ptrtoint(space, ir.IntType(64)), values[0]])
+
+    return view_signature.return_type(size), generate
+
+
+def _call(_: Any, function: Any, argument: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(1), [ir.IntType(64)])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [values[1]])
+
+    return types.boolean(types.intp, types.intp), generate
 
 
 def _swap_bytes(_: Any, value: Any) -> Any:
@@ -51,6 +72,9 @@ def _add_lanes(_: Any, target: Any, first: Any, second: Any) -> Any:
 
 
 view: Any = intrinsic(_view)  # view(address, length, dtype) is the array at an address, with no reference count
+# stack_bytes(CONSTANT) is scratch space that lasts until the calling function returns.
+stack_bytes: Any = intrinsic(prefer_literal=True)(_stack_bytes)
+call: Any = intrinsic(_call)  # call(address, argument) runs a `callback` that takes a record and gives a bool
 swap_bytes: Any = intrinsic(_swap_bytes)
 prefetch_line: Any = intrinsic(_prefetch_line)
 add_lanes: Any = intrinsic(_add_lanes)
@@ -69,7 +93,7 @@ def prefetch(address: int, size: int) -> None:
 
 
 @inlined
-def add_floats(target: int, first: int, second: int, count: int) -> None:
-    """Add float32 arrays at two addresses into a third. `count` is a multiple of LANES."""
-    for offset in range(0, 4 * count, 4 * LANES):
+def add_floats(target: int, first: int, second: int, blocks: int) -> None:
+    """Add float32 arrays at two addresses into a third. Each is `blocks` times LANES long."""
+    for offset in range(0, 4 * LANES * blocks, 4 * LANES):
         add_lanes(target + offset, first + offset, second + offset)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+DNS_PORT = 53
 WEB_PORTS = (80, 81, 443, 3000, 3128, 5000, 8000, 8008, 8080, 8081, 8088, 8443, 8888, 9000)
 SHELL_PORTS = (22, 23, 512, 513, 2222, 2323, 3389, 5900, 5901, 5902)
 # Services whose first act is a login.

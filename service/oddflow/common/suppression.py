@@ -1,19 +1,15 @@
 """Rules that hide known-good alerts."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from oddflow.common.alerts import Alert
 
 PARTS = ("src", "dst", "dst_port", "kind", "domain")
-# Whom these reach varies from run to run, so it is no part of the behaviour.
-ROVING_KINDS = ("port_scan", "host_sweep")
-# No rule tells one anomaly of a host from another. So it lasts only until the baseline, which can, has taken over.
-LEARNING_TIME = timedelta(days=1)
 
 
 def parse_network(text: str) -> IPv4Network | IPv6Network:
@@ -97,17 +93,3 @@ class Rule(BaseModel):
 
 def _within(address: str | None, network: str | None) -> bool:
     return network is None or (address is not None and ip_address(address) in ip_network(network))
-
-
-def rule_for_false(alert: Alert, note: str) -> Rule | None:
-    """What a "false" verdict quiets: that behaviour of that host. A harmless beacon must not excuse the next one."""
-    if not (alert.src or alert.dst):
-        return None
-    parts = ("kind", "src") if alert.kind in ROVING_KINDS and alert.src else PARTS
-    expires = datetime.now(UTC) + LEARNING_TIME if alert.kind == "anomaly" else None
-    try:
-        return Rule(
-            **{name: getattr(alert, name) for name in parts}, reason=note.strip() or "Marked false", expires=expires
-        )
-    except ValidationError:  # what the wire gave as a domain is none, and a rule without it would be too wide
-        return None

@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import product
 from typing import BinaryIO
 
 import numpy as np
@@ -11,9 +10,9 @@ from prometheus_client.core import Metric
 from prometheus_client.openmetrics.exposition import generate_latest
 
 from oddflow.common.alerts import SEVERITIES, Alert, milliseconds
-from oddflow.common.flows import FlowBatch
+from oddflow.common.batch import FlowBatch
 from oddflow.common.health import PROTOCOLS, UNITS
-from oddflow.console.metrics import KINDS, family
+from oddflow.console.metrics import every_kind_and_severity, family
 from oddflow.console.traffic_sums import by_protocol
 
 STEP_MS = 15_000
@@ -47,7 +46,7 @@ class Backfill:
             yield metric
         # Every severity has a series, so that a dashboard shows 0 for it and not a lack of data.
         groups: dict[tuple[str, str], list[Alert]] = defaultdict(
-            list, {key: [] for key in product(KINDS[:1], SEVERITIES)}
+            list, {key: [] for key in every_kind_and_severity()[: len(SEVERITIES)]}
         )
         for alert in self._alerts:
             groups[alert.kind.lower(), alert.severity].append(alert)

@@ -14,14 +14,10 @@ from oddflow.common.health import PROTOCOLS, UNITS, Health, SensorStatus
 from oddflow.console.store.cluster import Member
 from oddflow.console.store.database import StoreError
 from oddflow.console.store.records import Count
+from oddflow.kinds import KINDS
 
 Figures = dict[str, dict[Any, float]]  # by metric and labels
 
-# Present from the start, at zero: increase() misses a series' first value.
-KINDS = (
-    *("port_scan", "host_sweep", "flood", "slow_dos", "password_guessing"),
-    *("dns_tunnel", "icmp_tunnel", "beacon", "exfiltration", "anomaly"),
-)
 
 # By name, after `oddflow_`: the labels, and the help. Counters end in _total.
 METRICS: dict[str, tuple[tuple[str, ...], str]] = {
@@ -88,6 +84,11 @@ def _filled(name: str, values: Mapping[Any, float] | float) -> Metric:
     return metric
 
 
+def every_kind_and_severity() -> list[tuple[str, str]]:
+    """These series are there from the start, at zero, since increase() misses a series' first value."""
+    return list(product((kind.name for kind in KINDS), SEVERITIES))
+
+
 def _zeros(keys: Iterable[Any]) -> dict[Any, int]:
     return dict.fromkeys(keys, 0)
 
@@ -111,7 +112,7 @@ class _Service(Collector):
         yield _filled("failures_total", failures)
         yield _filled("shed_total", {**health.shed, **(sensor.shed if sensor else {})})
         raised = dict(health.raised) | figures.pop("alerts_total", {})
-        yield _filled("alerts_total", _zeros(product(KINDS, SEVERITIES)) | raised)
+        yield _filled("alerts_total", _zeros(every_kind_and_severity()) | raised)
         yield from (_filled(name, values) for name, values in figures.items())
         yield _filled("notifications_total", dict(health.sent))
         yield _filled("event_stream_clients", health.stream_clients)
@@ -123,7 +124,7 @@ class _Service(Collector):
 
 def _stored(census: list[Count]) -> Iterator[Metric]:
     stored: Counter[tuple[str, str, str]] = Counter()
-    ongoing = _zeros(product(KINDS, SEVERITIES))
+    ongoing = _zeros(every_kind_and_severity())
     for each in census:
         stored[each.kind, each.severity, each.attention] += each.alerts
         if (each.status, each.attention) == ("open", "new"):

@@ -5,8 +5,8 @@ import time
 from typing import Self, TypeVar
 
 from oddflow.common.alerts import Alert
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FlowBatch
 from oddflow.common.health import Health
 from oddflow.common.settings import StateSettings
 from oddflow.console.store import retention, saving, traffic

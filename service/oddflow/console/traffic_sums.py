@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddflow.common.addresses import IPV4_PREFIX, to_halves
-from oddflow.common.flows import FIRST, ICMP, ICMPV6, TCP, UDP, FlowBatch, Table
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import FIRST, ICMP, ICMPV6, TCP, UDP
 from oddflow.common.health import PROTOCOLS, UNITS
+from oddflow.common.tables import Table
 from oddflow.console.store.traffic import HOST_STEPS, LINK, LINK_STEPS, Counts, Slot
 
 BUSIEST_HOSTS = 100  # kept from each batch in each fine step, beside those in alerts

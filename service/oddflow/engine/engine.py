@@ -1,26 +1,31 @@
-"""The one path from flows to alerts, for live capture, replay and evaluation alike."""
+"""The one path from flows to alerts, for live capture, replay, evaluation and cluster workers alike."""
 
-import logging
-import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from oddflow.anomaly import checkpoint
+from oddflow.anomaly import snapshot as anomaly_snapshot
 from oddflow.anomaly.stage import Anomaly
 from oddflow.common.alerts import Alert, Finding
-from oddflow.common.flows import SOURCE_SIDE, FlowBatch
+from oddflow.common.batch import FlowBatch
+from oddflow.common.saved import part_of, under
 from oddflow.common.settings import DetectionSettings
-from oddflow.detection.misuse import Misuse
+from oddflow.common.tables import Table
+from oddflow.engine.containment import Containment
+from oddflow.incidents import saving
 from oddflow.incidents.incidents import Incidents
+from oddflow.incidents.ordering import in_order
+from oddflow.kinds import KINDS
+from oddflow.kinds.contract import Kind
+from oddflow.kinds.detecting import Detector, Oddity
+from oddflow.kinds.loading import detector_of, signals_needed
+from oddflow.windows.readings import Readings
 from oddflow.windows.scopes import MEDIUM, PANES_MS
-from oddflow.windows.windows import Readings, Windows
+from oddflow.windows.windows import Windows
 
-log = logging.getLogger(__name__)
 END_OF_TIME = 1 << 61
 
 
@@ -36,156 +41,170 @@ class EngineStatus:
 
 
 class Engine:
-    """The alerts depend on the flows alone, and not on how they are cut into batches."""
+    """The alerts depend on the flows alone, and not on how they are cut into batches.
 
-    def __init__(self, settings: DetectionSettings | None = None, misuse: Misuse | None = None) -> None:
+    A kind can be left out, to see what the anomaly stage makes of an attack that nothing names.
+    """
+
+    def __init__(self, settings: DetectionSettings | None = None, kinds: Sequence[Kind] = KINDS) -> None:
         settings = settings or DetectionSettings()
-        self._local_networks = settings.local_networks
-        self.windows = Windows(self._local_networks)
-        self._misuse = misuse or Misuse()
-        self._anomaly = Anomaly(settings)
+        self._local_networks, self._signals = settings.local_networks, signals_needed(kinds)
+        self._guard = Containment()
+        self._windows = Windows(self._local_networks, self._signals)
+        self._detectors: dict[str, Detector] = {}
+        for kind in kinds:
+            with self._guard.contained(kind.name, "loading"):
+                self._detectors[kind.name] = detector_of(kind)
         self._flow_model = None
         if settings.model:
             from oddflow.engine.flow_model import FlowModel
 
             self._flow_model = FlowModel.load(settings.model)
-        self.incidents = Incidents()
+        self._anomaly = Anomaly(settings)
+        self._incidents = Incidents()
         self.report: Callable[[Finding], None] = lambda _: None  # a cluster merges all its engines' findings
-        self._sensors: tuple[str, ...] = ()
+        self._findings: list[Finding] = []  # that the incidents have yet to meet
         self._clock = 0
-        self._flow_findings: list[Finding] = []
-        self._seconds = dict.fromkeys(("windows", "misuse", "anomaly", "incidents"), 0.0)
-        self._failures = Counter[str]()
-        self._failing: set[str] = set()
+        self._last_batch = FlowBatch(0)  # without its flows: only its sensors' names are needed
+        self._is_finished = self._is_restored = False
 
     def step(self, batch: FlowBatch) -> list[Alert]:
         """Take the next batch, and give the alerts that it changed."""
-        self._sensors = batch.sensors
+        if self._is_restored and len(batch.rows):
+            self._is_restored = False
+            if batch.rows["tick"][0] <= self._windows.clock:  # other traffic than the snapshot's, and older
+                self.start_afresh()
         if self._flow_model:
-            with self._contained("flow_model"):
-                self._flow_findings = self._flow_model.findings(_ended_once(batch))[::-1]
-        self._examine_all(self.windows.step(batch))
+            with self._guard.timed("flow_model"), self._guard.contained("flow_model", "examining flows"):
+                self._findings += self._flow_model.examine(batch)
+        with self._guard.timed("misuse"):
+            for name, detector in self._detectors.items():
+                with self._guard.contained(name, "examining flows"):
+                    self._findings += detector.examine(batch)
+        self._last_batch = batch.cut(0, 0)
+        self._examine_all(self._windows.step(batch))
         self._clock = max(self._clock, batch.until)
         return self._changes(self._clock)
 
     def finish(self) -> list[Alert]:
         """The stream has ended: judge the last partial windows, and close every incident."""
-        self._examine_all(self.windows.finish())
+        self._examine_all(self._windows.finish())
+        self._is_finished = True
         return self._changes(END_OF_TIME)
 
     def start_afresh(self) -> None:
-        """After `finish`, for another stream of any date. The baselines carry on."""
-        self.windows, self._clock = Windows(self._local_networks), 0
+        """For another stream, of any date. What has been learned carries on."""
+        self._windows, self._clock, self._is_finished = Windows(self._local_networks, self._signals), 0, False
 
     def status(self) -> EngineStatus:
         anomaly = self._anomaly
         tables = {"baselines": len(anomaly.population.members), "reference": len(anomaly.reference.rows)}
-        shed = {"baselines": anomaly.population.turned_away, "incidents": self.incidents.shed}
+        shed = {"baselines": anomaly.population.turned_away, "incidents": self._incidents.shed}
         if self._flow_model:
             shed["unjudged_flows"] = self._flow_model.shed
         return EngineStatus(
             clock=self._clock,
-            tables=self.windows.sizes() | tables | {"incidents": len(self.incidents)},
-            shed=self.windows.shed() | shed,
-            stage_seconds=dict(self._seconds),
+            tables=self._windows.sizes() | tables | {"incidents": len(self._incidents)},
+            shed=self._windows.shed() | shed,
+            stage_seconds=dict(self._guard.seconds),
             warm_up=anomaly.warm_up(),
-            failures=dict(self._failures),
-            failing=sorted(self._failing),
+            failures=dict(self._guard.failures),
+            failing=self._guard.failing(),
         )
 
-    def checkpoint(self) -> bytes:
-        return checkpoint.save(self._anomaly)
+    def snapshot(self) -> dict[str, Table]:
+        """A copy of all that it remembers. A stream that has ended leaves no windows."""
+        saved = under("anomaly", anomaly_snapshot.take(self._anomaly))
+        saved["incidents"] = saving.to_array(self._incidents.snapshot())
+        if not self._is_finished:
+            saved |= under("windows", self._windows.snapshot())
+        for name, detector in self._stateful().items():
+            with self._guard.contained(name, "saving"):
+                saved |= under(f"detectors/{name}", detector.snapshot())
+        return saved
 
-    def restore(self, saved: bytes) -> None:
-        checkpoint.load(self._anomaly, saved)
+    def restore(self, saved: Mapping[str, Table]) -> None:
+        """Only for a new engine. A part that the snapshot lacks starts afresh."""
+        from oddflow.engine.snapshots import refusing_damage
+
+        with refusing_damage():
+            anomaly_snapshot.restore(self._anomaly, part_of(saved, "anomaly"))
+            self._incidents.restore(saving.from_array(saved["incidents"]))
+            if windows := part_of(saved, "windows"):
+                self._windows.restore(windows)
+            for name, detector in self._stateful().items():
+                if own := part_of(saved, f"detectors/{name}"):
+                    detector.restore(own)
+        self._is_restored = True
 
     def resume(self, open_alerts: Iterable[Alert]) -> None:
-        self.incidents.resume(open_alerts)
+        """After a sensor's restart: its flows have ended, and its store may be ahead of its snapshot."""
+        self._windows.forget_open_flows()
+        self._incidents.resume(open_alerts)
 
     def accept(self, alert: Alert) -> None:
         """The analyst has marked an alert false."""
         self._anomaly.accept(alert)
 
+    def _stateful(self) -> dict[str, Detector]:
+        return self._detectors | ({"flow_model": self._flow_model} if self._flow_model else {})
+
     def _examine_all(self, all_readings: Iterator[Readings]) -> None:
         while True:
-            with self._timed("windows"):
+            with self._guard.timed("windows"):
                 readings = next(all_readings, None)
             if readings is None:
                 return
             # Models change only at a census, so all that lies between two can be scored at once.
             rounds = readings.vectors["tick"] * readings.vectors["census"]
             for start, end in pairwise([0, *(np.flatnonzero(np.diff(rounds)) + 1).tolist(), len(rounds)]):
-                part = Readings(readings.vectors[start:end], readings.samples[start:end])
                 if rounds[start]:
-                    self._learn(part)
+                    self._learn(readings[start:end])
                 else:
-                    self._examine(part)
+                    self._examine(readings[start:end])
 
     def _examine(self, readings: Readings) -> None:
-        findings: dict[int, Finding] = {}
-        with self._contained("misuse"):
-            findings = self._misuse.examine(readings)
-        with self._contained("anomaly"):
-            passed = np.ones(len(readings.vectors), bool)
-            passed[list(findings)] = False
-            findings |= self._anomaly.examine(readings, passed)
-        # Within a tick, named attacks go first, and the shortest horizon first of those.
-        places = sorted(
-            findings, key=lambda place: (findings[place].tick, "forest" not in findings[place].scores, place)
-        )
-        with self._timed("incidents"):
-            for place in places:
-                self._add_flow_findings(findings[place].tick)
-                self._add(self._with_sensors(findings[place], int(readings.vectors["sensors"][place])))
+        found: dict[int, Finding] = {}
+        with self._guard.timed("misuse"):
+            for name, detector in self._detectors.items():
+                with self._guard.contained(name, "examining windows"):
+                    found = {**detector.examine_windows(readings), **found}
+        with self._guard.timed("anomaly"), self._guard.contained("anomaly", "scoring"):
+            passed = np.ones(len(readings), bool)
+            passed[list(found)] = False
+            for place, oddity in self._anomaly.examine(readings, passed).items():
+                if finding := self._named(oddity):
+                    found[place] = finding
+        for place, finding in sorted(found.items()):
+            sensors = self._last_batch.sensors_of(int(readings.vectors["sensors"][place]))
+            self._findings.append(replace(finding, sensors=sensors) if sensors else finding)
+
+    def _named(self, oddity: Oddity) -> Finding | None:
+        for name, detector in self._detectors.items():
+            finding = None
+            with self._guard.contained(name, "naming an anomaly"):
+                finding = detector.name_oddity(oddity)
+            if finding:
+                return finding
+        return None
 
     def _learn(self, census: Readings) -> None:
         tick = int(census.vectors[0]["tick"])
-        with self._contained("anomaly"):
-            self._anomaly.learn(census, *self.incidents.parties(since=tick - 2 * PANES_MS[MEDIUM]))
+        self._add_findings(tick)
+        with self._guard.timed("anomaly"), self._guard.contained("anomaly", "learning"):
+            self._anomaly.learn(census, *self._incidents.parties(since=tick - 2 * PANES_MS[MEDIUM]))
 
-    def _add_flow_findings(self, until: int) -> None:
-        while self._flow_findings and self._flow_findings[-1].tick <= until:
-            self._add(self._flow_findings.pop())
-
-    def _add(self, finding: Finding) -> None:
-        self.incidents.add(finding)
-        self.report(finding)
-
-    def _with_sensors(self, finding: Finding, bits: int) -> Finding:
-        names = tuple(name for bit, name in enumerate(self._sensors) if bits >> bit & 1)
-        return replace(finding, sensors=names) if names else finding
+    def _add_findings(self, until: int) -> None:
+        with self._guard.timed("incidents"):
+            findings = in_order(self._findings)
+            due = bisect_right(findings, until, key=lambda finding: finding.tick)
+            self._findings = findings[due:]
+            for finding in findings[:due]:
+                self._incidents.add(finding)
+                self.report(finding)
 
     def _changes(self, until: int) -> list[Alert]:
-        with self._timed("incidents"):
-            self._add_flow_findings(until)
-            self.incidents.close_until(until)
-            return self.incidents.take_changes()
-
-    @contextmanager
-    def _timed(self, stage: str) -> Iterator[None]:
-        started = time.perf_counter()
-        try:
-            yield
-        finally:
-            self._seconds[stage] = self._seconds.get(stage, 0) + time.perf_counter() - started
-
-    @contextmanager
-    def _contained(self, stage: str) -> Iterator[None]:
-        """A failing detector is logged and counted, and the others go on."""
-        try:
-            with self._timed(stage):
-                yield
-        except Exception:
-            if stage not in self._failing:
-                log.exception("The %s stage failed.", stage)
-            self._failures[stage] += 1
-            self._failing.add(stage)
-        else:
-            self._failing.discard(stage)
-
-
-def _ended_once(batch: FlowBatch) -> FlowBatch:
-    """In a cluster a flow ends in two partitions, and that of its source judges it."""
-    if not len(batch.shares):
-        return batch
-    return replace(batch, totals=batch.totals[batch.shares["side"][batch.totals["row"]] == SOURCE_SIDE])
+        self._add_findings(END_OF_TIME)
+        with self._guard.timed("incidents"):
+            self._incidents.close_until(until)
+            return self._incidents.take_changes()

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from oddflow.common import flows
-from oddflow.common.flows import STATISTICS, Table
+from oddflow.common.flows import STATISTICS
 from oddflow.common.ports import PORT_ROLES, SERVICE
+from oddflow.common.tables import Table
 
 NO_SERVICE_PORT = 65536
 

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Self
@@ -13,19 +13,21 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure, Severity
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FLOW_KEY, TCP, UDP, FlowBatch, Record, Table
+from oddflow.common.flows import FLOW_KEY, SOURCE_SIDE, TCP, UDP
 from oddflow.common.hashing import mix_address
-from oddflow.detection.kinds import PROTOCOL_NAMES
+from oddflow.common.tables import Record, Table, conformed
 from oddflow.engine.flow_features import FLOW_FEATURES, flow_features
+from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector
 from oddflow_detectors.compiled import lean_kernel
 from oddflow_detectors.forests.flat import FlatForest
 
 VERSION = 1
 BENIGN = "benign"
-MAX_FLOWS_A_TICK = 4000
-SUSPECTS = 1 << 16
-QUIET_MS = 1_800_000
+MAX_FLOWS_A_TICK = 4000  # judged; in a flood, an even sample keeps the sensor in time
+SUSPECTS = 1 << 16  # sources whose evidence is weighed at once
+QUIET_MS = 1_800_000  # without a flagged flow, after which a source starts clean
 ENOUGH_EVIDENCE = math.log(1e5)  # as odds that a source is an attacker
 LEAST_ERROR_RATE = 0.001  # other days bring traffic that no validation saw
 ATTACKERS_SHARE = 0.2  # of an attacker's flows, those that the forest flags at least
@@ -55,7 +57,7 @@ class Calibration(BaseModel):
     trained_until: int
 
 
-class FlowModel:
+class FlowModel(Detector):
     def __init__(self, forest: FlatForest) -> None:
         self.forest = forest
         self.calibration = Calibration.model_validate(forest.metadata)
@@ -110,12 +112,21 @@ class FlowModel:
                 ", ".join(np.array(self.forest.feature_names)[missing.any(axis=0)][:3]),
             )
 
-    def findings(self, batch: FlowBatch) -> list[Finding]:
-        chosen = _at_most_a_tick(batch.rows["tick"][batch.totals["row"]])
-        totals = batch.totals.take(chosen)
+    def snapshot(self) -> dict[str, Table]:
+        return {"classes": np.array(self.forest.classes), "suspects": self._suspects.copy()}
+
+    def restore(self, saved: Mapping[str, Table]) -> None:
+        if saved["classes"].tolist() == list(self.forest.classes) and len(saved["suspects"]) == SUSPECTS:
+            self._suspects = conformed(saved["suspects"], SUSPECT)
+
+    def examine(self, batch: FlowBatch) -> list[Finding]:
+        ended = batch.totals
+        if len(batch.shares):  # in a cluster a flow ends in two partitions, and that of its source judges it
+            ended = ended[batch.shares["side"][ended["row"]] == SOURCE_SIDE]
+        totals = ended.take(_at_most_a_tick(batch.rows["tick"][ended["row"]]))
         rows = batch.rows.take(totals["row"])
         votes, shares, features = self.judge(rows, totals)
-        self.shed += len(batch.totals) - int(np.isfinite(votes).sum())
+        self.shed += len(ended) - int(np.isfinite(votes).sum())
         is_flagged = votes > self.calibration.threshold
         suspects = np.zeros(len(rows), SUSPECT)
         suspects["label"] = shares.argmax(axis=1)

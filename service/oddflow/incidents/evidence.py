@@ -1,4 +1,4 @@
-"""What an analyst needs to follow an alert up: sample flows, a packet filter and the ATT&CK technique."""
+"""What an analyst needs to follow an alert up: sample flows and a packet filter."""
 
 from functools import lru_cache
 from typing import Any
@@ -6,20 +6,9 @@ from typing import Any
 import communityid
 
 from oddflow.common.addresses import to_text
-from oddflow.common.alerts import Finding, SampleFlow, Technique, rfc3339
+from oddflow.common.alerts import Finding, SampleFlow, rfc3339
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
 
-TECHNIQUES = {
-    "port_scan": Technique("T1046", "Network Service Discovery"),
-    "host_sweep": Technique("T1018", "Remote System Discovery"),
-    "flood": Technique("T1498", "Network Denial of Service"),
-    "slow_dos": Technique("T1499.002", "Endpoint Denial of Service: Service Exhaustion Flood"),
-    "password_guessing": Technique("T1110", "Brute Force"),
-    "dns_tunnel": Technique("T1071.004", "Application Layer Protocol: DNS"),
-    "icmp_tunnel": Technique("T1095", "Non-Application Layer Protocol"),
-    "beacon": Technique("T1071", "Application Layer Protocol"),
-    "exfiltration": Technique("T1048", "Exfiltration Over Alternative Protocol"),
-}
 BPF_PROTOCOLS: dict[int | None, str] = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "icmp6"}
 ECHO_REQUESTS = {(ICMP, 0): 8, (ICMPV6, 129): 128}  # a flow first seen by its reply still runs from the asker
 _COMMUNITY = communityid.CommunityID()

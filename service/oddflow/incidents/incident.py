@@ -4,15 +4,25 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from oddflow.common.alerts import SEVERITIES, Alert, Evidence, Finding, Point, SampleFlow, milliseconds, rfc3339
+from oddflow.common.alerts import (
+    SEVERITIES,
+    Alert,
+    Evidence,
+    Finding,
+    Point,
+    SampleFlow,
+    Severity,
+    milliseconds,
+    rfc3339,
+)
 from oddflow.incidents import evidence
 from oddflow.incidents.relations import SLACK_MS
+from oddflow.kinds import kind_named
 
-MAX_FLOWS, MAX_POINTS, MAX_PARTIES = 10, 60, 1000
+MAX_FLOWS, MAX_POINTS, MAX_PARTIES = 10, 60, 1000  # kept as evidence: enough to show, and small to store
 PARTIES = {"src": "sources", "dst": "targets", "dst_port": "ports", "domain": "domains"}
-CLEARLY_MORE = 1.25
-RESUMED_QUIET_MS = 1_800_000
-SECOND_SIGN = "the host is also behind "
+CLEARLY_MORE = 1.25  # times the weight, with which a wider window takes the lead
+RESUMED_QUIET_MS = 1_800_000  # a stored alert does not tell its pace, so it gets the time of a slow attack
 
 
 @dataclass(eq=False)
@@ -23,6 +33,9 @@ class Incident:
     is_open: bool = True
     closes_at: int = 0
     second_sign: str | None = None
+    # Of an incident that was resumed from its alert. Both already allow for any second sign.
+    stored_severity: Severity = "low"
+    stored_summary: str | None = None
     addresses: set[str] = field(default_factory=set)  # under which it is filed
     sensors: set[str] = field(default_factory=set)
     scores: dict[str, float] = field(default_factory=dict)
@@ -40,8 +53,7 @@ class Incident:
 
     def begin(self, finding: Finding) -> None:
         """Start, or start again under a better name."""
-        self.whole = finding
-        self.closes_at = 0
+        self.whole, self.closes_at, self.stored_severity = finding, 0, "low"
         self.second_sign, self.scores, self.series, self.flows = None, {}, [], []
         self.parties = {party: set() for party in PARTIES}
         self.add(finding)
@@ -85,11 +97,14 @@ class Incident:
         whole = replace(self.whole, **named)
         counts = [f"{count:,}{'+' * (count == MAX_PARTIES)} {PARTIES[party]}" for party, count in many.items()]
         remarks = [f"the incident spans {' and '.join(counts)}"] if counts else []
-        remarks += [SECOND_SIGN + self.second_sign] if self.second_sign else []
+        remarks += [f"the host is also behind {self.second_sign}"] if self.second_sign else []
+        rank = min(SEVERITIES.index(whole.severity) + bool(self.second_sign), len(SEVERITIES) - 1)
+        if whole.summary == self.stored_summary:
+            remarks = []
         return Alert(
             id=self.id,
             kind=whole.kind,
-            severity=SEVERITIES[min(SEVERITIES.index(whole.severity) + bool(self.second_sign), len(SEVERITIES) - 1)],
+            severity=SEVERITIES[max(rank, SEVERITIES.index(self.stored_severity))],
             src=whole.src,
             dst=whole.dst,
             dst_port=whole.dst_port,
@@ -106,7 +121,7 @@ class Incident:
                 series=[replace(point, usual=whole.measures[0].usual) for point in self.series],
                 flows=self.flows,
                 bpf=evidence.bpf(whole) or evidence.bpf(self.whole),
-                technique=evidence.TECHNIQUES.get(whole.kind),
+                technique=kind_named(whole.kind).technique,
                 scores=dict(self.scores),
             ),
         )
@@ -115,22 +130,23 @@ class Incident:
     def resumed(cls, alert: Alert) -> Self:
         """The incident behind a stored alert."""
         stored, last = alert.evidence, milliseconds(alert.last_seen)
-        summary, _, second_sign = alert.summary.removesuffix(".").partition(f"; {SECOND_SIGN}")
+        kind = kind_named(alert.kind)
         incident = cls.of(
             Finding(
                 tick=last,
                 kind=alert.kind,
-                severity=SEVERITIES[SEVERITIES.index(alert.severity) - bool(second_sign)],
+                severity="low" if kind.is_vague else alert.severity,
                 first=milliseconds(alert.first_seen),
                 last=last,
                 scores=stored.scores,
                 measures=stored.measures,
-                summary=summary,
-                weight=stored.measures[0].observed if "forest" in stored.scores else 0,
+                summary=alert.summary,
+                weight=0 if kind.from_anomaly_stage else stored.measures[0].observed,
                 quiet_ms=RESUMED_QUIET_MS,
                 **{party: getattr(alert, party) for party in PARTIES},
             )
         )
-        incident.id, incident.raised_at, incident.second_sign = alert.id, alert.raised_at, second_sign or None
+        incident.id, incident.raised_at, incident.sensors = alert.id, alert.raised_at, set(alert.sensors)
+        incident.stored_severity, incident.stored_summary = alert.severity, alert.summary
         incident.series, incident.flows = list(stored.series), list(stored.flows)
         return incident

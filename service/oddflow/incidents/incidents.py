@@ -2,20 +2,16 @@
 
 from collections.abc import Iterable
 
-from oddflow.common.alerts import Alert, Finding
+from oddflow.common.alerts import Alert, Finding, milliseconds
 from oddflow.incidents.incident import Incident
-from oddflow.incidents.relations import BY_VICTIM, VAGUE, Key, crowd_key, explains, key_of, second_sign
+from oddflow.incidents.relations import Key, crowd_key, explains, is_by_victim, key_of, second_sign
+from oddflow.kinds import kind_named
 
-MAX_INCIDENTS, MAX_ADDRESSES = 5000, 100
+MAX_INCIDENTS = 5000  # remembered at once; far more than anyone can triage
+MAX_ADDRESSES = 100  # under which one incident can be found
 MEMORY_MS = 24 * 3_600_000  # as long as the longest window, whose evidence can reopen an incident
-REOPENING_MS = 900_000  # an attack that comes back this soon only paused
 CROWD = 3  # after this many outsiders in a day, the next who do the same to a host share one incident
 NEVER = 1 << 62
-
-
-def _longest_pause(finding: Finding) -> int:
-    """Beacons come and go with their host, and are still the same beacon."""
-    return MEMORY_MS if finding.kind == "beacon" else REOPENING_MS
 
 
 class Incidents:
@@ -36,7 +32,8 @@ class Incidents:
             return
         key = self._key_for(finding)
         incident = self._by_key.get(key)
-        if incident and (incident.is_open or finding.first <= incident.whole.last + _longest_pause(finding)):
+        longest_pause = kind_named(finding.kind).longest_pause_ms
+        if incident and (incident.is_open or finding.first <= incident.whole.last + longest_pause):
             incident.add(finding)
         elif incident or len(self._by_key) < MAX_INCIDENTS or self._make_room(finding):
             if incident:
@@ -62,14 +59,29 @@ class Incidents:
         self._next_closing = min(times, default=NEVER)
 
     def parties(self, since: int) -> tuple[set[str], set[str]]:
-        """Who has acted in, and who has been swamped by, an attack that a forest named."""
-        named = [i.whole for i in self._by_key.values() if i.whole.last >= since and i.whole.kind not in VAGUE]
-        return {f.src for f in named if f.src}, {f.dst for f in named if f.dst and f.kind in BY_VICTIM}
+        """Who has acted in, and who has been swamped by, an attack that is named for sure."""
+        named = [
+            i.whole for i in self._by_key.values() if i.whole.last >= since and not kind_named(i.whole.kind).is_vague
+        ]
+        return {f.src for f in named if f.src}, {f.dst for f in named if f.dst and is_by_victim(f)}
 
-    def resume(self, alerts: Iterable[Alert]) -> None:
-        for incident in map(Incident.resumed, alerts):
-            self._file(key_of(incident.whole), incident, incident.whole)
-        self._changed.clear()
+    def resume(self, open_alerts: Iterable[Alert]) -> None:
+        """Agree with the store. After a crash, either it or the snapshot can be ahead of the other."""
+        keys = {incident.id: key for key, incident in self._by_key.items()}
+        self._changed = {incident.id: incident for incident in self._by_key.values() if incident.is_open}
+        for alert in open_alerts:
+            known = self._by_key.get(keys.get(alert.id, ()))
+            if known and known.id == alert.id and known.whole.last >= milliseconds(alert.last_seen):
+                self._changed[known.id] = known
+                continue
+            incident = Incident.resumed(alert)
+            key = keys.get(alert.id) or key_of(incident.whole)
+            if key in self._by_key and self._by_key[key].id != alert.id:
+                self._close(self._by_key[key])
+            if key in self._by_key:
+                self._forget(key)
+            self._file(key, incident, incident.whole)
+            del self._changed[incident.id]
 
     def snapshot(self) -> list[tuple[Key, Incident]]:
         """All that is remembered, once the changes have been taken."""
@@ -88,7 +100,7 @@ class Incidents:
 
     def _key_for(self, finding: Finding) -> Key:
         key = key_of(finding)
-        if key in self._by_key or not finding.from_outside or not finding.dst or finding.kind in BY_VICTIM:
+        if key in self._by_key or not finding.from_outside or not finding.dst or is_by_victim(finding):
             return key
         others = [other.whole for other in self._by_address.get(finding.dst, {}).values()]
         alike = sum(other.kind == finding.kind and other.dst == finding.dst for other in others)

@@ -13,8 +13,8 @@ from numba import types
 from numpy.typing import NDArray
 
 from oddflow.common.errors import OddflowError, refuse_to_overwrite
-from oddflow.common.flows import Table
 from oddflow.common.raw import le32
+from oddflow.common.tables import Table
 from oddflow.inputs.capture import libpcap
 from oddflow.inputs.capture.files import frames_of
 from oddflow.inputs.capture.frames import MILLISECOND, NO_STAMP, Bytes, Frames

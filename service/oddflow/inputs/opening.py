@@ -3,8 +3,8 @@
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FlowBatch
 from oddflow.inputs.capture.files import frames_of
 from oddflow.inputs.capture.live import Interface
 from oddflow.inputs.capture.metering import metered

@@ -3,10 +3,12 @@
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from oddflow.common.flows import TICK_MS, FlowBatch, Table
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import TICK_MS
 
 SHORTEST_STEP_SECONDS = 0.05
 LONGEST_SILENCE_SECONDS = 60.0  # of waiting; a longer silence in the traffic is skipped
@@ -32,19 +34,6 @@ def paced(batches: Iterable[FlowBatch], speed: float, stop: threading.Event) -> 
                 if (released - silent_since) / 1000 / speed > LONGEST_SILENCE_SECONDS:
                     until = max(until, int(ticks[done]) if done < len(ticks) else batch.until)
             end = len(ticks) if until >= batch.until else int(np.searchsorted(ticks, until, "right"))
-            yield _part(batch, done, end, until)
+            yield replace(batch.cut(done, end), until=until)
             silent_since = until if end > done else silent_since
             released, done = until, end
-
-
-def _part(batch: FlowBatch, start: int, end: int, until: int) -> FlowBatch:
-    def is_within(table: Table) -> Table:
-        return (table["row"] >= start) & (table["row"] < end)
-
-    def rebased(table: Table) -> Table:
-        part = table[is_within(table)]
-        part["row"] -= start
-        return part
-
-    labels = None if batch.labels is None else batch.labels[is_within(batch.totals)]
-    return FlowBatch(until, batch.rows[start:end], rebased(batch.totals), rebased(batch.queries), batch.names, labels)

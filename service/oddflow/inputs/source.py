@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Self
 
-from oddflow.common.flows import FlowBatch
+from oddflow.common.batch import FlowBatch
 from oddflow.inputs.background import Background
 
 QUEUED_ROWS, BATCH_OVERHEAD_ROWS = 32_000, 1000  # so at most 32 batches wait

@@ -1,13 +1,18 @@
 """The flow meter: nfstream's engine inside a bounded flow table, yielding FlowBatches in packet time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from oddflow.common.flows import NAME, QUERY, FlowBatch, Table
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import APPLICATION
+from oddflow.common.tables import Table
 from oddflow.meter import loop, native
 from oddflow.meter.packets import PacketChunk
-from oddflow.meter.state import MAX_FLOWS, ROWS, new_state
+from oddflow.meter.readers import new_readers
+from oddflow.meter.state import APPLICATIONS, MAX_FLOWS, ROWS, TOTALS, new_state, room_for
+from oddflow.signals import SIGNALS
+from oddflow.signals.contract import Signal
 
 PCAP_HEADER_SIZE = 24
 
@@ -15,9 +20,21 @@ PCAP_HEADER_SIZE = 24
 class Meter:
     """`name_all` has nDPI name every flow, and not only the first of each channel."""
 
-    def __init__(self, batch_rows: int = 16384, name_all: bool = False, max_flows: int = MAX_FLOWS) -> None:
-        self._state = new_state(batch_rows, max_flows)
-        self._meter = self._state.meter[0]
+    def __init__(
+        self,
+        batch_rows: int = 16384,
+        name_all: bool = False,
+        max_flows: int = MAX_FLOWS,
+        signals: Sequence[Signal] = SIGNALS,
+    ) -> None:
+        buffers = [np.zeros(room_for(batch_rows), signal.table) for signal in signals]
+        state = self._state = new_state(batch_rows, max_flows, new_readers(signals, buffers, max_flows))
+        self._tables = {
+            "totals": (state.totals, state.outputs[TOTALS]),
+            "applications": (state.applications.view(APPLICATION), state.outputs[APPLICATIONS]),
+            **{each.name: (buffers[at], state.readers.outputs[at]) for at, each in enumerate(signals)},
+        }
+        self._meter = state.meter[0]
         self._meter["name_all"] = name_all
         self._meter["dissector"] = native.open_dissector()
         self._delivered_until = 0
@@ -59,15 +76,13 @@ class Meter:
                 yield self._take_closed_ticks()
 
     def _take_closed_ticks(self) -> FlowBatch:
-        state = self._state
-        first_row = int(state.outputs[ROWS]["taken"])
-        rows, totals, queries, names = map(_take, (state.rows, state.totals, state.queries, state.names), state.outputs)
-        totals["row"] -= first_row
-        queries["row"] -= first_row
-        rows["name"][names["row"] - first_row] = np.arange(len(names))
-        return FlowBatch(
-            self._delivered_until, rows, totals, queries.view(QUERY), names["text"].copy().view(NAME)[:, 0]
-        )
+        first_row = int(self._state.outputs[ROWS]["taken"])
+        rows = _take(self._state.rows, self._state.outputs[ROWS])
+        tables = {name: _take(*each) for name, each in self._tables.items() if each[1]["closed"] > each[1]["taken"]}
+        for table in tables.values():
+            table["row"] -= first_row
+        self._meter["most_closed"] = 0
+        return FlowBatch(self._delivered_until, rows, tables)
 
 
 def _take(buffer: Table, output: np.void) -> Table:

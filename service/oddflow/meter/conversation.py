@@ -15,11 +15,9 @@ from oddflow.common.flows import (
     SERVER_SPOKE,
     SYN,
     TCP,
-    Record,
-    Table,
 )
-from oddflow.common.ports import FIRST_EPHEMERAL_PORT, SERVICE
-from oddflow.meter.dns import DNS_PORT
+from oddflow.common.ports import DNS_PORT, FIRST_EPHEMERAL_PORT, SERVICE
+from oddflow.common.tables import Record, Table
 from oddflow.meter.state import CLOSED, DATAGRAM, LOOKUP, STREAM, UNANSWERED
 from oddflow_detectors.compiled import helper
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
-from oddflow.common.flows import Record
 from oddflow.common.pointers import address_of, prefetch, swap_bytes, view
+from oddflow.common.tables import Record
 from oddflow.meter import engine_flow, native, table
 from oddflow.meter.state import BLOCK, NONE, ROWS, State
 from oddflow.meter.table import Key

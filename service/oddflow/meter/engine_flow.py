@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from oddflow.common.flows import ACK, FIN, PSH, REVERSED, RST, STATISTICS, SYN, Record, Table
+from oddflow.common.flows import ACK, FIN, PSH, REVERSED, RST, STATISTICS, SYN
 from oddflow.common.pointers import prefetch, view
+from oddflow.common.tables import Record, Table
 from oddflow.meter import native
 from oddflow.meter.native import DOUBLE, FLOW, STATISTIC_OFFSETS, STATISTIC_TYPES, UINT16
 from oddflow_detectors.compiled import helper, inlined
 
 IP_BYTES = 1  # the accounting mode that does not vary with the link type
-DISSECTED_PACKETS = 12
+DISSECTED_PACKETS = 12  # enough for a TCP handshake and a TLS one
 NO_TIMEOUT = 1 << 62  # the flow table ends flows
 STATISTIC_COUNT = len(STATISTICS)
 MIN_SIZE, MEAN_SIZE, STDDEV_SIZE, MAX_SIZE, STDDEV_GAP, FIRST_FLAG = (
@@ -44,8 +45,8 @@ def record_of(slot: Record) -> Record:
 
 
 @helper
-def write_name(slot: Record, dissector: int, text: Table) -> None:
-    """End the dissection if it still runs, and write its result in the form of flows.NAME."""
+def write_name(slot: Record, dissector: int, application: Record) -> None:
+    """End the dissection if it still runs, and write its result in the form of flows.APPLICATION."""
     flow = record_of(slot)
     if slot["dissecting"]:
         native.expire_flow(slot["engine_flow"], DISSECTED_PACKETS, dissector)
@@ -53,13 +54,16 @@ def write_name(slot: Record, dissector: int, text: Table) -> None:
         flow["ndpi_flow"] = 0
         slot["dissecting"] = False
         slot["dissected"] = True
-    place = 0
-    for string in (flow["application_name"][:], flow["requested_server_name"][:]):
-        ended = False
-        for character in string:
-            ended |= character == 0
-            text[place] = 0 if ended else character
-            place += 1
+    _copy_string(flow["application_name"][:], application["application"][:])
+    _copy_string(flow["requested_server_name"][:], application["server_name"][:])
+
+
+@helper
+def _copy_string(string: Table, text: Table) -> None:
+    ended = False
+    for place in range(len(text)):
+        ended |= string[place] == 0
+        text[place] = 0 if ended else string[place]
 
 
 @helper

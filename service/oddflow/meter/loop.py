@@ -21,14 +21,16 @@ from oddflow.common.flows import (
     TCP,
     TICK_MS,
     UDP,
-    Record,
-    Table,
 )
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of, prefetch, view
-from oddflow.meter import conversation, decoding, dns, engine_flow, icmp, logins, native, table
-from oddflow.meter.state import MAX_TICK_RECORDS, NAMES, NONE, QUERIES, ROWS, TOTALS, State
+from oddflow.common.ports import DNS_PORT
+from oddflow.common.tables import Record, Table
+from oddflow.meter import conversation, decoding, engine_flow, icmp, native, readers, table
+from oddflow.meter.state import APPLICATIONS, MAX_TICK_RECORDS, NONE, ROWS, TOTALS, State
 from oddflow.meter.table import Key
+from oddflow.signals.dns.reader import is_query
+from oddflow.signals.echo.reader import is_echo_reply
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 DISSECTIONS_PER_TICK = 16  # nDPI costs several times the rest of the meter
@@ -47,7 +49,7 @@ def run(state: State, until: int) -> bool:
             packet = state.packets[meter["next_packet"]]
             now = packet["time"] = max(packet["time"], meter["clock"])
         ending = NONE
-        if max(_open_count(outputs[ROWS]), _open_count(outputs[QUERIES])) >= MAX_TICK_RECORDS:
+        if max(_open_count(outputs[ROWS]), state.readers.packet[0]["most_open"]) >= MAX_TICK_RECORDS:
             _close_tick(state, meter["clock"])
         elif now >= meter["tick_end"]:
             ending, deadline = table.next_to_expire(state.queues, state.slots)
@@ -64,7 +66,7 @@ def run(state: State, until: int) -> bool:
             return False
         if ending != NONE:
             _end_flow(state, ending)
-        if max(_closed_count(outputs[ROWS]), _closed_count(outputs[QUERIES])) >= meter["batch_rows"]:
+        if meter["most_closed"] >= meter["batch_rows"]:
             return True
 
 
@@ -94,6 +96,10 @@ def _close_tick(state: State, end: int) -> None:
         state.rows[index]["tick"] = meter["until"]
     for output in state.outputs:
         output["closed"] = output["written"]
+    meter["most_closed"], state.readers.packet[0]["most_open"] = _closed_count(rows), 0
+    for output in state.readers.outputs:
+        output["closed"] = output["written"]
+        meter["most_closed"] = max(meter["most_closed"], _closed_count(output))
 
 
 @inlined
@@ -113,12 +119,13 @@ def _meter_packet(state: State) -> int:
             meter["evicted_flows"] += 1
             return table.next_to_evict(state.queues, state.slots)
         if is_icmp:
-            side = int(icmp.is_echo_reply(key.protocol, transport[0]))
+            side = int(is_echo_reply(key.protocol, transport[0]))
         else:
-            asks = key.src_port == dns.DNS_PORT and key.protocol == UDP and dns.is_query(payload)
+            asks = key.src_port == DNS_PORT and key.protocol == UDP and is_query(payload)
             side = int(conversation.comes_from_server(packet, state.port_roles) and not asks)
         index = table.claim(meter, state.slots, state.buckets, bucket)
         _open_flow(meter, state.slots[index], key, packet, side, transport[0] if is_icmp else 0)
+        readers.subscribe(state.readers, state.slots[index])
     elif conversation.starts_anew(state.slots[index], packet):
         return index
 
@@ -134,10 +141,12 @@ def _meter_packet(state: State) -> int:
             table.dequeue(state.queues[slot["queue"]], state.links, index)
         table.enqueue(state.queues[queue], state.links, index)
         slot["queue"] = queue
-    if is_icmp:
-        _read_icmp(state, slot, row, transport[0], payload, packet["payload_size"])
-    else:
-        _read_transport(state, slot, row, side, transport, payload)
+    if is_icmp and icmp.is_error(key.protocol, transport[0]):
+        _refuse_quoted_flow(state, slot, row, payload)
+    elif key.protocol == TCP and side == 0 and slot["state"] & ESTABLISHED and len(transport) >= 16:
+        row["stalls"] += transport[14] == 0 and transport[15] == 0 and not transport[13] & (RST | FIN)  # closed window
+    if slot["readers"] and (len(payload) or is_icmp):
+        readers.read(state.readers, index, slot, side, payload, packet["payload_size"], transport[0] if is_icmp else 0)
     _pass_to_engine(state, index, side)
     meter["clock"] = packet["time"]
     meter["used"] += 1
@@ -158,8 +167,8 @@ def _open_flow(meter: Record, slot: Record, key: Key, packet: Record, side: int,
     slot["start"], slot["flow_id"] = packet["time"], meter["flows"]
     slot["row"] = slot["speaker"] = NONE
     slot["engine_flow"] = slot["up_payload"] = slot["down_payload"] = slot["turns"] = slot["handshake_ms"] = 0
-    slot["held"] = slot["finished"] = slot["echo_digests"][0] = 0
-    slot["dissecting"] = slot["dissected"] = slot["authorized"] = False
+    slot["held"] = slot["finished"] = 0
+    slot["dissecting"] = slot["dissected"] = False
     meter["flows"] += 1
 
 
@@ -176,44 +185,21 @@ def _row_of(slot: Record, output: Record, rows: Table, time: int) -> Record:
     row["dst_high"], row["dst_low"] = slot["dst_high"], slot["dst_low"]
     row["src_port"], row["dst_port"] = slot["src_port"] | slot["icmp_type"], slot["dst_port"]
     row["protocol"], row["start"], row["flow_id"] = slot["protocol"], slot["start"], slot["flow_id"]
-    row["state"], row["name"] = slot["state"], NONE
+    row["state"] = slot["state"]
     row["first"] = row["last"] = time
     return row
 
 
 @inlined
-def _read_transport(state: State, slot: Record, row: Record, side: int, transport: Table, payload: Table) -> None:
-    is_tcp = slot["protocol"] == TCP
-    if is_tcp and side == 0 and slot["state"] & ESTABLISHED and len(transport) >= 16:
-        row["stalls"] += transport[14] == 0 and transport[15] == 0 and not transport[13] & (RST | FIN)
-    if len(payload) == 0:
-        return
-    if slot["dst_port"] == dns.DNS_PORT:
-        queries = state.outputs[QUERIES]
-        query = state.queries[queries["written"] - queries["taken"]]
-        if side == 0 and dns.read_question(payload[2 * is_tcp :], query):  # TCP puts the length first
-            query["row"] = slot["row"]
-            queries["written"] += 1
-    elif side == 1:
-        logins.read_reply(slot, row, payload)
-    elif is_tcp:
-        logins.read_request(slot, row, payload)
-
-
-@inlined
-def _read_icmp(state: State, slot: Record, row: Record, kind: int, payload: Table, size: int) -> None:
-    if icmp.is_echo(slot["protocol"], kind):
-        row["echoes"] += 1
-        row["odd_echoes"] += icmp.is_odd_echo(slot, payload, size)
-    elif icmp.is_error(slot["protocol"], kind):
-        key = icmp.quoted_key(slot["protocol"], payload)
-        bucket = table.bucket_of(key, state.meter[0]["seed"], state.buckets)
-        index = table.find(state.slots, state.buckets, bucket, key)[0]
-        if index != NONE:
-            conversation.reach(slot, row, SOLICITED)
-            cause = state.slots[index]
-            if not cause["state"] & (ANSWERED | REFUSED):
-                conversation.reach(cause, _row_of(cause, state.outputs[ROWS], state.rows, cause["last"]), REFUSED)
+def _refuse_quoted_flow(state: State, slot: Record, row: Record, quote: Table) -> None:
+    key = icmp.quoted_key(slot["protocol"], quote)
+    bucket = table.bucket_of(key, state.meter[0]["seed"], state.buckets)
+    index = table.find(state.slots, state.buckets, bucket, key)[0]
+    if index != NONE:
+        conversation.reach(slot, row, SOLICITED)
+        cause = state.slots[index]
+        if not cause["state"] & (ANSWERED | REFUSED):
+            conversation.reach(cause, _row_of(cause, state.outputs[ROWS], state.rows, cause["last"]), REFUSED)
 
 
 @inlined
@@ -232,13 +218,13 @@ def _pass_to_engine(state: State, index: int, side: int) -> None:
             engine_flow.add(slot, address_of(held, earlier), meter["dissector"])
     engine_flow.add(slot, address_of(state.packets, meter["next_packet"]), meter["dissector"])
     if slot["dissecting"] and engine_flow.record_of(slot)["detection_completed"]:
-        _report_name(slot, meter["dissector"], state.outputs[NAMES], state.names)
+        _report_name(slot, meter["dissector"], state.outputs[APPLICATIONS], state.applications)
 
 
 @helper
 def _deserves_name(meter: Record, slot: Record, named_channels: Table) -> bool:
     """nDPI sees the first flow of each channel, as far as the tick's allowance goes."""
-    if meter["dissections_left"] == 0 or slot["dst_port"] in (0, dns.DNS_PORT):
+    if meter["dissections_left"] == 0 or slot["dst_port"] in (0, DNS_PORT):
         return False
     channel = mix_address(mix(slot["dst_port"], slot["src_low"]), slot["dst_high"], slot["dst_low"])
     place, tag = np.int64(channel) & (len(named_channels) - 1), np.uint32(channel >> np.uint64(32))
@@ -250,10 +236,10 @@ def _deserves_name(meter: Record, slot: Record, named_channels: Table) -> bool:
 
 
 @helper
-def _report_name(slot: Record, dissector: int, output: Record, names: Table) -> None:
-    name = names[_append(output)]
-    name["row"] = slot["row"]
-    engine_flow.write_name(slot, dissector, name["text"])
+def _report_name(slot: Record, dissector: int, output: Record, applications: Table) -> None:
+    application = applications[_append(output)]
+    application["row"] = slot["row"]
+    engine_flow.write_name(slot, dissector, application)
 
 
 @inlined
@@ -262,7 +248,7 @@ def _end_flow(state: State, index: int) -> None:
     _prefetch_next_to_end(state, index)
     conversation.reach(slot, _row_of(slot, state.outputs[ROWS], state.rows, slot["last"]), FINAL)
     if slot["dissecting"] or slot["dissected"]:
-        _report_name(slot, meter["dissector"], state.outputs[NAMES], state.names)
+        _report_name(slot, meter["dissector"], state.outputs[APPLICATIONS], state.applications)
     total = state.totals[_append(state.outputs[TOTALS])]
     total["row"] = slot["row"]
     engine_flow.finish(slot, state.first_packets[2 * index : 2 * index + slot["held"]], total)

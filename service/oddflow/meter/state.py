@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.common.flows import FLOW_KEY, NAME, QUERY_BYTES, ROW, TOTAL, Table
+from oddflow.common.flows import APPLICATION, FLOW_KEY, ROW, TOTAL
 from oddflow.common.ports import PORT_ROLES
+from oddflow.common.tables import Table, with_bytes
 from oddflow.meter.native import PACKET
+from oddflow.meter.readers import Readers
+from oddflow.signals.reading import MOST_RECORDS_A_PACKET, OUTPUT
 
-MAX_FLOWS = 1 << 17
+MAX_FLOWS = 1 << 17  # open at once; with nfstream's own records, about 200 MB at worst
 MAX_TICK_RECORDS = 1 << 15  # a busier tick is closed early, so that a flood cannot grow a batch
 BLOCK = 48  # packets decoded ahead, so that their flows can be fetched from memory meanwhile
 NONE = -1
@@ -34,12 +37,12 @@ SLOT = np.dtype(
         ("up_payload", "i8"),
         ("down_payload", "i8"),
         ("client_spoke_at", "i8"),
-        ("echo_digests", "u2", 8),
+        ("readers", "i4"),  # a bit for each signal that wants its packets
+        ("noted", "i4"),  # and for each that has begun a note on it
         ("turns", "u4"),
         ("handshake_ms", "f4"),
         ("speaker", "i1"),  # who sent payload last: 0 the client, 1 the server
         ("finished", "u1"),  # a bit for each side that sent FIN
-        ("authorized", "?"),  # its last request carried credentials
         ("held", "u1"),  # first packets that wait for the engine's flow: one from each side at most
         ("dissecting", "?"),
         ("dissected", "?"),
@@ -49,15 +52,13 @@ SLOT = np.dtype(
 LINK = np.dtype([("older", "i4"), ("newer", "i4")])
 QUEUE = np.dtype([("oldest", "i4"), ("newest", "i4"), ("length", "i4")])
 
-# Records are numbered from the start of the stream; a buffer holds those from `taken` on.
-ROWS, TOTALS, QUERIES, NAMES = range(4)
-OUTPUT = np.dtype([("taken", "i8"), ("closed", "i8"), ("written", "i8")])
-FOUND_NAME = np.dtype([("row", "i8"), ("text", "u1", NAME.itemsize)])
+ROWS, TOTALS, APPLICATIONS = range(3)  # the places of the meter's own outputs
 
 METER = np.dtype(
     [
         *[(name, "i8") for name in ("used", "undecodable", "flows", "open_flows", "evicted_flows")],
         *[(name, "i8") for name in ("clock", "tick_end", "until", "batch_rows", "dissector", "dissections_left")],
+        ("most_closed", "i8"),  # records of closed ticks, in the table that has most
         *[(name, "i8") for name in ("capture", "record", "decoded", "next_packet")],
         ("free", "i8"),
         ("slots_touched", "i8"),
@@ -83,17 +84,22 @@ class State(NamedTuple):
     outputs: Table
     rows: Table
     totals: Table
-    queries: Table
-    names: Table
+    applications: Table
+    readers: Readers
 
 
-def new_state(batch_rows: int, max_flows: int) -> State:
+def room_for(batch_rows: int) -> int:
+    """The most records that a table holds at once. One packet adds a few after the last check."""
+    return batch_rows + MAX_TICK_RECORDS + MOST_RECORDS_A_PACKET
+
+
+def new_state(batch_rows: int, max_flows: int, readers: Readers) -> State:
     meter = np.zeros(1, METER)
     meter["batch_rows"], meter["free"] = batch_rows, NONE
     meter["seed"] = secrets.randbits(64)  # so that nobody can aim flows at one chain; it changes no output
     queues = np.zeros(QUEUE_COUNT, QUEUE)
     queues["oldest"] = queues["newest"] = NONE
-    room = batch_rows + MAX_TICK_RECORDS + 8  # one packet adds a few records after the last check
+    room = room_for(batch_rows)
     return State(
         meter=meter,
         packets=np.zeros(BLOCK, PACKET),
@@ -105,9 +111,9 @@ def new_state(batch_rows: int, max_flows: int) -> State:
         queues=queues,
         named_channels=np.zeros(1 << 16, np.uint32),
         port_roles=PORT_ROLES,
-        outputs=np.zeros(4, OUTPUT),
+        outputs=np.zeros(3, OUTPUT),
         rows=np.zeros(room, ROW),
         totals=np.zeros(room, TOTAL),
-        queries=np.zeros(room, QUERY_BYTES),
-        names=np.zeros(2 * room, FOUND_NAME),
+        applications=np.zeros(2 * room, with_bytes(APPLICATION)),
+        readers=readers,
     )

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddflow.common.flows import TICK_MS, Record, Table
+from oddflow.common.flows import TICK_MS
 from oddflow.common.hashing import mix, mix_address
+from oddflow.common.tables import Record, Table
 from oddflow.meter.state import CLOSED, NONE, QUEUE_COUNT, TIMEOUTS_MS, UNANSWERED
 from oddflow_detectors.compiled import inlined
 

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Literal
 
 from oddflow.common.alerts import Alert
-from oddflow.common.flows import FlowBatch
+from oddflow.common.batch import FlowBatch
 from oddflow.common.health import Health, SensorStatus
 from oddflow.inputs.source import Source
 

@@ -5,21 +5,23 @@ import time
 from typing import TYPE_CHECKING
 
 from oddflow.common.alerts import Alert
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FlowBatch
 from oddflow.common.health import Health
+from oddflow.common.tables import Table
 from oddflow.console.store import records, triage
 from oddflow.console.store.database import Database
 from oddflow.console.store.folder import StateFolder
+from oddflow.engine import snapshots
 
 if TYPE_CHECKING:
     from oddflow.engine.engine import Engine
 
-VERDICT_SECONDS = 1.0
-RETRY_SECONDS = 5.0
+VERDICT_SECONDS = 1.0  # between looks for new `false` verdicts
+RETRY_SECONDS = 5.0  # after a save that failed
 
 
-class Memory:
+class StateSaver:
     """The engine is only touched from the thread that calls `attach`, `take` and `close`. The disk is not."""
 
     def __init__(self, folder: StateFolder, database: Database, health: Health, checkpoint_seconds: float) -> None:
@@ -34,9 +36,9 @@ class Memory:
     def attach(self, engine: "Engine") -> None:
         if self._folder.baselines.exists():
             try:
-                engine.restore(self._folder.baselines.read_bytes())
+                engine.restore(snapshots.unpack(self._folder.baselines.read_bytes()))
             except OddflowError as error:
-                advice = "it was left untouched, and moving it away starts the baselines afresh"
+                advice = "it was left untouched, and moving it away starts the learning afresh"
                 raise OddflowError(f"{self._folder.baselines}: {error}; {advice}") from error
         with self._database.reading() as connection:
             engine.resume(records.to_alerts(records.still_open(connection)))
@@ -51,7 +53,7 @@ class Memory:
         self._learn()
         if now >= self._next_checkpoint:
             self._next_checkpoint = now + self._period
-            self._errand = threading.Thread(target=self._save, args=[self._engine.checkpoint()], daemon=True)
+            self._errand = threading.Thread(target=self._save, args=[self._engine.snapshot()], daemon=True)
         elif now >= self._next_verdicts:
             self._next_verdicts = now + VERDICT_SECONDS
             self._errand = threading.Thread(target=self._fetch_verdicts, daemon=True)
@@ -63,7 +65,7 @@ class Memory:
         if self._errand:
             self._errand.join()
         if self._engine:
-            self._save(self._engine.checkpoint())
+            self._save(self._engine.snapshot())
 
     def _learn(self) -> None:
         while self._engine and self._to_learn:
@@ -75,9 +77,9 @@ class Memory:
         with self._health.containing("verdicts"), self._database.reading() as connection:
             self._to_learn = [alert for alert in triage.to_learn(connection) if alert.id not in self._learned]
 
-    def _save(self, baselines: bytes) -> None:
+    def _save(self, snapshot: dict[str, Table]) -> None:
         with self._health.containing("checkpoint"):
-            self._folder.save_baselines(baselines)
+            self._folder.save_baselines(snapshots.pack(snapshot))
             if self._learned:  # only now: after a crash, verdicts that no checkpoint holds are learned again
                 with self._database.writing() as connection:
                     triage.mark_learned(connection, self._learned)

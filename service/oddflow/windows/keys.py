@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from oddflow.common.flows import Record, Table
 from oddflow.common.hashing import mix_address
+from oddflow.common.pointers import address_of, prefetch
+from oddflow.common.tables import Record, Table
 from oddflow.windows.scopes import PANES_MS, SHORT
 from oddflow.windows.state import NONE, WAYS
 from oddflow_detectors.compiled import inlined
 
 # Keys that have only been seen in one unanswered flow get slots from an allowance.
 ADMISSIONS_PER_TICK, MAX_ADMISSIONS = 256, 8192
-VALUED_BONUS_MS = 3_600_000
+VALUED_BONUS_MS = 3_600_000  # a window that has conversed or been notable outlives a flood's by this much
 
 
 @inlined
@@ -76,6 +77,11 @@ def claim(scope: Record, ways: Table, slots: Table, key: Any) -> int:
 @inlined
 def sighting_place(sightings: Table, key: Any) -> int:
     return int(np.int64(key) & (len(sightings) - 4))
+
+
+@inlined
+def prefetch_sighting(sightings: Table, key: Any) -> None:
+    prefetch(address_of(sightings, sighting_place(sightings, key)), 1)
 
 
 @inlined

@@ -1,22 +1,36 @@
 """The windows' compiled loop: one tick after another, whatever the batch holds."""
 
-from oddflow.common.flows import Table
+from typing import NamedTuple
+
 from oddflow.common.hashing import mix
+from oddflow.common.tables import Table
 from oddflow.windows import panes, read, update
 from oddflow.windows.keys import ADMISSIONS_PER_TICK
-from oddflow.windows.scopes import DOMAIN, LONG, MEDIUM, PANES_MS, SHORT, SOURCE
+from oddflow.windows.scopes import LONG, MEDIUM, PANES_MS, SHORT, SOURCE
+from oddflow.windows.signal_counts import DomainRecords
 from oddflow.windows.state import MAX_VECTORS_AT_ONCE, State
 from oddflow_detectors.compiled import helper, lean_kernel
 
-ROWS_AHEAD = 4
+ROWS_AHEAD = 4  # whose windows are fetched from memory meanwhile
+
+
+class Work(NamedTuple):
+    """A batch, ready to be counted."""
+
+    rows: Table
+    shares: Table  # outside a cluster, one serves all rows
+    keys: Table
+    counts: Table
+    is_signalled: Table
+    name_places: Table
+    names: Table
+    domains: DomainRecords
 
 
 @lean_kernel
-def run(
-    state: State, rows: Table, shares: Table, keys: Table, counts: Table, queries: Table, names: Table, until: int
-) -> bool:
+def run(state: State, work: Work, until: int) -> bool:
     """Go on from the clock's place in the batch. True means: take the vectors and call again."""
-    clock = state.clock[0]
+    clock, rows = state.clock[0], work.rows
     while clock["vectors"] < MAX_VECTORS_AT_ONCE:
         has_rows = clock["next_row"] < len(rows)
         pane = PANES_MS[SHORT] if clock["waiting"] else PANES_MS[MEDIUM]
@@ -25,7 +39,7 @@ def run(
         if pane_end <= reached and (clock["waiting"] or clock["census_due"]):
             _end_pane(state, pane_end)
         elif has_rows:
-            _add_tick(state, rows, shares, keys, counts, queries, names)
+            _add_tick(state, work)
         else:
             return False
     return True
@@ -47,32 +61,26 @@ def _end_pane(state: State, tick: int) -> None:
 
 
 @helper
-def _add_tick(
-    state: State, rows: Table, shares: Table, keys: Table, counts: Table, queries: Table, names: Table
-) -> None:
-    clock = state.clock[0]
+def _add_tick(state: State, work: Work) -> None:
+    clock, rows, shares, keys, domains = state.clock[0], work.rows, work.shares, work.keys, work.domains
     start = end = clock["next_row"]
     tick = rows[start]["tick"]
     while end < len(rows) and rows[end]["tick"] == tick:
         end += 1
     for scope in state.scopes:
         scope["admitted"] = max(scope["admitted"] - ADMISSIONS_PER_TICK, 0)
-    while clock["next_query"] < len(queries) and queries[clock["next_query"]]["row"] < end:
-        query = queries[clock["next_query"]]
-        coming = queries[min(clock["next_query"] + 2 * ROWS_AHEAD, len(queries) - 1)]
-        update.prefetch_sighting(state.sightings[DOMAIN], mix(keys[coming["row"], SOURCE], coming["name_hash"]))
-        client = keys[query["row"], SOURCE]
-        if client:
-            share = shares[min(query["row"], len(shares) - 1)]
-            update.add_query(state, query, rows[query["row"]], share, client, counts[query["row"]])
-        clock["next_query"] += 1
+    while clock["next_domain"] < len(domains.rows) and domains.rows[clock["next_domain"]] < end:
+        place, index = clock["next_domain"], domains.rows[clock["next_domain"]]
+        if keys[index, SOURCE]:
+            key, share = mix(keys[index, SOURCE], domains.hashes[place]), shares[min(index, len(shares) - 1)]
+            update.add_to_domain(state, key, domains.names[place], domains.counts[place], rows[index], share)
+        clock["next_domain"] += 1
     for index in range(start, end):
         update.prefetch_sets(state, keys[min(index + 2 * ROWS_AHEAD, end - 1)])
         ahead = min(index + ROWS_AHEAD, end - 1)
         update.prefetch_windows(state, rows[ahead], keys[ahead])
-        share = shares[min(index, len(shares) - 1)]  # outside a cluster, one serves all rows
-        update.add_row(state, rows[index], share, keys[index], counts[index], names[rows[index]["name"] + 1])
-
+        share, name = shares[min(index, len(shares) - 1)], work.names[work.name_places[index]]
+        update.add_row(state, rows[index], share, keys[index], work.counts[index], name, work.is_signalled[index])
     limit = clock["vectors"] + MAX_VECTORS_AT_ONCE
     for index in state.touched[: clock["touched"]]:
         slot = state.slots[index]

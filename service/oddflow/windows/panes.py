@@ -1,10 +1,9 @@
 """How a window slides. Rows are added to the short pane alone, which is folded into the longer ones as it ends."""
 
-from oddflow.common.flows import Record
 from oddflow.common.pointers import add_floats, address_of
-from oddflow.windows.columns import DISTINCT_WIDTH
-from oddflow.windows.scopes import DESTINATION, HORIZONS, LONG, MEDIUM, PANES_MS, SHORT
-from oddflow.windows.state import CURRENT, NONE, PEER, PORT, PREVIOUS, ZEROS, State
+from oddflow.common.tables import Record
+from oddflow.windows.scopes import HORIZONS, HOST_SCOPES, LONG, MEDIUM, PANES_MS, SHORT
+from oddflow.windows.state import CURRENT, DISTINCT_WIDTH, NONE, PEER, PORT, PREVIOUS, State
 from oddflow_detectors.compiled import inlined
 
 NO_TIME = 1 << 62
@@ -13,6 +12,11 @@ NO_TIME = 1 << 62
 @inlined
 def pane_of(age: int, horizon: int) -> int:
     return age * HORIZONS + horizon
+
+
+@inlined
+def vote_index(scope: Record, index: int) -> int:
+    return int(index - scope["first_slot"] + scope["first_vote"])
 
 
 @inlined
@@ -25,9 +29,7 @@ def address(state: State, scope: Record, index: int, pane: int) -> int:
 @inlined
 def add(state: State, scope: Record, index: int, pane: int, counts: int) -> None:
     slot, target = state.slots[index], address(state, scope, index, pane)
-    add_floats(
-        target, target if slot["filled"] >> pane & 1 else address_of(state.scratch, ZEROS), counts, scope["width"]
-    )
+    add_floats(target, target if slot["filled"] >> pane & 1 else address_of(state.zeros, 0), counts, scope["blocks"])
     slot["filled"] |= 1 << pane
 
 
@@ -35,10 +37,9 @@ def add(state: State, scope: Record, index: int, pane: int, counts: int) -> None
 def total(state: State, scope: Record, index: int, horizon: int, out: int) -> None:
     """Add a whole window's counts to those at an address."""
     for pane in range(2 * HORIZONS):
-        if (pane <= pane_of(CURRENT, horizon) or pane == pane_of(PREVIOUS, horizon)) and state.slots[index][
-            "filled"
-        ] >> pane & 1:
-            add_floats(out, out, address(state, scope, index, pane), scope["width"])
+        is_within = pane <= pane_of(CURRENT, horizon) or pane == pane_of(PREVIOUS, horizon)
+        if is_within and state.slots[index]["filled"] >> pane & 1:
+            add_floats(out, out, address(state, scope, index, pane), scope["blocks"])
 
 
 @inlined
@@ -49,7 +50,7 @@ def slide(state: State, scope: Record, index: int, time: int) -> None:
         passed = between(slot["time"], time, horizon)
         if passed == 0:
             break
-        if horizon == (MEDIUM if slot["scope"] <= DESTINATION else LONG):
+        if horizon == (MEDIUM if slot["scope"] in HOST_SCOPES else LONG):
             slot["sensors"] = 0
         current, previous = pane_of(CURRENT, horizon), pane_of(PREVIOUS, horizon)
         slot["filled"] &= ~(1 << previous)
@@ -66,9 +67,9 @@ def slide(state: State, scope: Record, index: int, time: int) -> None:
             for column in range(DISTINCT_WIDTH):
                 distinct[PREVIOUS, horizon, column] = distinct[CURRENT, horizon, column] if passed == 1 else 0
                 distinct[CURRENT, horizon, column] = 0
-        if index < len(state.votes):
+        if slot["scope"] in HOST_SCOPES:
             for subject in (PEER, PORT):
-                vote, kept = state.votes[index, subject, horizon], 0.5 if passed == 1 else 0
+                vote, kept = state.votes[vote_index(scope, index), subject, horizon], 0.5 if passed == 1 else 0
                 vote["lead"] *= kept
                 vote["cast"] *= kept
     slot["time"] = time

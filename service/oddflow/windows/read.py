@@ -2,24 +2,49 @@
 
 import math
 
-import numpy as np
-
-from oddflow.common.flows import ICMP, ICMPV6, Record, Table
+from oddflow.common.flows import ICMP, ICMPV6
 from oddflow.common.pointers import address_of
 from oddflow.common.ports import HOUSEKEEPING, LOGIN, SERVICE, SHELL, WEB
+from oddflow.common.tables import Record, Table
 from oddflow.windows import keys, panes, rhythm
-from oddflow.windows.columns import COUNT_WIDTH, DISTINCT_WIDTH, WIDTH
-from oddflow.windows.columns import Column as C
-from oddflow.windows.scopes import CHANNEL, DESTINATION, FAN_OUT, HORIZONS, LONG, MEDIUM, PANES_MS, SHORT, SOURCE
-from oddflow.windows.state import CURRENT, MAX_VECTORS_AT_ONCE, NAME_SIZE, NONE, PEER, PORT, PREVIOUS, SAMPLES, State
+from oddflow.windows.columns import DISTINCT
+from oddflow.windows.scopes import (
+    CHANNEL,
+    FAN_OUT,
+    HORIZONS,
+    HOST_SCOPES,
+    LONG,
+    MEDIUM,
+    PANES_MS,
+    SHORT,
+    SOURCE,
+)
+from oddflow.windows.state import (
+    CURRENT,
+    DISTINCT_WIDTH,
+    NAME_SIZE,
+    NONE,
+    PEER,
+    PORT,
+    PREVIOUS,
+    SAMPLES,
+    Setting,
+    State,
+)
 from oddflow.windows.summary import is_local
 from oddflow_detectors.compiled import helper, inlined
 
 PROMPT_GROWTH = 1.5  # a window that grew less waits for the end of the short pane
 DISTINCT_ENOUGH = 1.25  # horizons that hold about the same are read once
-ROUNDING = 1.000001
+ROUNDING = 1.000001  # less growth is only float32's error
 MOST, NEARLY_ALL = 0.4, 0.9  # leads in a vote, which take at least 70% and 95% of it
-CENSUS_LIMITS = (2048, 256, 1024)  # local hosts, other hosts, channels
+LOCAL_HOSTS, OTHER_HOSTS, CHANNELS = range(3)
+# What a census reads: a scope, a group within it, and the most windows of that, which bounds the time spent learning.
+CENSUS_PARTS = (
+    *((scope, group, most) for scope in HOST_SCOPES for group, most in ((LOCAL_HOSTS, 2048), (OTHER_HOSTS, 256))),
+    (CHANNEL, CHANNELS, 1024),
+)
+PEERS, PORTS = ([each.name for each in DISTINCT].index(name) for name in ("peers", "ports"))
 
 
 @inlined
@@ -33,7 +58,7 @@ def read_grown(state: State, index: int, tick: int, growth: float, limit: int) -
     wanted = (
         slot["scope"] != SOURCE and _first(slot, SHORT) > _first(slot, MEDIUM),
         True,
-        slot["scope"] > DESTINATION and (longest > medium * DISTINCT_ENOUGH or medium < 1),
+        slot["scope"] not in HOST_SCOPES and (longest > medium * DISTINCT_ENOUGH or medium < 1),
     )
     unread = False
     for horizon in range(HORIZONS):
@@ -58,20 +83,16 @@ def _first(slot: Record, horizon: int) -> int:
 @helper
 def take_census(state: State, tick: int) -> None:
     """Read the hosts and channels that were active in the pane that ends now, or an even share of them."""
-    for which in range(CHANNEL + 1):
-        scope = state.scopes[which]
-        for group in range(len(CENSUS_LIMITS)):
-            if (which == CHANNEL) != (group == 2):
-                continue
-            members = 0
-            for reading in range(2):  # count them, then read them
-                stride, room = members // CENSUS_LIMITS[group] + 1, min(CENSUS_LIMITS[group], MAX_VECTORS_AT_ONCE)
-                for index in range(scope["first_slot"], scope["first_slot"] + scope["used"]):
-                    if _census_group(state.slots[index], state.hosts[index], state.local_ranges, tick) == group:
-                        members += 1
-                        if reading and room and index % stride == 0:
-                            room -= 1
-                            _read(state, index, MEDIUM, tick, True)
+    for which, group, most in CENSUS_PARTS:
+        scope, members = state.scopes[which], 0
+        for reading in range(2):  # count them, then read them
+            stride, room = members // most + 1, most
+            for index in range(scope["first_slot"], scope["first_slot"] + scope["used"]):
+                if _census_group(state.slots[index], state.hosts[index], state.setting.local_ranges, tick) == group:
+                    members += 1
+                    if reading and room and index % stride == 0:
+                        room -= 1
+                        _read(state, index, MEDIUM, tick, True)
 
 
 @helper
@@ -79,15 +100,15 @@ def _census_group(slot: Record, host: Table, local_ranges: Table, tick: int) -> 
     if slot["time"] < tick - PANES_MS[MEDIUM] or not slot["valued"]:
         return NONE
     if slot["scope"] == CHANNEL:
-        return 2
-    return 0 if is_local(host[0], host[1], local_ranges) else 1
+        return CHANNELS
+    return LOCAL_HOSTS if is_local(host[0], host[1], local_ranges) else OTHER_HOSTS
 
 
 @helper
 def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> None:
     clock, slot = state.clock[0], state.slots[index]
     scope, vector = state.scopes[slot["scope"]], state.vectors[clock["vectors"]]
-    values = vector["values"][:]
+    values, at = state.values[clock["vectors"]], state.setting.places[0]
     vector["tick"], vector["scope"], vector["horizon"], vector["census"] = tick, slot["scope"], horizon, census
     vector["first"], vector["sensors"] = _first(slot, horizon), slot["sensors"]
     vector["host_high"], vector["host_low"] = state.hosts[index, 0], state.hosts[index, 1]
@@ -101,28 +122,32 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
     for place in range(NAME_SIZE):
         vector["name"][place] = state.names[index, place]
 
-    for column in range(WIDTH):
+    for column in range(len(values)):
         values[column] = 0
     panes.total(state, scope, index, horizon, address_of(values, scope["first_count"]))
+    for place in range(scope["first_count"], scope["first_count"] + scope["width"]):
+        if not state.is_kept[slot["scope"], place]:
+            values[place] = 0
     for column in range(DISTINCT_WIDTH if scope["distinct_bits"] else 0):
-        values[COUNT_WIDTH + column] = panes.distinct_count(state, index, horizon, column)
-    values[C.seconds] = max((vector["last"] - vector["first"]) / 1000, 1)
-    values[C.open_flows] = slot["open_flows"]
-    _derive(values)
-    _describe_endpoints(sample, state.port_roles[sample["dst_port"]], state.local_ranges, values)
+        values[state.is_kept.shape[1] + column] = panes.distinct_count(state, index, horizon, column)
+    values[at.seconds] = max((vector["last"] - vector["first"]) / 1000, 1)
+    values[at.open_flows] = slot["open_flows"]
+    _derive(values, at)
+    _describe_endpoints(sample, state.setting, values)
 
     vector["top_high"] = vector["top_low"] = vector["top_port"] = 0
     if slot["scope"] == CHANNEL:
-        rhythm.describe(state.rhythms[index - scope["first_slot"]], vector["first"], state.scratch[1], values)
+        rhythm.describe(state.rhythms[index - scope["first_slot"]], vector["first"], state.scratch, values, at)
     elif slot["scope"] == FAN_OUT:
         sources = state.scopes[SOURCE]
         source = keys.find(sources, state.ways, keys.source_key(state.hosts[index, 0], state.hosts[index, 1]))
         if source != NONE:
             wide = max(horizon, MEDIUM)
-            values[C.source_peers] = panes.distinct_count(state, source, wide, C.peers.value - COUNT_WIDTH)
-            values[C.source_ports] = panes.distinct_count(state, source, wide, C.ports.value - COUNT_WIDTH)
-    elif slot["scope"] <= DESTINATION:
-        peer, port = state.votes[index, PEER, horizon], state.votes[index, PORT, horizon]
+            values[at.source_peers] = panes.distinct_count(state, source, wide, PEERS)
+            values[at.source_ports] = panes.distinct_count(state, source, wide, PORTS)
+    elif slot["scope"] in HOST_SCOPES:
+        votes = state.votes[panes.vote_index(scope, index)]
+        peer, port = votes[PEER, horizon], votes[PORT, horizon]
         if port["lead"] > MOST * port["cast"]:
             vector["top_port"] = port["low"]
         if peer["lead"] > (MOST if slot["scope"] == SOURCE else NEARLY_ALL) * peer["cast"]:
@@ -130,24 +155,24 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
 
 
 @helper
-def _derive(values: Table) -> None:
-    values[C.failed] = max(values[C.flows] - values[C.answered], 0)
-    if values[C.networks]:
-        values[C.failed_neighbours] = min(values[C.peers] - values[C.networks], values[C.failed])
-    values[C.spare_ports] = max(values[C.ports] - values[C.peers], 0)
-    values[C.silent_peers] = max(values[C.peers] - values[C.talking_peers], 0)
-    values[C.silent_ports] = max(values[C.ports] - values[C.talking_ports], 0)
-    values[C.tries] = np.fmax(values[C.ended], max(values[C.logins], values[C.denials]))
-    if values[C.ended]:
-        mean = values[C.ended_log_size] / values[C.ended]
-        values[C.size_spread] = math.sqrt(max(values[C.ended_log_size_squared] / values[C.ended] - mean**2, 0))
+def _derive(values: Table, at: Record) -> None:
+    values[at.failed] = max(values[at.flows] - values[at.answered], 0)
+    if values[at.networks]:
+        values[at.failed_neighbours] = min(values[at.peers] - values[at.networks], values[at.failed])
+    values[at.spare_ports] = max(values[at.ports] - values[at.peers], 0)
+    values[at.silent_peers] = max(values[at.peers] - values[at.talking_peers], 0)
+    values[at.silent_ports] = max(values[at.ports] - values[at.talking_ports], 0)
+    if values[at.ended]:
+        mean = values[at.ended_log_size] / values[at.ended]
+        values[at.size_spread] = math.sqrt(max(values[at.ended_log_size_squared] / values[at.ended] - mean**2, 0))
 
 
 @helper
-def _describe_endpoints(sample: Record, roles: int, local_ranges: Table, values: Table) -> None:
-    values[C.web_port], values[C.login_port] = roles & WEB != 0, roles & LOGIN != 0
-    values[C.housekeeping_port], values[C.service_port] = roles & HOUSEKEEPING != 0, roles & SERVICE != 0
-    values[C.shell_port] = roles & SHELL != 0
-    values[C.is_icmp] = sample["protocol"] in (ICMP, ICMPV6)
-    values[C.local_src] = is_local(sample["src_high"], sample["src_low"], local_ranges)
-    values[C.local_dst] = is_local(sample["dst_high"], sample["dst_low"], local_ranges)
+def _describe_endpoints(sample: Record, setting: Setting, values: Table) -> None:
+    at, roles, local_ranges = setting.places[0], setting.port_roles[sample["dst_port"]], setting.local_ranges
+    values[at.web_port], values[at.login_port] = roles & WEB != 0, roles & LOGIN != 0
+    values[at.housekeeping_port], values[at.service_port] = roles & HOUSEKEEPING != 0, roles & SERVICE != 0
+    values[at.shell_port] = roles & SHELL != 0
+    values[at.is_icmp] = sample["protocol"] in (ICMP, ICMPV6)
+    values[at.local_src] = is_local(sample["src_high"], sample["src_low"], local_ranges)
+    values[at.local_dst] = is_local(sample["dst_high"], sample["dst_low"], local_ranges)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from oddflow.common.flows import FIRST, Record, Table
-from oddflow.windows.columns import Column as C
+from oddflow.common.flows import FIRST
+from oddflow.common.tables import Record, Table
 from oddflow.windows.state import PAUSES
 from oddflow_detectors.compiled import helper
 
 NEW_FLOWS, MESSAGES = 0, 1
 MIN_PAUSE_MS = 700  # anything closer belongs to the same contact
-MIN_PAUSES = 5
-TOLERANCE = 0.35
+MIN_PAUSES = 5  # fewer are regular by chance
+TOLERANCE = 0.35  # of the period; implants add about this much jitter
 
 
 @helper
@@ -34,7 +34,7 @@ def note(rhythms: Table, row: Record) -> bool:
 
 
 @helper
-def describe(rhythms: Table, since: int, scratch: Table, values: Table) -> None:
+def describe(rhythms: Table, since: int, scratch: Table, values: Table, at: Record) -> None:
     """Write the more regular of the two rhythms that have beaten since a time."""
     for which in (NEW_FLOWS, MESSAGES):
         rhythm = rhythms[which]
@@ -51,15 +51,19 @@ def describe(rhythms: Table, since: int, scratch: Table, values: Table) -> None:
                 regular += 1
             elif 1.5 < periods < 4.5 and abs(periods - np.rint(periods)) <= TOLERANCE / 2:
                 regular += 0.5  # a missed contact or two
-        if regular / count > values[C.regularity] + 0.1 * which:
-            values[C.period], values[C.regularity], values[C.jitter] = period, regular / count, _median(scratch, count)
-            values[C.reconnects] = which == NEW_FLOWS
-            values[C.contacts] = min(
-                rhythm["count"] + 1, values[C.beats], values[C.flows] if which == NEW_FLOWS else np.inf
+        if regular / count > values[at.regularity] + 0.1 * which:
+            values[at.period], values[at.regularity], values[at.jitter] = (
+                period,
+                regular / count,
+                _median(scratch, count),
+            )
+            values[at.reconnects] = which == NEW_FLOWS
+            values[at.contacts] = min(
+                rhythm["count"] + 1, values[at.beats], values[at.flows] if which == NEW_FLOWS else np.inf
             )
             for index in range(count):
                 scratch[index] = rhythm["sizes"][index]
-            values[C.beat_bytes] = _median(scratch, count)
+            values[at.beat_bytes] = _median(scratch, count)
 
 
 @helper

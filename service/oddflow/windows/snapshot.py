@@ -1,46 +1,136 @@
-"""The windows' memory as plain arrays. Only the pages in use are kept."""
+"""The windows in use as plain arrays, by the names of scopes and columns. A column that is new starts at zero."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from oddflow.common.flows import Table
-from oddflow.windows.columns import Column
+from oddflow.common.saved import by_name, part_of, under
+from oddflow.common.scopes import Scope
+from oddflow.common.tables import Record, Table, chained, conformed
+from oddflow.windows.columns import DISTINCT
+from oddflow.windows.layout import Layout
+from oddflow.windows.scopes import HORIZONS, HOST_SCOPES
 from oddflow.windows.state import State
 
-PAGE_WORDS = 512
-SMALL = ("clock", "scopes")
-LARGE = (
-    *("ways", "slots", "hosts", "distinct", "pool", "samples", "votes", "rhythms", "names"),
-    *("sightings", "doorkeeper", "waiting"),
-)
+DISTINCT_NAMES = [each.name for each in DISTINCT]
+PANES = 2 * HORIZONS
+COUNTERS = ("used", "admitted", "evicted", "turned_away")
+
 log = logging.getLogger(__name__)
 
 
-def take(state: State) -> dict[str, Table]:
-    saved = {"layout": _layout(state)} | {name: getattr(state, name).copy() for name in SMALL}
-    for name in LARGE:
-        pages = _pages(getattr(state, name))
-        used = np.flatnonzero(pages.max(axis=1))
-        saved[name], saved[f"{name}_pages"] = pages[used], used
+def _by_slot(state: Mapping[str, Table], scope: Scope) -> dict[str, Table]:
+    """The part in use of each array that has an entry for each of the scope's windows."""
+    record = state["scopes"][scope]
+    starts = dict.fromkeys(("slots", "hosts", "samples"), record["first_slot"])
+    starts |= {"votes": record["first_vote"]} if scope in HOST_SCOPES else {}
+    starts |= {"rhythms": 0} if scope == Scope.channel else {}
+    starts |= {"names": record["first_slot"]} if scope in (Scope.channel, Scope.domain) else {}
+    return {name: state[name][start : start + record["used"]] for name, start in starts.items()}
+
+
+def _panes(pool: Table, record: Record) -> Table:
+    shape = PANES, record["capacity"], record["width"]
+    return pool[record["pool_start"] :][: np.prod(shape)].reshape(shape)
+
+
+def _filled(slots: Table) -> tuple[Table, ...]:
+    """The panes that hold counts, and their windows."""
+    return np.nonzero(slots["filled"] >> np.arange(PANES)[:, None] & 1)
+
+
+def _sparse(name: str, table: Table) -> dict[str, Table]:
+    """For hash tables, which are mostly empty on a small site."""
+    places = np.flatnonzero(table.view(f"u{table.itemsize}")).astype(np.int32)
+    return {name: table.take(places), f"{name}_places": places, f"{name}_length": np.array(len(table))}
+
+
+def _fill_sparse(table: Table, name: str, saved: Mapping[str, Table]) -> None:
+    if saved.get(f"{name}_length") == len(table):
+        table[saved[f"{name}_places"]] = conformed(saved[name], table.dtype)
+
+
+def take(
+    state: Mapping[str, Table],
+    counts: Mapping[Scope, Sequence[str]],
+    distinct: Sequence[str],
+    seen_items: Mapping[str, Table],
+) -> dict[str, Table]:
+    """`counts` and `distinct` name the columns that the state holds."""
+    waiting = state["waiting"][: state["clock"][0]["waiting"]]
+    saved = {"clock": state["clock"].copy(), "distinct_names": np.array(distinct)}
+    saved |= _sparse("doorkeeper", state["doorkeeper"])
+    for signal, seen in seen_items.items():
+        saved |= _sparse(f"seen/{signal}", seen)
+    for scope in Scope:
+        record, by_slot = state["scopes"][scope], _by_slot(state, scope)
+        first, used = record["first_slot"], record["used"]
+        ways = state["ways"][first : first + record["capacity"]].copy()
+        ways["slot"][ways["tag"] != 0] -= first
+        turns = np.flatnonzero((first <= waiting) & (waiting < first + used))
+        parts = {
+            **{name: chained([table]) for name, table in by_slot.items()},
+            **_sparse("ways", ways),
+            **_sparse("sightings", state["sightings"][scope]),
+            "counters": state["scopes"][[scope]],
+            "count_names": np.array(counts[scope], str),
+            "counts": _panes(state["pool"], record)[_filled(by_slot["slots"])],
+            "distinct": state["distinct"][first : first + used * bool(record["distinct_bits"])].copy(),
+            "waiting": waiting[turns] - first,
+            "waiting_turns": turns,
+        }
+        saved |= under(scope.name, parts)
     return saved
 
 
-def restore(state: State, saved: Mapping[str, Table]) -> None:
-    if saved["layout"] != _layout(state):
-        log.warning("The saved windows are of another release, and start afresh.")
-        return
-    for name in SMALL:
-        getattr(state, name)[:] = saved[name]
-    for name in LARGE:
-        _pages(getattr(state, name))[saved[f"{name}_pages"]] = saved[name]
+def restore(state: State, layout: Layout, seen_items: Mapping[str, Table], saved: Mapping[str, Table]) -> None:
+    state.clock[:] = conformed(saved["clock"], state.clock.dtype)
+    _fill_sparse(state.doorkeeper, "doorkeeper", saved)
+    for signal, seen in seen_items.items():
+        _fill_sparse(seen, f"seen/{signal}", saved)
+    waiting = [np.zeros((2, 0), np.int64)]
+    for scope in Scope:
+        parts = part_of(saved, scope.name)
+        if parts.get("ways_length") == state.scopes[scope]["capacity"]:
+            _restore_scope(state, scope, layout.kept(scope), parts, saved["distinct_names"].tolist())
+            waiting.append(np.stack([parts["waiting_turns"], parts["waiting"] + state.scopes[scope]["first_slot"]]))
+        elif parts:
+            log.warning("The saved %s windows are of another size, and start afresh.", scope.name)
+    turns, slots = np.concatenate(waiting, axis=1)
+    state.waiting[: len(slots)], state.clock["waiting"] = slots[np.argsort(turns)], len(slots)
 
 
-def _pages(table: Table) -> Table:
-    return table.reshape(-1).view(np.uint8).view(np.uint64).reshape(-1, PAGE_WORDS)
+def _restore_scope(
+    state: State, scope: Scope, counts: list[str], parts: Mapping[str, Table], distinct: list[str]
+) -> None:
+    record = state.scopes[scope]
+    for counter in COUNTERS:
+        record[counter] = parts["counters"][0][counter]
+    first, used = record["first_slot"], record["used"]
+    _check(scope, parts, used, record["capacity"])
+    by_slot = _by_slot(state._asdict(), scope)
+    for name, table in by_slot.items():
+        table[:] = conformed(parts[name], table.dtype)
+    by_slot["slots"]["touched"] = False
+    ways = state.ways[first : first + record["capacity"]]
+    _fill_sparse(ways, "ways", parts)
+    ways["slot"][ways["tag"] != 0] += first
+    _fill_sparse(state.sightings[scope], "sightings", parts)
+    _panes(state.pool, record)[_filled(by_slot["slots"])] = by_name(
+        parts["counts"], parts["count_names"].tolist(), counts
+    )
+    state.distinct[first : first + len(parts["distinct"])] = by_name(parts["distinct"], distinct, DISTINCT_NAMES)
 
 
-def _layout(state: State) -> Table:
-    tables = [getattr(state, name) for name in (*SMALL, *LARGE)]
-    return np.array(repr([list(Column.__members__), [(table.shape, table.dtype.descr) for table in tables]]).encode())
+def _check(scope: Scope, parts: Mapping[str, Table], used: int, capacity: int) -> None:
+    """The compiled loops check no index, so none is taken on trust."""
+    indexes = np.concatenate([parts["ways"]["slot"], parts["waiting"]])
+    is_sound = (
+        len(parts["ways"]) == len(parts["slots"]) == used <= capacity
+        and ((indexes >= 0) & (indexes < used)).all()
+        and (parts["slots"]["scope"] == scope).all()
+        and parts["slots"]["waiting"].sum() == len(parts["waiting"])
+    )
+    if not is_sound:
+        raise ValueError(f"its {scope.name} windows are damaged")

@@ -7,20 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from oddflow.common.addresses import to_halves
-from oddflow.common.flows import FLOW_KEY, Table
-from oddflow.common.pointers import CACHE_LINE
+from oddflow.common.flows import FLOW_KEY
+from oddflow.common.pointers import CACHE_LINE, LANES
 from oddflow.common.ports import PORT_ROLES
-from oddflow.windows.columns import DISTINCT_WIDTH, WIDTH
-from oddflow.windows.scopes import HORIZONS, LAYOUTS, SCOPES, Scope, scope_table
+from oddflow.common.scopes import Scope
+from oddflow.common.tables import Table
+from oddflow.windows.columns import DISTINCT
+from oddflow.windows.layout import Layout
+from oddflow.windows.scopes import CAPACITIES, HORIZONS, HOST_SCOPES, SCOPES
 
 NONE = -1
-WAYS = 8
+WAYS = 8  # the places that a key can have: one cache line
 CURRENT, PREVIOUS = 0, 1
 PEER, PORT = 0, 1  # what is voted on
-ZEROS = 2  # the row of the scratch space that stays zero
-SAMPLES = 3
+DISTINCT_WIDTH = len(DISTINCT)
+SAMPLES = 3  # flows that a window keeps as evidence
 NAME_SIZE = 64
-PAUSES = 24
+PAUSES = 24  # the latest, from which a rhythm is judged
 MAX_VECTORS_AT_ONCE = 1 << 14  # from one tick or one census
 
 SAMPLE = np.dtype(FLOW_KEY, align=True)
@@ -67,14 +70,34 @@ VECTOR = np.dtype(
         ("horizon", "u1"),
         ("census", "?"),  # read to be learned from, not because it grew
         ("sample_count", "u1"),
-        ("values", "f4", WIDTH),
         ("name", "u1", NAME_SIZE),  # a domain, or a channel's server name
     ],
     align=True,
 )
 
-_CLOCK_FIELDS = ("time", "next_row", "next_query", "touched", "waiting", "census_due", "vectors", "deferred")
+_CLOCK_FIELDS = ("time", "next_row", "next_domain", "touched", "waiting", "census_due", "vectors", "deferred")
 CLOCK = np.dtype([(name, "i8") for name in _CLOCK_FIELDS])
+
+
+# The layout of one scope for compiled code, and its counters.
+SCOPE = np.dtype(
+    [
+        *[(name, "i8") for name in ("capacity", "first_slot", "first_vote", "pool_start")],
+        *[(name, "i8") for name in ("first_count", "width", "blocks", "notable_count", "distinct_bits")],
+        ("distinct_weights", "f4", DISTINCT_WIDTH),
+        *[(name, "i8") for name in ("used", "admitted", "evicted", "turned_away")],
+    ],
+    align=True,
+)
+TERM = np.dtype([("place", "u4"), ("weight", "f4")])
+
+
+class Setting(NamedTuple):
+    """What never changes while the windows run."""
+
+    places: Table
+    local_ranges: Table
+    port_roles: Table
 
 
 class State(NamedTuple):
@@ -93,10 +116,13 @@ class State(NamedTuple):
     doorkeeper: Table
     touched: Table
     waiting: Table
-    local_ranges: Table
-    port_roles: Table
+    setting: Setting
+    notable: Table  # for each scope, the terms of its notability
+    is_kept: Table  # for each scope, by place
+    zeros: Table
     scratch: Table
     vectors: Table
+    values: Table
     vector_samples: Table
 
 
@@ -105,8 +131,32 @@ def _on_cache_lines(length: int, dtype: np.dtype) -> Table:
     return memory[-memory.ctypes.data % CACHE_LINE :][: length * dtype.itemsize].view(dtype)
 
 
-def new_state(local_networks: Iterable[IPv4Network | IPv6Network]) -> State:
-    scopes = scope_table()
+def new_sightings(tables: int) -> Table:
+    return _on_cache_lines(tables << 18, SIGHTING).reshape(tables, -1)
+
+
+def _scope_tables(layout: Layout) -> tuple[Table, Table, Table]:
+    scopes, notable = np.zeros(SCOPES, SCOPE), np.zeros((SCOPES, len(layout.counts)), TERM)
+    is_kept = np.zeros((SCOPES, layout.count_width), bool)
+    slots = votes = pool = 0
+    for which, capacity in CAPACITIES.items():
+        scope, (start, blocks) = scopes[which], layout.stretches[which]
+        scope["capacity"], scope["first_slot"], scope["first_vote"], scope["pool_start"] = capacity, slots, votes, pool
+        scope["first_count"], scope["blocks"], scope["width"] = start, blocks, blocks * LANES
+        scope["distinct_bits"] = sum(1 << at for at, each in enumerate(DISTINCT) if which in each.scopes)
+        scope["distinct_weights"] = [1 / each.notable.get(which, np.inf) for each in DISTINCT]
+        # By name, since the order of a sum shows in its rounding.
+        terms = sorted((count.name, 1 / count.notable[which]) for count in layout.counts if which in count.notable)
+        scope["notable_count"] = len(terms)
+        notable[which, : len(terms)] = [(layout.place(name), weight) for name, weight in terms]
+        is_kept[which, [layout.place(name) for name in layout.kept(which) if name]] = True
+        slots, votes = slots + capacity, votes + capacity * (which in HOST_SCOPES)
+        pool += capacity * 2 * HORIZONS * blocks * LANES
+    return scopes, notable, is_kept
+
+
+def new_state(layout: Layout, local_networks: Iterable[IPv4Network | IPv6Network]) -> State:
+    scopes, notable, is_kept = _scope_tables(layout)
     slots = int(scopes["capacity"].sum())
     ranges = [(*to_halves(network[0]), *to_halves(network[-1])) for network in local_networks]
     return State(
@@ -118,16 +168,19 @@ def new_state(local_networks: Iterable[IPv4Network | IPv6Network]) -> State:
         distinct=np.zeros((slots, 2, HORIZONS, DISTINCT_WIDTH), np.float32),
         pool=_on_cache_lines(int((scopes["capacity"] * scopes["width"]).sum()) * 2 * HORIZONS, np.dtype(np.float32)),
         samples=np.zeros((slots, SAMPLES), SAMPLE),
-        votes=np.zeros((scopes[Scope.channel]["first_slot"], 2, HORIZONS), VOTE),
-        rhythms=np.zeros((LAYOUTS[Scope.channel].capacity, 2), RHYTHM),
+        votes=np.zeros((scopes["capacity"][list(HOST_SCOPES)].sum(), 2, HORIZONS), VOTE),
+        rhythms=np.zeros((CAPACITIES[Scope.channel], 2), RHYTHM),
         names=np.zeros((slots, NAME_SIZE), np.uint8),
-        sightings=_on_cache_lines(SCOPES << 18, SIGHTING).reshape(SCOPES, -1),
+        sightings=new_sightings(SCOPES),
         doorkeeper=np.zeros(1 << 20, np.uint32),
         touched=np.zeros(slots, np.int64),
         waiting=np.zeros(slots, np.int64),
-        local_ranges=np.array(ranges, np.uint64).reshape(-1, 4),
-        port_roles=PORT_ROLES,
-        scratch=np.zeros((3, WIDTH), np.float32),
+        setting=Setting(layout.own_places(), np.array(ranges, np.uint64).reshape(-1, 4), PORT_ROLES),
+        notable=notable,
+        is_kept=is_kept,
+        zeros=np.zeros(layout.count_width, np.float32),
+        scratch=np.zeros(PAUSES, np.float32),
+        values=np.zeros((3 * MAX_VECTORS_AT_ONCE, layout.width), np.float32),
         vectors=np.zeros(3 * MAX_VECTORS_AT_ONCE, VECTOR),
         vector_samples=np.zeros((3 * MAX_VECTORS_AT_ONCE, SAMPLES), SAMPLE),
     )

@@ -1,4 +1,4 @@
-"""Turns rows, ended flows and DNS questions into keys, and counts that merge by addition."""
+"""Turns rows and ended flows into keys, and counts that merge by addition."""
 
 import math
 from typing import Any
@@ -7,19 +7,17 @@ import numpy as np
 
 from oddflow.common import flows
 from oddflow.common.addresses import IPV4_PREFIX
-from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP, Record, Table
+from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.ports import SERVICE, SHELL
-from oddflow.windows.columns import COUNT_WIDTH, PACKET_LEVEL
-from oddflow.windows.columns import Column as C
+from oddflow.common.tables import Record, Table
 from oddflow.windows.keys import source_key
 from oddflow.windows.scopes import CHANNEL, DESTINATION, FAN_OUT, PAIR, SOURCE
+from oddflow.windows.state import Setting
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 IGNORED, INBOUND_ONLY, EVERYWHERE = range(3)  # which windows a row counts in
 LOPSIDED = 200  # datagrams for each reply, past which a flow is no conversation
-MISSING_IN_LOGS = np.array(PACKET_LEVEL)
-ORDINARY_QUERY_TYPES = (1, 2, 6, 12, 28, 43, 48, 64, 65)  # addresses, delegation, reverse look-ups, DNSSEC, HTTPS
 
 
 @helper
@@ -60,18 +58,24 @@ def _is_to_group(row: Record) -> bool:
 
 
 @lean_kernel
-def summarise(rows: Table, totals: Table, local_ranges: Table, port_roles: Table, keys: Table, out: Table) -> None:
+def summarise(
+    setting: Setting, packet_places: Table, rows: Table, totals: Table, is_signalled: Table, keys: Table, out: Table
+) -> None:
+    at = setting.places[0]
     for index in range(len(rows)):
-        write_keys(rows[index], keys[index])
-        _summarise_row(rows[index], local_ranges, port_roles, out[index])
+        write_keys(rows[index], keys[index], is_signalled[index])
+        _summarise_row(rows[index], setting, out[index])
+        if rows[index]["state"] & flows.SUMMARISED:
+            for place in packet_places:
+                out[index, place] = np.nan
     for total in totals:
         row, counts = rows[total["row"]], out[total["row"]]
         if row["protocol"] == TCP and row["state"] & flows.CONVERSED:
             log_size = math.log1p(total["up_payload"] + total["down_payload"])
-            counts[C.ended] = 1
-            counts[C.ended_log_size], counts[C.ended_log_size_squared] = log_size, log_size**2
-            counts[C.ended_log_seconds] = math.log1p((row["last"] - row["start"]) / 1000)
-            counts[C.ended_turns] += total["turns"]
+            counts[at.ended] = 1
+            counts[at.ended_log_size], counts[at.ended_log_size_squared] = log_size, log_size**2
+            counts[at.ended_log_seconds] = math.log1p((row["last"] - row["start"]) / 1000)
+            counts[at.ended_turns] += total["turns"]
 
 
 @lean_kernel
@@ -82,13 +86,16 @@ def apportion(shares: Table, keys: Table, counts: Table) -> None:
         for which in range(keys.shape[1]):
             if share["side"] != (flows.DESTINATION_SIDE if which == DESTINATION else flows.SOURCE_SIDE):
                 keys[index, which] = 0
-        for column in range(COUNT_WIDTH if share["weight"] != 1 else 0):
+        for column in range(counts.shape[1] if share["weight"] != 1 else 0):
             counts[index, column] *= share["weight"]
 
 
 @inlined
-def write_keys(row: Record, keys: Table) -> None:
-    """The row's key in each scope, or 0 where it does not count."""
+def write_keys(row: Record, keys: Table, is_signalled: bool = False) -> None:
+    """The row's key in each scope, or 0 where it does not count.
+
+    A flow that merely goes on is nothing to its fan-out, unless a signal has counted something that this scope keeps.
+    """
     reach = _reach_of(row)
     client, server = source_key(row["src_high"], row["src_low"]), mix_address(0, row["dst_high"], row["dst_low"])
     service = mix(client, np.int64(row["protocol"]) << 16 | np.int64(row["dst_port"]))
@@ -101,13 +108,13 @@ def write_keys(row: Record, keys: Table) -> None:
         keys[SOURCE], keys[CHANNEL] = client, mix(service, server)
         if row["events"] & ~flows.FINAL:
             keys[PAIR] = mix(client, server)
-        if row["events"] or row["denials"] or row["logins"]:
-            keys[FAN_OUT] = service
+        keys[FAN_OUT] = service if row["events"] or is_signalled else 0
 
 
 @inlined
-def _summarise_row(row: Record, local_ranges: Table, port_roles: Table, counts: Table) -> None:
-    for column in range(COUNT_WIDTH):
+def _summarise_row(row: Record, setting: Setting, counts: Table) -> None:
+    at, local_ranges, port_roles = setting.places[0], setting.local_ranges, setting.port_roles
+    for column in range(len(counts)):
         counts[column] = 0
     events, state, protocol = row["events"], row["state"], row["protocol"]
     packets, replies = row["up_packets"], row["down_packets"]
@@ -115,38 +122,22 @@ def _summarise_row(row: Record, local_ranges: Table, port_roles: Table, counts: 
     if is_backwards(row):
         packets, replies, size, payload, reply_payload = replies, packets, row["down_bytes"], reply_payload, payload
     if events & flows.FIRST:
-        counts[C.flows] = 1
-        counts[C.opened] = state & flows.OPENED != 0
-        counts[C.tcp_flows], counts[C.udp_flows] = protocol == TCP, protocol == UDP
-        counts[C.service_flows] = port_roles[row["dst_port"]] & SERVICE != 0
-        counts[C.shell_flows] = port_roles[row["dst_port"]] & SHELL != 0 and protocol == TCP
-        counts[C.reflected] = is_backwards(row)
-    counts[C.answered], counts[C.refused] = events & flows.ANSWERED != 0, events & flows.REFUSED != 0
-    counts[C.established], counts[C.conversed] = events & flows.ESTABLISHED != 0, events & flows.CONVERSED != 0
-    counts[C.greeted] = events & flows.GREETED != 0
-    counts[C.up_packets], counts[C.down_packets] = packets, replies
-    counts[C.up_payload], counts[C.down_payload] = payload, reply_payload
+        counts[at.flows] = 1
+        counts[at.opened] = state & flows.OPENED != 0
+        counts[at.tcp_flows], counts[at.udp_flows] = protocol == TCP, protocol == UDP
+        counts[at.service_flows] = port_roles[row["dst_port"]] & SERVICE != 0
+        counts[at.shell_flows] = port_roles[row["dst_port"]] & SHELL != 0 and protocol == TCP
+        counts[at.reflected] = is_backwards(row)
+    counts[at.answered], counts[at.refused] = events & flows.ANSWERED != 0, events & flows.REFUSED != 0
+    counts[at.established], counts[at.conversed] = events & flows.ESTABLISHED != 0, events & flows.CONVERSED != 0
+    counts[at.greeted] = events & flows.GREETED != 0
+    counts[at.up_packets], counts[at.down_packets] = packets, replies
+    counts[at.up_payload], counts[at.down_payload] = payload, reply_payload
     # Any host answers pings, and SYNs to an open port, so those answers make no conversation.
     is_heeded = state & flows.ANSWERED and packets <= LOPSIDED * (replies + 1)
     if not state & flows.ESTABLISHED and (protocol in (TCP, ICMP, ICMPV6) or not is_heeded):
-        counts[C.bare_packets], counts[C.bare_bytes] = packets, size
-        counts[C.bare_tcp_packets], counts[C.bare_tcp_data] = (packets, payload) if protocol == TCP else (0, 0)
+        counts[at.bare_packets], counts[at.bare_bytes] = packets, size
+        counts[at.bare_tcp_packets], counts[at.bare_tcp_data] = (packets, payload) if protocol == TCP else (0, 0)
     elif payload > reply_payload and is_local(row["src_high"], row["src_low"], local_ranges):
-        counts[C.uploaded] = (payload - reply_payload) * (not is_local(row["dst_high"], row["dst_low"], local_ranges))
-    counts[C.logins], counts[C.denials] = row["logins"], row["denials"]
-    counts[C.stalls], counts[C.turns] = row["stalls"], row["turns"]
-    counts[C.echoes], counts[C.odd_echoes] = row["echoes"], row["odd_echoes"]
-    if row["odd_echoes"]:
-        counts[C.odd_echo_bytes] = (payload + reply_payload) * row["odd_echoes"] / row["echoes"]
-    if state & flows.SUMMARISED:
-        for column in MISSING_IN_LOGS:
-            counts[column] = np.nan
-
-
-@helper
-def summarise_query(query: Record, is_new: bool, counts: Table) -> None:
-    counts[C.queries], counts[C.new_names] = 1, is_new
-    counts[C.new_name_bytes] = is_new * query["prefix_length"]
-    counts[C.new_name_labels] = is_new * query["longest_label"]
-    counts[C.new_name_symbols] = is_new * query["prefix_symbols"]
-    counts[C.odd_queries] = is_new and query["type"] not in ORDINARY_QUERY_TYPES
+        counts[at.uploaded] = (payload - reply_payload) * (not is_local(row["dst_high"], row["dst_low"], local_ranges))
+    counts[at.stalls], counts[at.turns] = row["stalls"], row["turns"]

@@ -1,76 +1,78 @@
-"""Adds one row or DNS question to every window that it belongs in."""
+"""Adds one row or record to every window that it belongs in."""
 
 from typing import Any
 
 import numpy as np
 
 from oddflow.common import flows
-from oddflow.common.flows import Record, Table
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.ports import WEB
+from oddflow.common.tables import Record, Table
 from oddflow.windows import keys, panes, rhythm, summary
-from oddflow.windows.columns import COUNT_WIDTH, DISTINCT_WIDTH
-from oddflow.windows.columns import Column as C
+from oddflow.windows.columns import DISTINCT, NETWORKS, PORTS
 from oddflow.windows.scopes import (
     CHANNEL,
     DESTINATION,
     DOMAIN,
     FAN_OUT,
     HORIZONS,
+    HOST_SCOPES,
     LONG,
     MEDIUM,
     PANES_MS,
+    ROW_SCOPES,
     SHORT,
     SOURCE,
 )
-from oddflow.windows.state import CURRENT, NAME_SIZE, NONE, PEER, PORT, SAMPLES, State
+from oddflow.windows.state import CURRENT, DISTINCT_WIDTH, NAME_SIZE, NONE, PEER, PORT, SAMPLES, State
 from oddflow_detectors.compiled import helper, inlined
 
-MIN_TUNNEL_PREFIX = 6  # shorter subdomains, such as www, carry no data
-SPOKE = flows.CLIENT_SPOKE | flows.SERVER_SPOKE
-# The event on which each distinct column counts a flow. A port talks even if data goes one way, as in FTP.
-COUNTED_ON = np.array([flows.FIRST, flows.FIRST, flows.CONVERSED, flows.FIRST, SPOKE])
+ITEMS, COUNTED_ON, SALTS = (np.array([getattr(each, part) for each in DISTINCT]) for part in ("item", "event", "salt"))
+ANY_COUNTED = int(np.bitwise_or.reduce(COUNTED_ON))
 SAMPLED_FROM = 0.3  # notability; no window is judged below 1, so earlier flows need not be kept
 
 
 @inlined
-def add_row(state: State, row: Record, share: Record, scope_keys: Table, counts: Table, name: Table) -> None:
-    is_known = True
-    for which in range(DOMAIN):
+def add_row(
+    state: State, row: Record, share: Record, scope_keys: Table, counts: Table, name: Table, is_signalled: bool
+) -> None:
+    is_known, at = True, state.setting.places[0]
+    for which in ROW_SCOPES:
         if not scope_keys[which] or not (is_known or which == DESTINATION):
             continue
-        index = _slot_for(state, which, scope_keys[which], row)
+        index = _slot_for(state, which, scope_keys[which], row, is_signalled)
         if index == NONE:
             is_known &= which != SOURCE
             continue
         if which == CHANNEL:
-            counts[C.beats] = rhythm.note(state.rhythms[index - state.scopes[CHANNEL]["first_slot"]], row)
+            counts[at.beats] = rhythm.note(state.rhythms[index - state.scopes[CHANNEL]["first_slot"]], row)
             _keep_name(name, state.names[index])
-        _add(state, state.scopes[which], index, counts, row, share)
+        _add(state, which, index, counts, row, share)
         if row["events"]:
             _add_events(state, which, scope_keys[which], index, row, share)
+        votes = panes.vote_index(state.scopes[which], index)
         if which == SOURCE:
             _vote(
-                state.votes[index, PEER], row["dst_high"], row["dst_low"], counts[C.up_payload] + counts[C.up_packets]
+                state.votes[votes, PEER], row["dst_high"], row["dst_low"], counts[at.up_payload] + counts[at.up_packets]
             )
-        elif which == DESTINATION and counts[C.bare_packets] + counts[C.flows]:
-            weight = counts[C.bare_packets] + counts[C.flows]
+        elif which == DESTINATION and counts[at.bare_packets] + counts[at.flows]:
+            weight = counts[at.bare_packets] + counts[at.flows]
             high, low = _peer_of(row, DESTINATION)
-            _vote(state.votes[index, PEER], high, low, weight)
-            _vote(state.votes[index, PORT], np.uint64(0), _port_of(row), weight)
+            _vote(state.votes[votes, PEER], high, low, weight)
+            _vote(state.votes[votes, PORT], np.uint64(0), _port_of(row), weight)
 
 
 @inlined
 def prefetch_sets(state: State, scope_keys: Table) -> None:
-    for which in range(DOMAIN):
+    for which in ROW_SCOPES:
         if scope_keys[which]:
             prefetch(address_of(state.ways, keys.first_way(state.scopes[which], scope_keys[which])), 1)
 
 
 @inlined
 def prefetch_windows(state: State, row: Record, scope_keys: Table) -> None:
-    for which in range(DOMAIN):
+    for which in ROW_SCOPES:
         scope = state.scopes[which]
         index = keys.find(scope, state.ways, scope_keys[which]) if scope_keys[which] else NONE
         if index != NONE:
@@ -82,40 +84,28 @@ def prefetch_windows(state: State, row: Record, scope_keys: Table) -> None:
                 prefetch(address_of(rhythms, rhythm.NEW_FLOWS if row["events"] & flows.FIRST else rhythm.MESSAGES), 1)
             else:
                 prefetch(address_of(state.distinct, index), state.distinct.strides[0])
-            if which <= DESTINATION:
-                prefetch(address_of(state.votes, index), state.votes.strides[0])
+            if which in HOST_SCOPES:
+                prefetch(address_of(state.votes, panes.vote_index(scope, index)), state.votes.strides[0])
             for column in range(DISTINCT_WIDTH if row["events"] & flows.FIRST else 0):
                 if scope["distinct_bits"] >> column & 1 and row["events"] & COUNTED_ON[column]:
-                    prefetch_sighting(state.sightings[which], _sighting(scope_keys[which], which, column, row))
+                    keys.prefetch_sighting(state.sightings[which], _sighting(scope_keys[which], which, column, row))
 
 
 @inlined
-def prefetch_sighting(sightings: Table, key: Any) -> None:
-    prefetch(address_of(sightings, keys.sighting_place(sightings, key)), 1)
+def add_to_domain(state: State, key: Any, name: Table, counts: Table, row: Record, share: Record) -> None:
+    index = _slot_for(state, DOMAIN, key, row, False)
+    if index != NONE:
+        _keep_name(name, state.names[index])
+        _add(state, DOMAIN, index, counts, row, share)
+        _keep_sample(state.slots[index], state.samples[index], row)
 
 
 @inlined
-def add_query(state: State, query: Record, row: Record, share: Record, client: Any, row_counts: Table) -> None:
-    """Count a question in its domain's window, and in its row's counts for the other scopes."""
-    time, counts = row["tick"] - 1, state.scratch[0]
-    before = keys.sight(state.sightings[DOMAIN], mix(client, query["name_hash"]), time)
-    summary.summarise_query(query, before == NONE or time - before > PANES_MS[LONG], counts)
-    for column in range(C.queries.value, COUNT_WIDTH):
-        row_counts[column] += counts[column]
-    if query["prefix_length"] >= MIN_TUNNEL_PREFIX:
-        index = _slot_for(state, DOMAIN, mix(client, query["domain_hash"]), row)
-        if index != NONE:
-            _keep_name(query["domain"][:], state.names[index])
-            _add(state, state.scopes[DOMAIN], index, counts, row, share)
-            _keep_sample(state.slots[index], state.samples[index], row)
-
-
-@inlined
-def _slot_for(state: State, which: int, key: Any, row: Record) -> int:
+def _slot_for(state: State, which: int, key: Any, row: Record, is_signalled: bool) -> int:
     scope, clock = state.scopes[which], state.clock[0]
     index = keys.find(scope, state.ways, key)
     if index == NONE:
-        if not _deserves_window(state, which, key, row):
+        if not _deserves_window(state, which, key, row, is_signalled):
             return NONE
         index = keys.claim(scope, state.ways, state.slots, key)
         if index == NONE:
@@ -131,7 +121,7 @@ def _slot_for(state: State, which: int, key: Any, row: Record) -> int:
 
 
 @inlined
-def _deserves_window(state: State, which: int, key: Any, row: Record) -> bool:
+def _deserves_window(state: State, which: int, key: Any, row: Record, is_signalled: bool) -> bool:
     packets = row["up_packets"] + row["down_packets"]
     if not row["state"] & (flows.ESTABLISHED | flows.CONVERSED):
         return bool(packets > 4 or (packets > 0 and keys.admit(state.scopes[which], state.doorkeeper, mix(key, which))))
@@ -140,10 +130,10 @@ def _deserves_window(state: State, which: int, key: Any, row: Record) -> bool:
     # Most traffic is plain conversation, which opens no window whose only use is to find trouble.
     if which == DESTINATION:
         return packets > 0 and (
-            row["stalls"] > 0 or summary.is_local(row["dst_high"], row["dst_low"], state.local_ranges)
+            row["stalls"] > 0 or summary.is_local(row["dst_high"], row["dst_low"], state.setting.local_ranges)
         )
-    could_log_in = row["protocol"] == flows.TCP and not state.port_roles[row["dst_port"]] & WEB
-    return bool(packets and which == FAN_OUT and (could_log_in or row["logins"] or row["denials"]))
+    could_log_in = row["protocol"] == flows.TCP and not state.setting.port_roles[row["dst_port"]] & WEB
+    return bool(packets and which == FAN_OUT and (could_log_in or is_signalled))
 
 
 @inlined
@@ -166,14 +156,14 @@ def _clear(state: State, which: int, index: int, row: Record) -> None:
 
 
 @inlined
-def _add(state: State, scope: Record, index: int, counts: Table, row: Record, share: Record) -> None:
-    slot, notability = state.slots[index], np.float32(0)
+def _add(state: State, which: int, index: int, counts: Table, row: Record, share: Record) -> None:
+    scope, slot, notability = state.scopes[which], state.slots[index], np.float32(0)
     slot["sensors"] |= share["sensors"]
     panes.add(state, scope, index, SHORT, address_of(counts, scope["first_count"]))
-    columns, weights = scope["notable_columns"], scope["notable_weights"]
-    for term in range(scope["notable_count"]):
-        if counts[columns[term]] > 0:  # not NaN
-            notability += counts[columns[term]] * weights[term]
+    for number in range(scope["notable_count"]):
+        term = state.notable[which, number]
+        if counts[term["place"]] > 0:  # not NaN
+            notability += counts[term["place"]] * term["weight"]
     has_packets = row["up_packets"] + row["down_packets"] > 0
     notabilities, firsts = slot["notability"], slot["first"]
     for horizon in range(HORIZONS):
@@ -209,23 +199,23 @@ def _add_events(state: State, which: int, key: Any, index: int, row: Record, sha
         _keep_sample(slot, state.samples[index], row)
     if not row["state"] & (flows.ESTABLISHED | flows.CONVERSED):
         events &= flows.FIRST  # a probe's payload is no talk
-    for column in range(DISTINCT_WIDTH if events & (flows.FIRST | flows.CONVERSED | SPOKE) else 0):
+    for column in range(DISTINCT_WIDTH if events & ANY_COUNTED else 0):
         if scope["distinct_bits"] >> column & 1 and events & COUNTED_ON[column]:
             before = keys.sight(state.sightings[which], _sighting(key, which, column, row), slot["time"])
             is_forgotten = before + PANES_MS[SHORT] <= slot["born"]  # seen by an evicted window of the same key
-            amount = share["ports"] if column + COUNT_WIDTH >= C.ports.value else share["peers"]
+            amount = share["ports"] if ITEMS[column] == PORTS else share["peers"]
             panes.count_distinct(state, scope, index, column, NONE if is_forgotten else before, amount)
 
 
 @inlined
 def _sighting(key: Any, which: int, column: int, row: Record) -> Any:
     """The hash of what a distinct column counts in this row, within one window."""
-    if column + COUNT_WIDTH >= C.ports.value:
-        return mix(key + np.uint64(column), _port_of(row))
+    if ITEMS[column] == PORTS:
+        return mix(key + np.uint64(SALTS[column]), _port_of(row))
     high, low = _peer_of(row, which)
-    if column + COUNT_WIDTH == C.networks.value:
+    if ITEMS[column] == NETWORKS:
         low >>= np.uint64(8 if high == 0 else 63)
-    return mix_address(key + np.uint64(column), high, low)
+    return mix_address(key + np.uint64(SALTS[column]), high, low)
 
 
 @helper

@@ -3,18 +3,20 @@
 from typing import Any
 
 from oddflow.common.addresses import to_text
-from oddflow.common.flows import TCP, UDP, Record, Table
-from oddflow.windows.features import FEATURES
-from oddflow.windows.scopes import Scope
+from oddflow.common.flows import TCP, UDP
+from oddflow.common.scopes import Scope
+from oddflow.common.tables import Record, Table
+from oddflow.windows.layout import Layout
 
 
 class Window:
     """The parties are those that the window's key fixes, or that most of its traffic has in common."""
 
-    def __init__(self, vector: Record, samples: Table) -> None:
+    def __init__(self, layout: Layout, vector: Record, values: Table, samples: Table) -> None:
+        self.features = layout.features
         self.scope, self.horizon = Scope(vector["scope"]), int(vector["horizon"])
         self.tick, self.first, self.last = int(vector["tick"]), int(vector["first"]), int(vector["last"])
-        self.values: list[float] = vector["values"].tolist()
+        self.values: list[float] = values.tolist()
         self.flows: list[tuple[Any, ...]] = samples[: vector["sample_count"]].tolist()
         self.name = vector["name"].tobytes().partition(b"\0")[0].decode("ascii", "replace") or None
         newest = samples[0]
@@ -35,9 +37,9 @@ class Window:
             self.dst = None
 
     def __getitem__(self, name: str) -> float:
-        feature = FEATURES[name]
+        feature = self.features[name]
         divisor = 1 if feature.per is None else self.values[feature.per]
-        return self.values[feature.column] / divisor if divisor else 0
+        return self.values[feature.place] / divisor if divisor else 0
 
     def _main_protocol(self) -> int | None:
         """By packets at a destination, where a flood can be one flow beside others, and otherwise by flows."""

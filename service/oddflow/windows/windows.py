@@ -1,60 +1,87 @@
-"""FlowBatches in, window vectors out."""
+"""FlowBatches in, readings of windows out."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import IPv4Network, IPv6Network
-from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.common.flows import QUERY_BYTES, WHOLE, FlowBatch, Table
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import whole_shares
+from oddflow.common.scopes import Scope
+from oddflow.common.tables import Table
+from oddflow.signals import SIGNALS
+from oddflow.signals.contract import Signal
 from oddflow.windows import loop, snapshot
-from oddflow.windows.columns import COUNT_WIDTH
-from oddflow.windows.scopes import PANES_MS, SHORT, Scope
-from oddflow.windows.state import NAME_SIZE, new_state
+from oddflow.windows.layout import Layout
+from oddflow.windows.readings import Readings
+from oddflow.windows.scopes import PANES_MS, SCOPES, SHORT
+from oddflow.windows.signal_counts import count_signals, signalled_rows
+from oddflow.windows.state import NAME_SIZE, new_sightings, new_state
 from oddflow.windows.summary import apportion, summarise
 
 
-class Readings(NamedTuple):
-    """Windows in tick order. They are overwritten by the next Readings."""
-
-    vectors: Table
-    samples: Table  # for each vector, its newest flows
-
-
 class Windows:
-    def __init__(self, local_networks: Iterable[IPv4Network | IPv6Network]) -> None:
-        self._state = new_state(local_networks)
+    def __init__(
+        self, local_networks: Iterable[IPv4Network | IPv6Network], signals: Sequence[Signal] = SIGNALS
+    ) -> None:
+        self.layout = Layout(signals)
+        self._state = new_state(self.layout, local_networks)
+        self._seen_items = {signal.name: new_sightings(1)[0] for signal in signals if signal.item}
+        self._packet_places = self.layout.packet_places()
         self._clock = self._state.clock[0]
 
     def step(self, batch: FlowBatch) -> Iterator[Readings]:
-        state, clock = self._state, self._clock
-        counts = np.empty((len(batch.rows), COUNT_WIDTH), np.float32)
-        keys = np.empty((len(batch.rows), Scope.domain), np.uint64)
-        summarise(batch.rows, batch.totals, state.local_ranges, state.port_roles, keys, counts)
+        state, clock, rows = self._state, self._clock, batch.rows
+        counts = np.empty((len(rows), self.layout.count_width), np.float32)
+        keys = np.empty((len(rows), SCOPES), np.uint64)
+        is_signalled = signalled_rows(self.layout, batch)
+        summarise(state.setting, self._packet_places, rows, batch.totals, is_signalled, keys, counts)
         if len(batch.shares):
             apportion(batch.shares, keys, counts)
-        shares, queries = batch.shares if len(batch.shares) else WHOLE, batch.queries.view(QUERY_BYTES)
-        server_names = np.zeros(len(batch.names) + 1, f"S{NAME_SIZE}")  # the first stands for no name
-        server_names[1:] = batch.names["server_name"]
-        name_bytes = server_names.view(np.uint8).reshape(-1, NAME_SIZE)
-        clock["next_row"] = clock["next_query"] = 0
+        domains = count_signals(self.layout, batch, keys, counts, self._seen_items)
+        names = np.zeros(len(batch.applications) + 1, f"S{NAME_SIZE}")  # the last, at -1, stands for no name
+        names[:-1] = batch.applications["server_name"]
+        work = loop.Work(
+            rows=rows,
+            shares=batch.shares if len(batch.shares) else whole_shares(1),
+            keys=keys,
+            counts=counts,
+            is_signalled=is_signalled,
+            name_places=batch.places_in(batch.applications),
+            names=names.view(np.uint8).reshape(-1, NAME_SIZE),
+            domains=domains,
+        )
+        clock["next_row"] = clock["next_domain"] = 0
         more = True
         while more:
             clock["vectors"] = 0
-            more = loop.run(state, batch.rows, shares, keys, counts, queries, name_bytes, batch.until)
+            more = loop.run(state, work, batch.until)
             if count := clock["vectors"]:
-                yield Readings(state.vectors[:count], state.vector_samples[:count])
+                readings = Readings(self.layout, state.vectors, state.values, state.vector_samples)[:count]
+                readings.derive()
+                yield readings
 
     def finish(self) -> Iterator[Readings]:
         """Read what the last, partial pane holds."""
-        return self.step(FlowBatch(until=int(self._clock["time"]) + PANES_MS[SHORT]))
+        return self.step(FlowBatch(until=self.clock + PANES_MS[SHORT]))
+
+    @property
+    def clock(self) -> int:
+        """The last millisecond that has been counted."""
+        return int(self._clock["time"])
+
+    def forget_open_flows(self) -> None:
+        """For when the flows' meter is gone, and will never report their end."""
+        for scope in self._state.scopes:
+            self._state.slots["open_flows"][scope["first_slot"] :][: scope["used"]] = 0
 
     def snapshot(self) -> dict[str, Table]:
-        return snapshot.take(self._state)
+        counts = {scope: self.layout.kept(scope) for scope in Scope}
+        return snapshot.take(self._state._asdict(), counts, snapshot.DISTINCT_NAMES, self._seen_items)
 
     def restore(self, saved: Mapping[str, Table]) -> None:
         """Only for windows that are still empty."""
-        snapshot.restore(self._state, saved)
+        snapshot.restore(self._state, self.layout, self._seen_items, saved)
 
     def sizes(self) -> dict[str, int]:
         return {f"{scope.name}_windows": int(self._state.scopes[scope]["used"]) for scope in Scope}

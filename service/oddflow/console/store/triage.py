@@ -3,9 +3,9 @@
 from sqlalchemy import Connection, select, update
 
 from oddflow.common.alerts import Alert, Verdict
-from oddflow.common.suppression import rule_for_false
 from oddflow.console.store import records, suppressing
 from oddflow.console.store.database import advance, now
+from oddflow.console.store.false_rules import rule_for_false
 from oddflow.console.store.schema import alerts, suppressions
 
 

@@ -6,12 +6,13 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from oddflow.common.alerts import rfc3339
+from oddflow.common.alerts import Technique, rfc3339
 from oddflow.common.health import SensorStatus
 from oddflow.console import metrics
 from oddflow.console.store import cluster, records, traffic
 from oddflow.console.store.database import StoreError, revision
 from oddflow.console.web.context import Given
+from oddflow.kinds import KINDS
 
 router = APIRouter(tags=["monitoring"])
 
@@ -33,6 +34,13 @@ class Status:
     revision: int
     census: list[records.Count]
     members: list[cluster.Member]  # of a cluster
+
+
+@dataclass(frozen=True)
+class KindFacts:
+    name: str
+    technique: Technique | None
+    advice: str
 
 
 @router.get("/healthz")
@@ -78,3 +86,9 @@ def get_status(context: Given) -> Status:
     return Status(
         sensor, health.problems(), shed, dict(health.sent), first, last, newest, context.census(), context.members()
     )
+
+
+@router.get("/kinds")
+async def get_kinds() -> list[KindFacts]:
+    """The kinds of alert that this release raises. A model from `oddflow train` adds its own classes."""
+    return [KindFacts(kind.name, kind.technique, kind.advice) for kind in KINDS]

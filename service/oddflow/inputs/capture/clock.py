@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddflow.common.flows import Table
+from oddflow.common.tables import Table
 from oddflow.inputs.capture.frames import NO_STAMP, SECOND, Frames, joined
 from oddflow.inputs.capture.pcap import LAST_SECOND
 from oddflow_detectors.compiled import lean_kernel

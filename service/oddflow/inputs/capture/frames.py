@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from oddflow.common.flows import Table
+from oddflow.common.tables import Table
 
 Bytes: TypeAlias = NDArray[np.uint8]
 

@@ -14,9 +14,9 @@ from numba import types
 from numpy.typing import NDArray
 
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import Table
 from oddflow.common.pointers import view
 from oddflow.common.raw import copy, int64
+from oddflow.common.tables import Table
 from oddflow.inputs.capture import libpcap
 from oddflow.inputs.capture.frames import FRAME, MILLISECOND, SECOND, Bytes, Frames
 from oddflow.inputs.capture.layers import LINK_COOKED_2, LINKS

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Generator, Iterable
 
-from oddflow.common.flows import FlowBatch
+from oddflow.common.batch import FlowBatch
 from oddflow.inputs.capture.frames import Frames
 from oddflow.inputs.capture.normalise import Normaliser
 from oddflow.inputs.source import Ledger

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from oddflow.common.flows import ACK, SYN, TCP, Table
+from oddflow.common.flows import ACK, SYN, TCP
 from oddflow.common.raw import byte, clear, copy, int64, le32, le64, put_be16, put_byte, put_le32
+from oddflow.common.tables import Table
 from oddflow.inputs.capture.frames import MILLISECOND, SECOND, Bytes, Frames
 from oddflow.inputs.capture.layers import (
     IP_IN_IP,

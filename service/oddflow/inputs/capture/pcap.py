@@ -5,8 +5,8 @@ from collections.abc import Generator
 
 import numpy as np
 
-from oddflow.common.flows import Table
 from oddflow.common.raw import be16, be32, le16, le32
+from oddflow.common.tables import Table
 from oddflow.inputs.capture.frames import FRAME, NO_STAMP, SECOND, Bytes, Frames
 from oddflow.inputs.source import Ledger
 from oddflow.inputs.streams import Stream

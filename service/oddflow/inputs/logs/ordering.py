@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from oddflow.common.flows import TICK_MS, FlowBatch
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import TICK_MS
 from oddflow.inputs.logs.pairing import paired
 from oddflow.inputs.logs.records import RECORD, to_batch, with_states
 from oddflow.inputs.source import Ledger

@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing
 import numpy as np
 import polars as pl
 
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FlowBatch
 from oddflow.inputs.files import Input
 from oddflow.inputs.logs.ordering import Sorter
 from oddflow.inputs.logs.parsing import NO_RECORDS, LogParser

@@ -8,8 +8,10 @@ import polars as pl
 
 from oddflow.common import flows
 from oddflow.common.addresses import IPV4_PREFIX
-from oddflow.common.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UDP, FlowBatch
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UDP
 from oddflow.common.ports import PORT_ROLES, SERVICE
+from oddflow.common.tables import Table
 from oddflow.inputs.logs.cells import Cells, by_distinct
 
 BENIGN, BACKGROUND = "benign", "background"
@@ -204,14 +206,20 @@ def to_batch(table: pl.DataFrame, until: int, first_flow_id: int) -> FlowBatch:
         totals["statistics"][:, place, flows.STATISTICS.index("mean_size")] = mean_size
         totals["statistics"][:, place, flows.STATISTICS.index("mean_gap_ms")] = table[f"{side}_mean_gap_ms"].to_numpy()
 
-    applications, rows["name"] = _encoded(table["application"])
-    names = np.array([(application.encode(), b"") for application in applications], flows.NAME)
-    known_labels, label_places = _encoded(table["label"])
-    row_labels = np.array([*known_labels, ""], object)[label_places] if known_labels else None
-    return FlowBatch(until, rows, totals, names=names, labels=row_labels)
+    tables = {"totals": totals}
+    names, places = _encoded(table["application"])
+    if names:
+        named = np.flatnonzero(places >= 0)
+        applications = tables["applications"] = np.zeros(len(named), flows.APPLICATION)
+        applications["row"], applications["application"] = named, np.char.encode(names)[places[named]]
+    names, places = _encoded(table["label"])
+    if names:
+        tables["labels"] = np.zeros(len(table), flows.LABEL)
+        tables["labels"]["row"], tables["labels"]["label"] = totals["row"], np.char.encode([*names, ""])[places]
+    return FlowBatch(until, rows, tables)
 
 
-def _encoded(text: pl.Series) -> tuple[list[str], flows.Table]:
+def _encoded(text: pl.Series) -> tuple[list[str], Table]:
     """The distinct values, and each cell's place among them, or -1."""
     if text.null_count() == len(text):
         return [], np.full(len(text), -1)

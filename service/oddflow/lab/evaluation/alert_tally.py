@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from oddflow.common.alerts import Alert, milliseconds, rfc3339
-from oddflow.common.flows import Table
+from oddflow.common.tables import Table
 from oddflow.lab.evaluation.ended import Coverage
 from oddflow.lab.evaluation.labels import BENIGN_LABEL, Labels
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from oddflow.common.addresses import to_halves
 from oddflow.common.alerts import Alert, milliseconds
-from oddflow.common.flows import Table
 from oddflow.common.hashing import ODD_MULTIPLIER
+from oddflow.common.tables import Table
 
 SLACK_MS = 1000  # an alert also covers flows this near its ends, since the engine steps in whole seconds
 ENDED = np.dtype(

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from oddflow.common.alerts import Alert, milliseconds, rfc3339
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FlowBatch, Table
 from oddflow.common.settings import DetectionSettings
+from oddflow.common.tables import Table
 from oddflow.engine.engine import Engine
 from oddflow.engine.flow_model import FlowModel
 from oddflow.lab.evaluation.alert_tally import AlertTally

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from oddflow.common.flows import Table
+from oddflow.common.tables import Table
 from oddflow.engine.flow_model import FlowModel
 from oddflow.lab.evaluation.alert_tally import share
 from oddflow.lab.evaluation.labels import BENIGN_LABEL, MAX_CLASSES, UNLABELLED, Labels

@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 
 from oddflow.common.alerts import Alert
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FlowBatch, Table
+from oddflow.common.flows import LABEL
+from oddflow.common.tables import Table
 from oddflow.common.text import printable
 from oddflow.inputs.logs.records import BACKGROUND, BENIGN
 from oddflow.inputs.logs.unsw import category
@@ -45,13 +47,16 @@ class Labels:
         flows = ended_flows(final_rows)
         labels, is_judged = flows["label"], np.zeros(len(flows), bool)
         labels[:] = UNLABELLED
+        told = batch.table("labels", LABEL)
+        logged = np.append(told["label"], b"")[batch.places_in(told)[batch.totals["row"]]]
         if self._truth:
             labels[:] = np.array([*map(self.number, self._truth.categories), BENIGN_LABEL])[self._truth.match(flows)]
-        elif batch.labels is not None and len(flows):
-            names = pl.Series(batch.labels.tolist())
-            labels[:] = names.replace_strict({name: self.number(name) for name in names.unique(maintain_order=True)})
+        elif len(told):
+            names = pl.Series(logged.tolist(), dtype=pl.Binary)
+            distinct = names.unique(maintain_order=True)
+            labels[:] = names.replace_strict(distinct, [self.number(name.decode(errors="ignore")) for name in distinct])
         if self._verdicts:
-            is_quiet = (labels == UNLABELLED) & (batch.labels is None or batch.labels == "")
+            is_quiet = (labels == UNLABELLED) & (logged == b"")
             for place, covered in self._verdicts.of(flows):
                 alert, is_quiet[covered] = self._verdicts.alerts[place], False
                 if alert.verdict in ("false", "resolved"):

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from oddflow.common.alerts import rfc3339
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FlowBatch, Table
+from oddflow.common.tables import Table
 from oddflow.engine.flow_features import FLOW_FEATURES, flow_features
 from oddflow.engine.flow_model import BENIGN, Calibration, attack_votes
 from oddflow.lab.evaluation.alert_tally import share

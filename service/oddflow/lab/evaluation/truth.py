@@ -7,7 +7,8 @@ import polars as pl
 
 from oddflow.common.alerts import rfc3339
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP, Table
+from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
+from oddflow.common.tables import Table
 from oddflow.inputs.logs.cells import OTHER_PROTOCOL, PROTOCOLS, Cells
 from oddflow.lab.evaluation.ended import address_ids
 from oddflow.lab.tables.reader import read_cells, with_plain_names

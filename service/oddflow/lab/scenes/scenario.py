@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
-from oddflow.simulate.attacks import ATTACKS, OUTBOUND
+from oddflow.kinds.simulating import simulations
 from oddflow.simulate.benign import BEHAVIOURS, machines, people
 from oddflow.simulate.dice import Dice
 from oddflow.simulate.traffic import Traffic
@@ -69,14 +69,14 @@ class Scenario:
         parties: Sequence[Address] = (),
         seconds: float = math.inf,
     ) -> Incident:
-        traffic, dice = self.traffic, self.dice
+        traffic, dice, simulation = self.traffic, self.dice, simulations()[kind]
         insider = dice.choice(self.hosts) if self.hosts else traffic.local()
-        if not parties and kind in OUTBOUND:
+        if not parties and simulation.is_outbound:
             parties = (insider, traffic.remote())
         elif not parties:
             parties = (insider if dice.chance(0.3) else traffic.anyone(), traffic.local())
         first_packet = len(traffic.packets)
-        ATTACKS[kind](traffic, parties[0], parties[1], start, min(start + seconds, self.end))
+        simulation.attack(traffic, parties[0], parties[1], start, min(start + seconds, self.end))
         flows: dict[FlowKey, tuple[float, float]] = {}
         for packet in traffic.packets[first_packet:]:
             if packet.time < self.end:

@@ -5,7 +5,7 @@ import { title, usesLocalTime, visible } from "./format.js";
 import { hostsView } from "./hosts.js";
 import { incidentsView } from "./incidents.js";
 import { pulse, sensorView } from "./sensor.js";
-import { Refusal, api, link, route } from "./state.js";
+import { Refusal, api, link, loadKinds, route } from "./state.js";
 import { suppressionsView } from "./suppressions.js";
 
 const POLL_MS = 2000;
@@ -29,7 +29,7 @@ async function update() {
   clearTimeout(timer);
   const [turn, name] = [++newest, viewName()];
   try {
-    const status = await api("status");
+    const [status] = await Promise.all([api("status"), loadKinds()]);
     const draw = await views.get(name).load(route().params, status);
     if (turn !== newest) return;
     if (main.firstChild !== views.get(name).element) main.replaceChildren(views.get(name).element);

@@ -2,19 +2,7 @@
 import { ceiling, level, timeAxis } from "./axes.js";
 import { copyable, h, meter, svg, table } from "./dom.js";
 import { endpoint, number, protocol, stamp, title, visible } from "./format.js";
-
-export const ADVICE = {
-  port_scan: "Is the source a scanner of yours? If not, see which ports answered, and what it connected to afterwards.",
-  host_sweep: "Is the source an inventory or monitoring tool? An inside host that sweeps may be compromised.",
-  flood: "Check that the target still answers. Sources may be forged, so filter upstream by port and protocol.",
-  slow_dos: "Check the server's free connections. Shorten its request timeouts, and limit connections per client.",
-  password_guessing: "Look in the target's log for a login from this source that succeeded.",
-  dns_tunnel: "Find out who owns the domain, and which process on the source asks for it.",
-  icmp_tunnel: "Look at the echo data in the packets, and find the process that sends it.",
-  beacon: "Updaters and monitors call home too. Find out who owns the destination, and which process calls it.",
-  exfiltration: "Is this a backup or a sync that you know? If not, find the process, and what it could read.",
-  anomaly: "No known attack fits. Ask whether this host's job has changed.",
-};
+import { kinds } from "./state.js";
 
 function seriesChart(series, width) {
   const [left, right, top, baseline] = [52, width - 6, 8, 112];
@@ -72,7 +60,7 @@ export function evidence(alert, width) {
       ],
       table(["Measure", "Observed", "Usual", "", ""], measures.map(measureRow), [1, 2, 4]),
     ),
-    Object.hasOwn(ADVICE, alert.kind) && section("What to check", h("p", {}, ADVICE[alert.kind])),
+    kinds.has(alert.kind) && section("What to check", h("p", {}, kinds.get(alert.kind).advice)),
     flows.length > 0 && section(
       "Sample flows",
       h("div", { class: "unbroken" }, table(["Time", "Client", "Server", "Protocol", "Community ID"], flows.map(flowRow))),

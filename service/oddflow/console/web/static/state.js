@@ -35,3 +35,10 @@ export async function api(path, { method = "GET", query = {}, body } = {}) {
 }
 
 export const alertPath = (id) => `alerts/${encodeURIComponent(id)}`;
+
+/** What the server says of each kind of alert, by name. It is filled before any view is drawn. */
+export const kinds = new Map();
+
+export async function loadKinds() {
+  if (!kinds.size) for (const kind of await api("kinds")) kinds.set(kind.name, kind);
+}

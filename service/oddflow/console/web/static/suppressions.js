@@ -1,8 +1,7 @@
 // The list of suppressions, and the dialog that makes one.
 import { empty, fill, h, table, toast } from "./dom.js";
-import { ADVICE } from "./evidence.js";
 import { counted, stamp, visible, whole } from "./format.js";
-import { api, link, refresh } from "./state.js";
+import { api, kinds, link, refresh } from "./state.js";
 
 const PARTS = { kind: "Kind", src: "Source", dst: "Target", dst_port: "Port", domain: "Domain" };
 const HINTS = { kind: "Any kind", src: "Any address or CIDR", dst: "Any address or CIDR", dst_port: "Any port", domain: "Any domain" };
@@ -22,7 +21,7 @@ export function askForSuppression(like) {
       field(label, h("input", { name, value: like[name], placeholder: HINTS[name], list: name === "kind" && "kinds", spellcheck: "false", autocomplete: "off" }))),
     field("Expires", h("select", { name: "hours" }, Object.entries(HOURS).map(([text, value]) => h("option", { value }, text)))),
     field("Reason", h("input", { name: "reason", required: true, autofocus: true, placeholder: "Why this is harmless" }), true),
-    h("datalist", { id: "kinds" }, Object.keys(ADVICE).map((value) => h("option", { value }))),
+    h("datalist", { id: "kinds" }, [...kinds.keys()].map((value) => h("option", { value }))),
     problem,
     h("div", { class: "buttons wide" },
       h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), h("button", { class: "primary" }, "Suppress")),

@@ -1,1 +1,0 @@
-"""The two stages of the hybrid, applied to windows."""

@@ -1,0 +1,40 @@
+"""The kinds of alert. Each is one folder and one line here.
+
+A folder's `__init__` holds only facts and rules, so the console can read this list without loading any detector.
+"""
+
+from functools import cache
+
+from oddflow.kinds import (
+    anomaly,
+    beacon,
+    dns_tunnel,
+    exfiltration,
+    flood,
+    host_sweep,
+    icmp_tunnel,
+    password_guessing,
+    port_scan,
+    slow_dos,
+)
+from oddflow.kinds.contract import Kind
+
+# Where two would name the same window, the earlier has it.
+KINDS: list[Kind] = [
+    port_scan.KIND,
+    host_sweep.KIND,
+    flood.KIND,
+    slow_dos.KIND,
+    password_guessing.KIND,
+    dns_tunnel.KIND,
+    icmp_tunnel.KIND,
+    beacon.KIND,
+    exfiltration.KIND,
+    anomaly.KIND,
+]
+
+
+@cache
+def kind_named(name: str) -> Kind:
+    """A user's model names classes of its own, and those follow the plainest rules."""
+    return next((kind for kind in KINDS if kind.name == name), Kind(name, technique=None, advice=""))

@@ -1,0 +1,28 @@
+"""What its forests look at, and what is said of a window that they name."""
+
+from oddflow.common.scopes import Scope
+from oddflow.kinds.beacon import KIND
+from oddflow.kinds.detecting import Detector, duration, service, span
+from oddflow.kinds.forests import Description, Forest, ForestDetector
+from oddflow.windows.window import Window
+
+FEATURES = (
+    *("contacts", "period", "regularity", "jitter", "reconnects", "beat_bytes", "upload_per_beat", "download_per_beat"),
+    *("answered_share", "udp_share", "is_icmp", "web_port", "login_port", "housekeeping_port"),
+    *("local_src", "local_dst"),
+)
+FORESTS = (Forest(Scope.channel, "contacts", 10, FEATURES),)
+
+
+def detector() -> Detector:
+    return ForestDetector(KIND, FORESTS, describe)
+
+
+def describe(window: Window) -> Description:
+    deed = "called" if window["answered"] or not window["reconnects"] else "tried in vain to reach"
+    server = f"{window.dst} ({window.name})" if window.name else window.dst
+    how = "" if window["reconnects"] else " over one connection"
+    period = duration(window["period"]).removeprefix("about a ")
+    count = f"{window['contacts']:,.0f} times in {span(window)}"
+    sentence = f"{window.src} {deed} {server} on {service(window)}{how} every {period}, {count}."
+    return Description("low", sentence, ("contacts", "regularity", "period", "jitter"), window["period"])

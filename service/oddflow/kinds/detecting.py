@@ -1,0 +1,101 @@
+"""What a kind's detector is given, and the tools with which it words a finding."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from oddflow.common.addresses import to_text
+from oddflow.common.alerts import Finding, Measure, Severity
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import FLOW_KEY, ICMP, ICMPV6, TCP, UDP
+from oddflow.common.tables import Table
+from oddflow.windows.readings import Readings
+from oddflow.windows.window import Window
+
+PROTOCOL_NAMES: dict[int | None, str] = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMPV6: "ICMPv6"}
+
+
+class Oddity(NamedTuple):
+    """A window that no kind named, and that the anomaly stage finds odd."""
+
+    window: Window
+    severity: Severity
+    measures: list[Measure]  # the oddest first
+    score: float
+    scores: dict[str, float]  # of the stages that were for an alert
+    own_samples: int  # of the host's or service's own past, behind the usual values
+
+    def finding(self, kind: str, summary: str, **more: Any) -> Finding:
+        judged = {"severity": self.severity, "measures": self.measures, "scores": self.scores, "weight": self.score}
+        # Quiet for longer than a window, so that one burst is one alert.
+        return window_finding(self.window, kind=kind, summary=summary, quiet_ms=660_000, **judged | more)
+
+
+class Detector:
+    """A detector overrides what it needs. Its findings may depend on the flows alone, not on how batches cut them."""
+
+    def examine(self, batch: FlowBatch) -> Iterable[Finding]:
+        """Findings from the flows and the signals' records themselves."""
+        return ()
+
+    def examine_windows(self, readings: Readings) -> Mapping[int, Finding]:
+        """Findings by their window's place in the readings. The anomaly stage passes over those windows."""
+        return {}
+
+    def name_oddity(self, oddity: Oddity) -> Finding | None:
+        return None
+
+    def snapshot(self) -> dict[str, Table]:
+        """A copy of what it remembers."""
+        return {}
+
+    def restore(self, saved: Mapping[str, Table]) -> None:
+        """Not called if the state was saved without this detector."""
+
+
+def window_finding(window: Window, **judged: Any) -> Finding:
+    parts = ("tick", "first", "last", "flows", "src", "dst", "dst_port", "protocol")
+    seen = {part: getattr(window, part) for part in parts}
+    return Finding(**seen | judged, domain=window.name, from_outside=not window["local_src"])
+
+
+def row_finding(batch: FlowBatch, place: int, **judged: Any) -> Finding:
+    """A finding about one row's flow, from its client to its server."""
+    row = batch.rows[place]
+    bits = int(batch.shares["sensors"][place]) if len(batch.shares) else 0
+    seen = {
+        "tick": int(row["tick"]),
+        "first": int(row["first"]),
+        "last": int(row["last"]),
+        "flows": [tuple(row[name].item() for name, _ in FLOW_KEY)],
+        "src": to_text(row["src_high"], row["src_low"]),
+        "dst": to_text(row["dst_high"], row["dst_low"]),
+        "dst_port": int(row["dst_port"]) if row["protocol"] in (TCP, UDP) else None,
+        "protocol": int(row["protocol"]),
+        "sensors": batch.sensors_of(bits),
+    }
+    return Finding(**seen | judged)
+
+
+def measure(window: Window, name: str, usual: float) -> Measure:
+    return Measure(name, window.features[name].meaning, round(window[name], 3), usual)
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return "about a second"
+
+
+def span(window: Window) -> str:
+    return duration(window["seconds"])
+
+
+def service(subject: Window | Finding) -> str:
+    protocol = PROTOCOL_NAMES.get(subject.protocol, f"IP protocol {subject.protocol}")
+    return protocol if subject.dst_port is None else f"{protocol} port {subject.dst_port}"
+
+
+def probes_through(window: Window) -> str:
+    accepted = round(window["answered"])
+    return f", and {accepted:,} of its probes got through" if accepted else ""

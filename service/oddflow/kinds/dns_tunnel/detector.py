@@ -1,0 +1,28 @@
+"""What its forests look at, and what is said of a window that they name."""
+
+from oddflow.common.scopes import Scope
+from oddflow.kinds.detecting import Detector, span
+from oddflow.kinds.dns_tunnel import KIND
+from oddflow.kinds.forests import Description, Forest, ForestDetector
+from oddflow.signals import dns
+from oddflow.windows.window import Window
+
+SIGNALS = (dns.SIGNAL,)
+FEATURES = ("new_names", "new_name_share", "new_name_rate", "subdomain_length", "label_length", "odd_query_share")
+FORESTS = (
+    Forest(Scope.domain, "new_names", 30, (*FEATURES, "subdomain_symbols")),
+    Forest(Scope.channel, "new_names", 30, FEATURES),
+)
+
+
+def detector() -> Detector:
+    return ForestDetector(KIND, FORESTS, describe)
+
+
+def describe(window: Window) -> Description:
+    where = f"under {window.name}" if window.scope == Scope.domain else f"of {window.dst}"
+    sentence = (
+        f"{window.src} asked for {window['new_names']:,.0f} new names {where} in {span(window)}, "
+        f"with {window['subdomain_length']:.0f} characters of data in each."
+    )
+    return Description("high", sentence, ("new_names", "subdomain_length", "odd_query_share"))

@@ -1,0 +1,32 @@
+"""What its forests look at, and what is said of a window that they name."""
+
+from oddflow.common.scopes import Scope
+from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, span
+from oddflow.kinds.flood import KIND
+from oddflow.kinds.forests import Description, Forest, ForestDetector
+from oddflow.windows.window import Window
+
+FEATURES = (
+    *("bare_rate", "bare_share", "bare_size", "bare_data_share", "peers"),
+    *("flows_per_port", "packets_per_flow", "opened_share", "reflected_share", "is_icmp", "bare_tcp_share"),
+)
+FORESTS = (Forest(Scope.destination, "bare_packets", 500, FEATURES),)
+
+
+def detector() -> Detector:
+    return ForestDetector(KIND, FORESTS, describe)
+
+
+def describe(window: Window) -> Description:
+    what = "reflected replies" if window["reflected_share"] > 0.8 else "packets"
+    what = (
+        "SYNs"
+        if window["opened"] > 0.8 * window["bare_packets"]
+        else f"{PROTOCOL_NAMES.get(window.protocol, 'mixed')} {what}"
+    )
+    senders = window.src or f"{window['peers']:,.0f} sources"
+    sentence = f"{window.dst} was flooded with {window['bare_packets']:,.0f} {what} from {senders} in {span(window)}."
+    is_huge = window["bare_rate"] >= 50_000 or window["bare_rate"] * window["bare_size"] * 8 >= 1e9
+    return Description(
+        "critical" if is_huge else "high", sentence, ("bare_packets", "bare_rate", "peers", "bare_share")
+    )

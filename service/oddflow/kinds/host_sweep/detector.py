@@ -1,0 +1,23 @@
+"""What its forests look at, and what is said of a window that they name."""
+
+from oddflow.common.scopes import Scope
+from oddflow.kinds.detecting import Detector, probes_through, service, span
+from oddflow.kinds.forests import Description, Forest, ForestDetector
+from oddflow.kinds.host_sweep import KIND
+from oddflow.windows.window import Window
+
+FEATURES = (
+    *("silent_peers", "talking_peer_share", "flows_per_peer", "peers_per_network", "peer_focus"),
+    *("answered_share", "established_share", "upload_per_flow", "tcp_share"),
+    *("service_port", "web_port", "source_port_variety"),
+)
+FORESTS = (Forest(Scope.fan_out, "peers", 16, FEATURES),)
+
+
+def detector() -> Detector:
+    return ForestDetector(KIND, FORESTS, describe)
+
+
+def describe(window: Window) -> Description:
+    sentence = f"{window.src} tried {window['peers']:,.0f} hosts on {service(window)} in {span(window)}{probes_through(window)}."
+    return Description("medium", sentence, ("peers", "answered_share", "peers_per_network"))

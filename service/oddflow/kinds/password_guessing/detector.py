@@ -1,0 +1,38 @@
+"""What its forests look at, and what is said of a window that they name."""
+
+from oddflow.common.scopes import Scope
+from oddflow.kinds.detecting import Detector, service, span
+from oddflow.kinds.forests import Description, Forest, ForestDetector
+from oddflow.kinds.password_guessing import KIND
+from oddflow.signals import logins
+from oddflow.windows.window import Window
+
+SIGNALS = (logins.SIGNAL,)
+FEATURES = (
+    *("tries", "logins", "denials", "denials_per_conversation", "logins_per_conversation", "greeted_share"),
+    *("log_size", "size_spread", "log_seconds", "turns_per_conversation", "login_port", "shell_port", "web_port"),
+    *("housekeeping_port", "service_port", "flow_rate"),
+)
+FORESTS = (
+    Forest(Scope.channel, "tries", 9, (*FEATURES, "denials_per_turn")),
+    Forest(Scope.fan_out, "talking_peers", 10, (*FEATURES, "peers_per_network")),
+)
+
+
+def detector() -> Detector:
+    return ForestDetector(KIND, FORESTS, describe)
+
+
+def describe(window: Window) -> Description:
+    target = f"{window['peers']:,.0f} hosts" if window.scope == Scope.fan_out else window.dst
+    if window["denials"] >= window["conversed"] / 2:
+        deed, measures = f"was refused {window['denials']:,.0f} logins by", ("denials", "conversed")
+    elif window["logins"] >= window["conversed"] / 2:
+        deed, measures = f"offered {window['logins']:,.0f} passwords to", ("logins", "conversed")
+    else:
+        deed, measures = (
+            f"made {window['conversed']:,.0f} short, near-identical login sessions with",
+            ("conversed", "log_size"),
+        )
+    sentence = f"{window.src} {deed} {target} on {service(window)} in {span(window)}."
+    return Description("high" if window[measures[0]] >= 100 else "medium", sentence, (*measures, "size_spread"))

@@ -1,0 +1,83 @@
+"""Reads the question of each DNS query. nDPI keeps one name a flow, and a tunnel is often one flow."""
+
+import numpy as np
+
+from oddflow.common.flows import TCP
+from oddflow.common.hashing import mix
+from oddflow.common.pointers import stack_bytes
+from oddflow.common.tables import Record, Table, with_bytes
+from oddflow.signals.domains import DOT, domain_start
+from oddflow.signals.reading import CLIENT, lookup_of, new_record, payload_of
+from oddflow_detectors.compiled import helper
+
+HEADER_SIZE = 12
+MAX_LABEL, MAX_NAME = 63, 255  # by RFC 1035
+DOMAIN_SIZE = 64
+
+QUESTION = np.dtype(
+    [
+        ("row", "i8"),
+        ("name_hash", "u8"),
+        ("domain_hash", "u8"),
+        ("domain", f"S{DOMAIN_SIZE}"),  # the registered part of the name, in lower case
+        ("prefix_length", "u2"),  # characters before the domain
+        ("longest_label", "u2"),
+        ("prefix_symbols", "u2"),  # distinct characters before the domain
+        ("type", "u2"),
+    ],
+    align=True,
+)
+_QUESTION = with_bytes(QUESTION)
+
+
+def read(packet: Record) -> bool:
+    message = payload_of(packet)[2 * (packet["protocol"] == TCP) :]  # TCP puts the length first
+    if packet["side"] == CLIENT and is_query(message):
+        name = stack_bytes(MAX_NAME)
+        length, longest = _spell(message, name)
+        if length:
+            question, end = new_record(packet, _QUESTION), HEADER_SIZE + length + 1
+            question["type"], question["longest_label"] = message[end + 1] << 8 | message[end + 2], longest
+            _digest(name[:length], domain_start(name[:length], lookup_of(packet, np.int64)), question)
+    return True
+
+
+@helper
+def is_query(message: Table) -> bool:
+    return bool(len(message) > HEADER_SIZE and message[2] & 0xF8 == 0 and message[4] == 0 and message[5] == 1)
+
+
+@helper
+def _spell(message: Table, name: Table) -> tuple[int, int]:
+    """Write the name with dots, and in lower case, which resolvers vary at random.
+
+    Gives its length and its longest label's, or zeros unless the message holds a whole, plain question.
+    """
+    label, longest = HEADER_SIZE, 0
+    while message[label]:
+        end = label + 1 + int(np.int64(message[label]))
+        longest = max(longest, end - label - 1)
+        if longest > MAX_LABEL or end + 2 >= len(message) or end > HEADER_SIZE + MAX_NAME:
+            return 0, 0
+        for at in range(label + 1, end):
+            name[at - HEADER_SIZE - 1] = message[at] | 0x20 if 65 <= message[at] <= 90 else message[at]
+        name[end - HEADER_SIZE - 1], label = DOT, end
+    return max(label - HEADER_SIZE - 1, 0), longest
+
+
+@helper
+def _digest(name: Table, domain: int, question: Record) -> None:
+    name_hash, domain_hash, symbols = DOT, 0, 0
+    for at in range(len(name)):
+        character = int(np.int64(name[at]))
+        name_hash = name_hash * 0x100000001B3 + character
+        if at >= domain:
+            domain_hash = domain_hash * 0x100000001B3 + character
+            if at - domain < DOMAIN_SIZE:
+                question["domain"][at - domain] = character if 32 < character < 127 else 63
+        elif character != DOT:
+            symbol = 1 << ((character if character < 64 else character - 96) & 63)
+            question["prefix_symbols"] += symbols & symbol == 0
+            symbols |= symbol
+    question["name_hash"], question["domain_hash"] = mix(0, name_hash), mix(0, domain_hash)
+    question["prefix_length"] = max(domain - 1, 0)
