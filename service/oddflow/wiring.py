@@ -1,24 +1,36 @@
-"""Puts a sensor together by hand. Each part is imported only if the run uses it: a plain replay needs few."""
+"""Puts each command's parts together by hand. A part is imported only if the run uses it: a plain replay needs few."""
 
 import logging
+import re
+import socket
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oddflow.common.alerts import Alert
-from oddflow.common.health import Health
+from oddflow.common.errors import OddflowError, refuse_to_overwrite
+from oddflow.common.health import Health, SensorStatus
 from oddflow.common.settings import Settings
 from oddflow.common.suppression import Rule
+from oddflow.runtime.latest_alerts import LatestAlerts
+from oddflow.runtime.stopping import stop_on_signals
 
 if TYPE_CHECKING:
     from oddflow.common.batch import FlowBatch
     from oddflow.console.notify.courier import Notifier
     from oddflow.engine.engine import Engine
+    from oddflow.inputs.source import Source, SourceStats
     from oddflow.runtime.sensor import Listener, Sensor
 
+Console = Callable[[list[Alert]], None]
+
+# How long the notifiers may take over what is left: at the end of a replay, and within the deadline of a signal.
+LAST_DELIVERY_SECONDS, HURRIED_DELIVERY_SECONDS = 30, 1.5
 log = logging.getLogger(__name__)
 
 
@@ -28,17 +40,177 @@ def default_state() -> Path:
     return platformdirs.user_data_path("oddflow")
 
 
-def detect(
-    sensor: "Sensor", batches: Iterable["FlowBatch"], settings: Settings, listeners: Sequence["Listener"]
-) -> None:
-    """Detection alone, with nothing stored."""
-    sensor.run(batches, lambda: _engine(settings), listeners)
+@dataclass(frozen=True)
+class Traffic:
+    """What a command reads."""
+
+    paths: Sequence[Path] = ()
+    interfaces: Sequence[str] = ()
+    bpf: str | None = None
+    follow: bool = False
+    speed: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.speed is not None and not self.speed > 0:
+            raise OddflowError("--speed must be above 0; without it, a replay runs as fast as it can")
+
+    @property
+    def name(self) -> str:
+        return " ".join([*self.interfaces, *(path.name for path in self.paths)][:3])
+
+
+def _open(traffic: Traffic) -> "Source":
+    from oddflow.inputs.opening import open_inputs
+    from oddflow.kinds.loading import signals_needed
+
+    return open_inputs(
+        traffic.paths, interfaces=traffic.interfaces, bpf=traffic.bpf, follow=traffic.follow, signals=signals_needed()
+    )
+
+
+def _read(stack: ExitStack, traffic: Traffic) -> tuple["Source", Iterable["FlowBatch"], threading.Event]:
+    """The source, its batches at the pace that was asked for, and the event that a signal sets as it stops them."""
+    from oddflow.inputs.pacing import paced
+
+    source = _open(traffic)
+    stopping = stack.enter_context(stop_on_signals(source.stop))
+    stack.enter_context(source)
+    return source, paced(source, traffic.speed, stopping) if traffic.speed else source, stopping
 
 
 def _engine(settings: Settings) -> "Engine":
     from oddflow.engine.engine import Engine
 
     return Engine(settings)
+
+
+class Detection:
+    """A sensor with its engine and, if the settings need them, its store, notifiers and server."""
+
+    def __init__(
+        self, stack: ExitStack, settings: Settings, traffic: Traffic, serve: bool, console: Console | None
+    ) -> None:
+        from oddflow.runtime.sensor import Sensor
+
+        self._settings, self._paths, health = settings, traffic.paths, Health()
+        self.source, self._batches, self.stopping = _read(stack, traffic)
+        self._sensor = Sensor(self.source, traffic.name, health)
+        health.sensor = self._sensor.status
+        stored = serve or settings.state or settings.notifies()
+        self._service = (
+            Service(stack, settings, health, self.stopping, serve=serve, console=console) if stored else None
+        )
+        self.url = self._service.url if self._service else None
+
+    def run(self, listeners: Sequence["Listener"] = (), openmetrics: Path | None = None) -> None:
+        """Returns once the traffic has ended or a signal has come, and all is stored and written."""
+        with self._backfilling(openmetrics) as more:
+            if self._service:
+                self._service.detect(self._sensor, self._batches, [*listeners, *more])
+            else:
+                self._sensor.run(self._batches, lambda: _engine(self._settings), [*listeners, *more])
+
+    def status(self) -> SensorStatus:
+        return self._sensor.status()
+
+    def rules(self) -> Sequence[Rule]:
+        return self._service.rules() if self._service else self._settings.suppress
+
+    @contextmanager
+    def _backfilling(self, path: Path | None) -> Iterator[list["Listener"]]:
+        if path is None:
+            yield []
+            return
+        from oddflow.console.backfill import Backfill
+
+        refuse_to_overwrite(path, self._paths)
+        backfill, alerts = Backfill(), LatestAlerts()
+        with path.open("wb") as file:
+            yield [backfill.take, alerts.take]
+            backfill.write(file, alerts.shown(self.rules()))
+
+
+@contextmanager
+def detecting(
+    settings: Settings, traffic: Traffic, *, serve: bool, console: Console | None = None
+) -> Iterator[Detection]:
+    """`console` is told of new alerts as a notifier is."""
+    with ExitStack() as stack:
+        yield Detection(stack, settings, traffic, serve, console)
+
+
+def replayed_alerts(settings: Settings, paths: Sequence[Path]) -> dict[str, Alert]:
+    """By id, with nothing stored, sent or suppressed."""
+    from oddflow.runtime.sensor import Sensor
+
+    alerts = LatestAlerts()
+    with _open(Traffic(paths)) as source:
+        Sensor(source, "", Health()).run(source, lambda: _engine(settings), [alerts.take])
+    return alerts.by_id
+
+
+def serve(settings: Settings) -> None:
+    """Until a signal."""
+    with stop_on_signals() as stopping, ExitStack() as stack:
+        Service(stack, settings, Health(), stopping, serve=True, create=False)
+        stopping.wait()
+
+
+@dataclass(frozen=True)
+class Published:
+    stats: "SourceStats"
+    sent_bytes: int
+    shed_rows: int
+    live: bool
+    interrupted: bool
+    kafka_problem: str | None
+
+
+def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: bool) -> Published:
+    """A cluster's sensor, until the traffic has ended or a signal has come."""
+    _require_kafka_client()
+    from oddflow.cluster.kafka import Kafka
+    from oddflow.cluster.publisher import Publisher, lightened
+
+    name, health = _sensor_name(name, traffic), Health()
+    with ExitStack() as stack:
+        source, batches, stopping = _read(stack, traffic)
+        publisher = Publisher(Kafka(settings, health), name, settings.buffer_mb, stopping, live=source.live)
+        log.info("Publishing to %s as %s.", settings.kafka, name)
+        for batch in batches:
+            stats = source.stats()
+            publisher.publish(lightened(batch, statistics), stats)
+            health.report("capture", "; ".join(stats.problems) or None)
+        publisher.close(stats := source.stats())
+    sent, shed = publisher.counts["sent_bytes"], publisher.counts["shed_rows"]
+    return Published(stats, sent, shed, source.live, stopping.is_set(), health.failing.get("kafka"))
+
+
+def work(settings: Settings) -> None:
+    """A cluster's worker, until a signal."""
+    _require_kafka_client()
+    if not settings.database:
+        raise OddflowError("a worker needs --database or ODDFLOW_DATABASE, such as postgresql://oddflow@host/oddflow")
+    from oddflow.cluster.worker import Worker
+    from oddflow.console.store.database import open_postgresql
+
+    with stop_on_signals() as stopping, open_postgresql(settings.database.get_secret_value()) as database:
+        Worker(settings, database, Health(), stopping).run()
+
+
+def _require_kafka_client() -> None:
+    if not find_spec("confluent_kafka"):
+        raise OddflowError("a cluster needs more packages: pip install 'oddflow[cluster]'")
+
+
+def _sensor_name(given: str | None, traffic: Traffic) -> str:
+    from oddflow.cluster.wire import SENSOR_NAME
+
+    first_input = traffic.interfaces[0] if traffic.interfaces else traffic.paths[0].name
+    name = given or re.sub(r"[^A-Za-z0-9._:-]", "_", f"{socket.gethostname()[:31]}:{first_input[-32:]}")
+    if not re.fullmatch(SENSOR_NAME, name):
+        raise OddflowError("--name takes up to 64 letters, digits and . _ : -, with a letter or digit first")
+    return name
 
 
 class Service:
@@ -53,7 +225,7 @@ class Service:
         *,
         serve: bool,
         create: bool = True,
-        console: Callable[[list[Alert]], None] | None = None,
+        console: Console | None = None,
     ) -> None:
         from oddflow.console.web.listening import listen, url_of
 
@@ -80,7 +252,11 @@ class Service:
             self._database = stack.enter_context(self._folder.open_database(create=create))
         with self._database.writing() as connection:
             suppressing.follow_settings(connection, settings.suppress)
-        stack.enter_context(delivering(notifiers, self._database, health, lambda: 1.5 if stopping.is_set() else 30))
+
+        def last_delivery_seconds() -> float:
+            return HURRIED_DELIVERY_SECONDS if stopping.is_set() else LAST_DELIVERY_SECONDS
+
+        stack.enter_context(delivering(notifiers, self._database, health, last_delivery_seconds))
         if listener:
             from oddflow.console.web.server import serving
 
@@ -93,17 +269,19 @@ class Service:
         from oddflow.runtime.state_saver import StateSaver
 
         settings = self._settings
-        memory = StateSaver(self._folder, self._database, self._health, settings.checkpoint_seconds)
+        saver = StateSaver(self._folder, self._database, self._health, settings.checkpoint_seconds)
 
-        def remembering_engine() -> "Engine":
+        def restored_engine() -> "Engine":
             engine = _engine(settings)
-            memory.attach(engine)
+            saver.attach(engine)
             return engine
 
         with Recorder(self._database, settings, self._health) as recorder:
-            sensor.run(batches, remembering_engine, [recorder.take, memory.take, *listeners])
+            sensor.run(
+                batches, restored_engine, [recorder.take, saver.take, *listeners], keeps_state=bool(settings.state)
+            )
             if settings.state:
-                memory.close()
+                saver.close()
 
     def rules(self) -> list[Rule]:
         from oddflow.console.store import suppressing

@@ -19,8 +19,8 @@ import numpy as np
 from oddflow.inputs.capture.files import frames_of
 from oddflow.inputs.capture.normalise import FILE_HEADER_BYTES, Normaliser
 from oddflow.inputs.files import list_files, recognise
+from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.opening import open_inputs
-from oddflow.inputs.source import Ledger
 from tests.inputs.capture.forms import FORMS, wrapped
 from tests.inputs.logs import samples
 from tests.needs import SHARED

@@ -25,7 +25,7 @@ from oddflow.inputs.capture.layers import LINKS
 from oddflow.inputs.capture.normalise import FILE_HEADER, RECORD_HEADER_BYTES, Normaliser
 from oddflow.inputs.capture.pcap import read_frames
 from oddflow.inputs.files import list_files, recognise
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.streams import Stream
 from oddflow.lab.scenes.scenario import office_under_attack
 from oddflow.meter import Meter

@@ -1,14 +1,11 @@
 import subprocess
-from contextlib import ExitStack, suppress
-from threading import Event
+from contextlib import suppress
 
 import pytest
 
 from oddflow import wiring
-from oddflow.common.health import Health
 from oddflow.common.settings import Settings
-from oddflow.inputs.opening import open_inputs
-from oddflow.runtime.sensor import Sensor
+from oddflow.kinds.detecting import Detector
 from tests import needs
 from tests.serving import Process, client_of, eventually, metric, write_scans
 
@@ -44,15 +41,11 @@ def test_a_full_disk_shows_and_then_passes_with_nothing_lost(small_disk, tmp_pat
 
 
 def test_a_failing_detector_shows_and_the_packets_are_still_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(Misuse, "examine", lambda *_: 1 / 0)
-    with ExitStack() as stack:
-        source, health = stack.enter_context(open_inputs([write_scans(tmp_path / "scans.pcap")])), Health()
-        sensor = Sensor(source, "scans", health, live=False)
-        health.sensor = sensor.status
-        service = wiring.Service(stack, Settings(port=0), health, Event(), serve=True)
-        client = stack.enter_context(client_of(service.url))
+    monkeypatch.setattr(Detector, "examine", lambda *_: 1 / 0)
+    traffic = wiring.Traffic([write_scans(tmp_path / "scans.pcap")])
+    with wiring.detecting(Settings(port=0), traffic, serve=True) as detection, client_of(detection.url) as client:
         assert client.get("/readyz").json() == {"ready": False, "failing": ["starting"]}
-        service.detect(sensor, source)
-        assert client.get("/readyz").json() == {"ready": False, "failing": ["misuse"]}
-        assert metric(client, "oddflow_failures_total", part="misuse") > 0
+        detection.run()
+        assert not client.get("/readyz").is_success and "port_scan" in client.get("/readyz").json()["failing"]
+        assert metric(client, "oddflow_failures_total", part="port_scan") > 0
         assert metric(client, "oddflow_traffic_packets_total") == 4000

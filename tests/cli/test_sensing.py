@@ -8,7 +8,8 @@ import pytest
 
 from oddflow.cli import COMMANDS, run
 from oddflow.engine.engine import Engine
-from tests.serving import Process, eventually, metric, webhook, write_scans
+from tests.inputs.logs.samples import CONNECTIONS, zeek_text
+from tests.serving import START, Process, eventually, metric, webhook, write_scans
 
 
 @pytest.fixture
@@ -57,6 +58,18 @@ def test_a_plain_replay_imports_nothing_of_the_service_yet_suppresses(capture, t
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["src"] == "10.9.0.2" and "1 suppressed" in done.stderr
+
+
+def test_a_capture_and_a_log_are_replayed_exported_and_cut_together(oddflow, capture, tmp_path):
+    probes = [CONNECTIONS[2] | {"ts": START + 100 + port / 100, "id.resp_p": port} for port in range(1, 501)]
+    (log := tmp_path / "conn.log").write_text(zeek_text(probes))
+    printed = oddflow("replay", log, capture, "--json")
+    assert [each["src"] for each in records(printed)] == ["10.9.0.1", "10.0.0.1", "10.9.0.2"]
+    assert "4,500 used" in printed.err and "packet contents" in printed.err
+    assert len(records(oddflow("flows", tmp_path, "--json"))) == 2500
+    cut = ["extract", records(printed)[2]["id"], log, capture, "-o", tmp_path / "cut.pcapng"]
+    oddflow("replay", tmp_path, "--state", tmp_path / "state")
+    assert "2,000 packets" in oddflow(*cut, "--state", tmp_path / "state").err
 
 
 def test_a_replay_notifies_every_destination_before_it_exits(oddflow, capture, tmp_path):

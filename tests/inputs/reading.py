@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddflow.common.addresses import to_text
-from oddflow.common.flows import FINAL, ROW
+from oddflow.common.flows import FINAL, LABEL, ROW
 from oddflow.inputs.opening import open_inputs
 
 
@@ -29,6 +29,10 @@ class Result:
             for batch in self.batches
             for total in batch.totals
         )
+
+    @property
+    def labels(self):
+        return [label.decode() for batch in self.batches for label in batch.table("labels", LABEL)["label"]]
 
     @property
     def final_rows(self):

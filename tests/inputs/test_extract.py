@@ -3,9 +3,10 @@ import subprocess
 import pytest
 
 from oddflow.common.errors import OddflowError
-from oddflow.inputs.extract import extract_packets
+from oddflow.inputs.capture.extract import extract_packets
 from tests import needs
 from tests.inputs.capture.forms import FORMS, START, WRAPPINGS, conversations
+from tests.inputs.logs.samples import zeek_text
 from tests.inputs.reading import read
 
 
@@ -28,6 +29,15 @@ def test_wireshark_finds_the_original_frames_of_the_time_range(capture, tmp_path
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert lines == ["1700000000.100000000\t4789", "1700000000.200000000\t4789"]
     assert WRAPPINGS["vxlan"][1](conversations()[1][1]) in (tmp_path / "out").read_bytes()
+
+
+def test_logs_among_the_inputs_are_left_aside_and_never_overwritten(capture, tmp_path):
+    (log := tmp_path / "conn.log").write_text(zeek_text([{}]))
+    assert extract_packets([log, capture], tmp_path / "out") == len(conversations())
+    with pytest.raises(OddflowError, match="holds no packets"):
+        extract_packets([log], tmp_path / "out")
+    with pytest.raises(OddflowError, match="is an input too"):
+        extract_packets([log, capture], log)
 
 
 def test_a_mistake_overwrites_nothing(capture, tmp_path):

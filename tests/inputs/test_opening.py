@@ -58,11 +58,10 @@ def test_a_last_file_cut_in_its_first_record_does_not_spoil_the_others(write, tm
     assert stats.used == 5 and stats.problems[0].startswith(f"{tmp_path / '2'}: ")
 
 
-def test_captures_and_logs_are_not_mixed(tmp_path):
+def test_a_capture_alone_cannot_be_followed(tmp_path):
     (tmp_path / "a").write_bytes(wrapped(conversations()))
-    (tmp_path / "b").write_text(zeek_text([{}]))
-    with pytest.raises(OddflowError, match="one kind at a time"):
-        open_inputs([tmp_path])
+    with pytest.raises(OddflowError, match="cannot be followed"):
+        open_inputs([tmp_path], follow=True)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 from oddflow.inputs import pacing
 from oddflow.inputs.pacing import paced
+from oddflow.signals.dns.reader import QUESTION
 from tests.inputs.capture.forms import START, ip, udp, wrapped
 from tests.inputs.logs.samples import zeek_text
 from tests.inputs.reading import Result, read_bytes
@@ -50,7 +51,8 @@ def test_ticks_come_when_due_and_keep_their_content(speed, waiter, tmp_path):
         parts.append(batch)
     assert len(parts) >= 4
     assert Result(parts, None).rows.tolist() == whole.rows.tolist() and Result(parts, None).flows == whole.flows
-    assert [port for part in parts for port in part.rows["src_port"][part.queries["row"]]] == list(range(40000, 40200))
+    asked = [part.rows["src_port"][part.table("dns", QUESTION)["row"]] for part in parts]
+    assert [port for ports in asked for port in ports] == list(range(40000, 40200))
 
 
 def test_a_gap_of_years_is_skipped(waiter, tmp_path):
@@ -61,7 +63,8 @@ def test_a_gap_of_years_is_skipped(waiter, tmp_path):
 
 def test_labels_stay_with_their_flows(waiter, tmp_path):
     whole = read_bytes(tmp_path, zeek_text([{"ts": 1e9 + n, "label": f"attack {n}"} for n in range(3)]))
-    assert [list(part.labels) for part in paced(whole.batches, 1, waiter)] == [["attack 0"], ["attack 1"], ["attack 2"]]
+    labels = [Result([part], None).labels for part in paced(whole.batches, 1, waiter)]
+    assert labels == [["attack 0"], ["attack 1"], ["attack 2"]]
 
 
 def test_after_a_stop_the_rest_comes_at_once(tmp_path):

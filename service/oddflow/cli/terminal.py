@@ -15,11 +15,15 @@ from oddflow.common.alerts import SEVERITIES, Alert
 from oddflow.common.health import SensorStatus
 from oddflow.common.suppression import Rule
 from oddflow.common.text import printable
+from oddflow.runtime.latest_alerts import LatestAlerts, unhidden
 
 if TYPE_CHECKING:
     from oddflow.common.batch import FlowBatch
+    from oddflow.inputs.contract import Unseen
 
 COLOURS = {"low": "blue", "medium": "yellow", "high": "red", "critical": "bright_magenta"}
+# By a live run; twice the engine's incidents, so one that is printed early is long closed and will hardly change.
+MOST_HELD_ALERTS = 10_000
 log = logging.getLogger(__name__)
 
 
@@ -76,37 +80,37 @@ def counted(number: int, noun: str) -> str:
 
 
 class Report:
-    """The alerts of one replay."""
+    """The alerts of one replay, each printed once in its final state."""
 
-    def __init__(self, rules: Sequence[Rule], *, as_they_come: bool) -> None:
-        self.rules = rules
-        self._as_they_come = as_they_come
-        self._alerts: dict[str, Alert] = {}
+    def __init__(self, rules: Callable[[], Sequence[Rule]], *, as_json: bool, as_they_come: bool, live: bool) -> None:
+        self._rules, self._as_json, self._as_they_come, self._live = rules, as_json, as_they_come or live, live
+        self._alerts = LatestAlerts()
+        self._severities: Counter[str] = Counter()  # of those printed
+        self._hidden = 0
 
     def take(self, batch: "FlowBatch", changed: list[Alert]) -> None:
-        for alert in changed:
-            if self._as_they_come and alert.id not in self._alerts and not self._hidden(alert):
+        new = {alert.id: alert for alert in changed if alert.id not in self._alerts.by_id}
+        self._alerts.take(batch, changed)
+        if self._as_they_come and new:
+            for alert in unhidden(list(new.values()), self._rules()):
                 typer.echo(line(vars(alert)), file=sys.stderr)
-            self._alerts[alert.id] = alert
+        if self._live and (oldest := self._alerts.trim(MOST_HELD_ALERTS)):
+            self._print(unhidden(oldest, self._rules()), among=len(oldest))
 
-    def _hidden(self, alert: Alert) -> bool:
-        return any(rule.hides(alert) for rule in self.rules)
-
-    def shown(self) -> list[Alert]:
-        kept = (alert for alert in self._alerts.values() if not self._hidden(alert))
-        return sorted(kept, key=lambda alert: (alert.first_seen, alert.id))
-
-    def print_alerts(self, as_json: bool) -> None:
-        if self._as_they_come and self._alerts and not as_json:
+    def finish(self) -> str:
+        """Print the alerts that are still held. Returns the tally of the whole run."""
+        if self._as_they_come and self._alerts.by_id and not self._as_json:
             log.info("\nIn their final state:")
-        (print_json if as_json else print_lines)(self.shown())
-
-    def tally(self) -> str:
-        counts = Counter(alert.severity for alert in self.shown())
+        self._print(self._alerts.shown(self._rules()), among=len(self._alerts.by_id))
+        counts = self._severities
         parts = ", ".join(f"{counts[severity]:,} {severity}" for severity in reversed(SEVERITIES) if counts[severity])
-        hidden = len(self._alerts) - counts.total()
         text = f"{counted(counts.total(), 'alert')} ({parts})" if counts else "No alerts"
-        return text + (f", and {hidden:,} suppressed." if hidden else ".")
+        return text + (f", and {self._hidden:,} suppressed." if self._hidden else ".")
+
+    def _print(self, shown: list[Alert], among: int) -> None:
+        self._severities.update(alert.severity for alert in shown)
+        self._hidden += among - len(shown)
+        (print_json if self._as_json else print_lines)(shown)
 
 
 def accounts(read: int, used: int, ignored: dict[str, int], flows: int) -> str:
@@ -115,10 +119,12 @@ def accounts(read: int, used: int, ignored: dict[str, int], flows: int) -> str:
     return f"{read:,} packets or records read: {used:,} used, {left_out}. {counted(flows, 'flow')}."
 
 
-def print_summary(status: SensorStatus, tally: str = "") -> None:
+def print_summary(status: SensorStatus, tally: str = "", cannot_see: Iterable["Unseen"] = ()) -> None:
     lines = [f"{accounts(status.read, status.used, status.ignored, status.flows)} {tally}".strip()]
     if cold := [f"{stage} {int(share * 100)}%" for stage, share in status.warm_up.items() if share < 1]:
         lines.append(f"Anomaly stages still warming up: {', '.join(cold)}. Known attacks are named from the start.")
+    if unseen := sorted(each.value for each in cannot_see):
+        lines.append(f"Missing from some or all of the input: {', '.join(unseen)}.")
     if status.dropped:
         lines.append(f"Warning: the kernel dropped {counted(status.dropped, 'packet')}.")
     if shed := [f"{table} {count:,}" for table, count in status.shed.items() if count]:

@@ -15,11 +15,10 @@ from oddflow.cli.client import connect
 from oddflow.cli.options import Inputs, with_settings
 from oddflow.common.alerts import milliseconds, rfc3339
 from oddflow.common.errors import OddflowError
-from oddflow.common.health import Health
 from oddflow.common.settings import AccessSettings, DetectionSettings, Settings
 from oddflow.common.suppression import PARTS
 from oddflow.common.text import printable
-from oddflow.wiring import detect
+from oddflow.wiring import replayed_alerts
 
 Url = Annotated[str | None, typer.Option(help="A running oddflow. By default the one on this machine.")]
 AlertId = Annotated[str, typer.Argument(metavar="ID", help="The alert's id.")]
@@ -174,7 +173,7 @@ def extract(
     url: Url = None,
 ) -> None:
     """Cut an alert's packets out of captures, for Wireshark. If it is not stored, they are replayed to find it."""
-    from oddflow.inputs.extract import extract_packets
+    from oddflow.inputs.capture.extract import extract_packets
 
     terminal.announce_compiling()
     alert = find_alert(settings, url, alert_id, inputs)
@@ -195,13 +194,6 @@ def find_alert(settings: Settings, url: str | None, alert_id: str, inputs: list[
         if url or settings.state or not all(path.is_file() or path.is_dir() for path in inputs):
             raise
     # A plain replay keeps nothing, but an id depends on the traffic alone.
-    from oddflow.inputs.opening import open_inputs
-    from oddflow.runtime.sensor import Sensor
-
-    report = terminal.Report([], as_they_come=False)
-    with open_inputs(inputs) as source:
-        detect(Sensor(source, "", Health(), live=False), source, settings, [report.take])
-    for alert in report.shown():
-        if alert.id == alert_id:
-            return alert.as_json()
+    if alert := replayed_alerts(settings, inputs).get(alert_id):
+        return alert.as_json()
     raise OddflowError(f"no alert {alert_id} is stored here or found in the input; give its --state or --url")

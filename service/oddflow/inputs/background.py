@@ -43,13 +43,18 @@ class Background(Generic[Item]):
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Item:
-        if self._closing:
-            raise StopIteration
+    def wait(self, seconds: float | None) -> bool:
+        """Whether the next item, or the end, has come within this time. The first call starts the thread."""
         if self._thread.ident is None:
             self._thread.start()
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._end)
+            return bool(self._changed.wait_for(lambda: self._waiting or self._end, seconds))
+
+    def __next__(self) -> Item:
+        if self._closing:
+            raise StopIteration
+        self.wait(None)
+        with self._changed:
             if self._waiting:
                 item = self._waiting.popleft()
                 self._room += self._weigh(item)

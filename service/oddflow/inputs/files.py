@@ -1,23 +1,28 @@
-"""From the paths that a user names to the captures or flow logs among them."""
+"""From the paths that a user names to the files among them that an input reads."""
 
+import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from oddflow.common.errors import OddflowError
-from oddflow.inputs.capture.pcap import is_capture
-from oddflow.inputs.source import Ledger
+from oddflow.inputs import INPUTS
+from oddflow.inputs.contract import InputType
+from oddflow.inputs.ledger import Ledger
+from oddflow.inputs.logs import UNWRITTEN_LOG, LogType
 from oddflow.inputs.streams import STANDARD_INPUT, Stream, is_pipe, name_of
 
 UNWRITTEN_BYTES = 1 << 10  # a followed log this short may not have its header yet
-SMALL_HEAD_BYTES = 1 << 16
+SMALL_HEAD_BYTES = 1 << 16  # up to here, a pipe's type is tried again after each piece that comes
+MAX_HEAD_BYTES = 1 << 20  # a file whose type does not show within these is not traffic
 
 
 @dataclass(frozen=True)
-class Input:
+class File:
     path: Path
-    is_capture: bool
+    type: InputType
+    is_compressed: bool
     pipe: Stream | None = None  # stays open from its first bytes on, since it cannot be read again
 
     @property
@@ -25,6 +30,8 @@ class Input:
         return name_of(self.path)
 
     def open(self, ledger: Ledger) -> Stream:
+        if self.pipe:
+            self.pipe.hand_over(ledger)
         return self.pipe or Stream(self.path, ledger)
 
 
@@ -56,7 +63,7 @@ def _counting_order(path: Path) -> list[tuple[str, int]]:
     return [(text, int(number or -1)) for text, number in re.findall(r"([^0-9]*)([0-9]*)", str(path))]
 
 
-def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> list[Input]:
+def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> list[File]:
     """Tell each file by its content. One that is of no use is an error if it was named, and skipped if not."""
     inputs = []
     for path, was_named in files.items():
@@ -68,9 +75,6 @@ def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> 
             ledger.skipped.append(str(error))
     if not inputs:
         raise OddflowError("no capture or flow log found" + "".join(f" ({first})" for first in ledger.skipped[:1]))
-    kinds = {each.is_capture: each.path for each in reversed(inputs)}
-    if len(kinds) > 1:
-        raise OddflowError(f"{kinds[True]} is a capture and {kinds[False]} is a flow log: give one kind at a time")
     if not follow and not any(each.pipe for each in inputs):
         ledger.bytes_total = sum(each.path.stat().st_size for each in inputs)
     return inputs
@@ -80,35 +84,38 @@ class NotTraffic(OddflowError):
     pass
 
 
-def _recognise(path: Path, ledger: Ledger, may_be_unwritten: bool) -> Input:
+def _recognise(path: Path, ledger: Ledger, may_be_unwritten: bool) -> File:
     if is_pipe(path):
         stream = Stream(path, ledger)
         try:
-            return Input(path, _holds_capture(stream, ledger), stream)
+            return File(path, _type_of(stream, ledger), stream.is_compressed, stream)
         except OddflowError:
             stream.close()
             raise
     scratch = Ledger()
     with Stream(path, scratch) as stream:
         if may_be_unwritten and stream.peek(UNWRITTEN_BYTES)[:1] in b"#{[" and len(stream.peek(1)) < UNWRITTEN_BYTES:
-            return Input(path, is_capture=False)
-        return Input(path, _holds_capture(stream, scratch))
+            return File(path, UNWRITTEN_LOG, stream.is_compressed)
+        return File(path, _type_of(stream, scratch), stream.is_compressed)
 
 
-def _holds_capture(stream: Stream, ledger: Ledger) -> bool:
-    """True for a capture, and False for a flow log."""
+def _type_of(stream: Stream, ledger: Ledger) -> InputType:
     head = stream.peek(4)
-    if is_capture(head):
-        return True
     if not head:
         raise NotTraffic(ledger.problems.get(stream.name, f"{stream.name}: the input is empty"))
-    from oddflow.inputs.logs.layouts import find_layout  # polars is slow to import
-    from oddflow.inputs.logs.parsing import MAX_LINE_BYTES, why_not_a_log
-
-    while find_layout(head) is None:
+    while (found := next((each for each in INPUTS if each.recognises(head)), None)) is None:
         # A pipe may have nothing more to give for a long time, so ask it for little.
         wanted = len(head) + 1 if stream.is_pipe and len(head) < SMALL_HEAD_BYTES else 4 * len(head)
-        if len(head) >= MAX_LINE_BYTES or len(stream.peek(wanted)) == len(head):
-            raise NotTraffic(why_not_a_log(stream.name, head))
-        head = stream.peek(1)[:MAX_LINE_BYTES]
-    return False
+        if len(head) >= MAX_HEAD_BYTES or len(stream.peek(wanted)) == len(head):
+            raise NotTraffic(why_not_traffic(stream.name, head))
+        head = stream.peek(1)[:MAX_HEAD_BYTES]
+    return found
+
+
+def why_not_traffic(name: str, head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return f"{name}: this is UTF-16 text; save it as UTF-8"
+    if advice := next(filter(None, (each.advice(name, head) for each in INPUTS)), None):
+        return f"{name}: {advice}"
+    logs = ", ".join(each.name for each in INPUTS if isinstance(each, LogType))
+    return f"{name}: neither a capture (pcap, pcapng) nor a flow log with the usual columns ({logs})"

@@ -1,51 +1,95 @@
-"""Opens what users bring as a Source."""
+"""Opens what users bring as one Source."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.inputs.capture.files import frames_of
-from oddflow.inputs.capture.live import Interface
-from oddflow.inputs.capture.metering import metered
-from oddflow.inputs.files import list_files, recognise
-from oddflow.inputs.source import Ledger, Source
+from oddflow.inputs import INPUTS
+from oddflow.inputs.contract import BATCH_ROWS, Input, Options, Unseen
+from oddflow.inputs.files import File, list_files, recognise
+from oddflow.inputs.ledger import Ledger
+from oddflow.inputs.merging import Merged
+from oddflow.inputs.source import Source
 from oddflow.inputs.streams import is_pipe
-
-BATCH_ROWS = 1 << 15
+from oddflow.signals import SIGNALS
+from oddflow.signals.contract import Signal
 
 
 def open_inputs(
-    inputs: Sequence[Path], *, follow: bool = False, batch_rows: int = BATCH_ROWS, name_all: bool = False
+    paths: Sequence[Path],
+    *,
+    interfaces: Sequence[str] = (),
+    bpf: str | None = None,
+    follow: bool = False,
+    batch_rows: int = BATCH_ROWS,
+    name_all: bool = False,
+    signals: Sequence[Signal] = SIGNALS,
 ) -> Source:
-    """Captures or flow logs, from files, folders or `-`, as one stream in time order.
+    """Captures and flow logs, from files, folders or `-`, and interfaces, as one stream in time order.
 
     A bad file is refused here. A bad pipe is refused by the iteration, so that waiting for it can be stopped.
     """
-    files, ledger = list_files(inputs), Ledger()
-
-    def open_batches() -> Generator[FlowBatch, None, None]:
-        found = recognise(files, ledger, follow)
-        if not found[0].is_capture:
-            from oddflow.inputs.logs.reading import log_batches  # polars is slow to import
-
-            return log_batches(found, ledger, follow, batch_rows)
-        if follow and not found[0].pipe:
+    ledger, options = Ledger(), Options(follow, batch_rows, name_all, signals)
+    listed = list_files(paths) if paths or not interfaces else {}
+    pipes = [path for path in listed if is_pipe(path)]
+    inputs: list[Input]
+    if pipes and not follow:
+        inputs, listed = [_Pipes(listed, ledger.branch(), options)], {}
+    else:  # a followed pipe is an input of its own, so that its silence does not keep the others from being opened
+        inputs = [_Pipes({pipe: listed.pop(pipe)}, ledger.branch(), options) for pipe in pipes]
+    if listed:
+        files = recognise(listed, ledger, follow)
+        if follow and not (pipes or interfaces or any(file.type.can_follow for file in files)):
             raise OddflowError("a capture cannot be followed; use `tail -c +1 -f FILE | oddflow replay -`")
-        return metered(((frames, 0) for frames in frames_of(found, ledger)), ledger, batch_rows, name_all)
+        inputs += _open_files(files, ledger, options)
+    with ExitStack() as on_failure:
+        for name in interfaces:
+            from oddflow.inputs.capture.live import Interface
 
-    def open_later() -> Generator[FlowBatch, None, None]:
+            inputs.append(on_failure.enter_context(closing(Interface(name, bpf, ledger.branch(), options))))
+        on_failure.pop_all()
+    return Source(Merged(inputs, ledger))
+
+
+def open_interface(name: str, bpf: str | None = None, signals: Sequence[Signal] = SIGNALS) -> Source:
+    """Capture starts now. Even a silent link gives a batch each second."""
+    return open_inputs([], interfaces=[name], bpf=bpf, signals=signals)
+
+
+def _open_files(files: Sequence[File], ledger: Ledger, options: Options) -> list[Input]:
+    """In the order of INPUTS, whatever the order of the files."""
+    by_reader: dict[Callable[[Sequence[File], Ledger, Options], Input], list[File]] = {each.open: [] for each in INPUTS}
+    for file in files:
+        by_reader[file.type.open].append(file)
+    return [read(own, ledger.branch(), options) for read, own in by_reader.items() if own]
+
+
+class _Pipes(Input):
+    """Files with a pipe among them. What a pipe holds is known only once its writer has begun."""
+
+    def __init__(self, paths: dict[Path, bool], ledger: Ledger, options: Options) -> None:
+        super().__init__(ledger)
+        self._paths, self._options, self.live = paths, options, options.follow
+        self._opened = Merged([], ledger)
+
+    @property
+    def signals(self) -> frozenset[str]:
+        return self._opened.signals
+
+    @property
+    def cannot_see(self) -> frozenset[Unseen]:
+        return self._opened.cannot_see
+
+    def batches(self) -> Generator[FlowBatch, None, None]:
         try:
-            yield from open_batches()
+            files = recognise(self._paths, self.ledger, self._options.follow)
+            self._opened = Merged(_open_files(files, self.ledger, self._options), self.ledger)
+            yield from self._opened.batches()
         except OddflowError:
-            if not ledger.stopping:
+            if not self.ledger.stopping:
                 raise
 
-    return Source(open_later() if any(map(is_pipe, files)) else open_batches(), ledger)
-
-
-def open_interface(name: str, bpf: str | None = None) -> Source:
-    """Capture starts now. Even a silent link gives a batch each second."""
-    ledger = Ledger()
-    interface = Interface(name, bpf, ledger)
-    return Source(metered(interface.frames(), ledger, BATCH_ROWS, name_all=False), ledger, interface.close)
+    def close(self) -> None:
+        self._opened.close()

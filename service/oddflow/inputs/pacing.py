@@ -10,7 +10,7 @@ import numpy as np
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import TICK_MS
 
-SHORTEST_STEP_SECONDS = 0.05
+SHORTEST_STEP_SECONDS = 0.05  # of wall time between batches; shorter would cost CPU and look no smoother
 LONGEST_SILENCE_SECONDS = 60.0  # of waiting; a longer silence in the traffic is skipped
 
 

@@ -16,7 +16,7 @@ from isal import igzip_lib
 
 from oddflow.common.errors import OddflowError
 from oddflow.inputs.background import Background
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.ledger import Ledger
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -25,15 +25,16 @@ else:
 
 STANDARD_INPUT = Path("-")
 WAIT_SECONDS = 0.2  # how long a stop can go unnoticed
-PEEK_BYTES = 1 << 12
-PACKED_BYTES = 1 << 20
-PIECE_BYTES = 1 << 20
-FIRST_PIECE_BYTES = 1 << 12
+PEEK_BYTES = 1 << 12  # read at a time for a look ahead; most headers fit
+PACKED_BYTES = PIECE_BYTES = 1 << 20  # read, and unpacked, at a time: enough to make the cost of a call negligible
+FIRST_PIECE_BYTES = 1 << 12  # a piece is lost with any damage in it, so a small file is unpacked in small ones
+PIECES_AHEAD = 4  # unpacked ahead of the reader, which keeps both threads busy
+XZ_MEMORY_BYTES = 1 << 28  # four times what `xz -9` needs; a hostile header may ask for gigabytes
 DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     b"\x1f\x8b": lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
     b"\x28\xb5\x2f\xfd": zstd.ZstdDecompressor,
     b"\x50\x2a\x4d\x18": zstd.ZstdDecompressor,  # pzstd starts with a skippable frame
-    b"\xfd7zXZ\x00": lambda: lzma.LZMADecompressor(memlimit=1 << 28),
+    b"\xfd7zXZ\x00": lambda: lzma.LZMADecompressor(memlimit=XZ_MEMORY_BYTES),
     b"BZh": BZ2Decompressor,
 }
 _ISAL_ERROR: Any = igzip_lib.IsalError  # its stub does not make it an exception
@@ -69,8 +70,13 @@ class Stream:
         decompressor = next((new for start, new in DECOMPRESSORS.items() if self._start.startswith(start)), None)
         self.is_compressed = decompressor is not None
         if decompressor:
-            self._pieces = Background(self._unpack(decompressor, self._start), 4, "oddflow-unpack")
+            self._pieces = Background(self._unpack(decompressor, self._start), PIECES_AHEAD, "oddflow-unpack")
             self._ahead = memoryview(b"")
+
+    def hand_over(self, ledger: Ledger) -> None:
+        """From now on it counts in this ledger, and stops with it."""
+        before, self._ledger = self._ledger, ledger
+        ledger.has_backlog, before.has_backlog = True, False
 
     def peek(self, size: int) -> bytes:
         """At least `size` of the next bytes, unless the input ends first. They are left unread."""
@@ -144,7 +150,9 @@ class Stream:
     def _has_bytes(self, seconds: float) -> bool:
         poll = select.poll()
         poll.register(self._file, select.POLLIN)
-        return bool(poll.poll(max(seconds, 0) * 1000))
+        self._ledger.has_backlog = False
+        self._ledger.has_backlog = ready = bool(poll.poll(max(seconds, 0) * 1000))
+        return ready
 
     def _unpack(self, new_decompressor: Callable[[], Any], packed: bytes) -> Generator[bytes, None, None]:
         """Every member of the file in turn. Pieces start small, since a call that meets damage yields nothing."""

@@ -1,42 +1,32 @@
-"""Who is the client of a flow, and how far its conversation has come."""
+"""Follows a flow's conversation packet by packet."""
 
+from oddflow.common.conversation import reached_by_packet, reached_by_payload, server_sent_first
 from oddflow.common.flows import (
     ACK,
     ANSWERED,
-    CLIENT_SPOKE,
-    CONVERSED,
     ESTABLISHED,
     FIN,
-    GREETED,
     OPENED,
-    REFUSED,
-    REVERSED,
     RST,
-    SERVER_SPOKE,
     SYN,
     TCP,
 )
-from oddflow.common.ports import DNS_PORT, FIRST_EPHEMERAL_PORT, SERVICE
+from oddflow.common.ports import DNS_PORT
 from oddflow.common.tables import Record, Table
 from oddflow.meter.state import CLOSED, DATAGRAM, LOOKUP, STREAM, UNANSWERED
 from oddflow_detectors.compiled import helper
 
 BOTH_SIDES = 0b11
+# An unanswered request trickles if it goes on after about a second's pause, with no more than a header line's bytes.
 TRICKLE_MS, TRICKLE_SIZE = 900, 300
 
 
 @helper
 def comes_from_server(packet: Record, port_roles: Table) -> bool:
-    """For the first TCP or UDP packet seen of a flow: the handshake says, or else the ports do."""
-    src_port, dst_port = packet["src_port"], packet["dst_port"]
-    if packet["protocol"] == TCP:
-        if packet["flags"] & SYN or not packet["flags"] & (ACK | RST):
-            return bool(packet["flags"] & ACK)
-        if packet["payload_size"] and src_port < FIRST_EPHEMERAL_PORT <= dst_port and not port_roles[dst_port]:
-            return True
-    if port_roles[src_port] & port_roles[dst_port] & SERVICE:
-        return bool(src_port < 1024 <= dst_port)
-    return bool(port_roles[src_port] & SERVICE)
+    has_payload = packet["payload_size"] > 0
+    return server_sent_first(
+        packet["protocol"], packet["flags"], has_payload, packet["src_port"], packet["dst_port"], port_roles
+    )
 
 
 @helper
@@ -64,12 +54,10 @@ def follow(slot: Record, row: Record, packet: Record, side: int) -> None:
         row["down_bytes"] += packet["ip_size"]
     slot["last"] = row["last"] = packet["time"]
 
-    is_reply = (side == 1) != (slot["state"] & REVERSED != 0)
-    if is_reply and not slot["state"] & ANSWERED:
-        reach(slot, row, REFUSED if flags & RST else ANSWERED)
-    if side == 0 and flags & (ACK | RST) == ACK and slot["state"] & (ANSWERED | ESTABLISHED) == ANSWERED:
-        reach(slot, row, ESTABLISHED)
-        if slot["state"] & OPENED:
+    reached = reached_by_packet(slot["state"], side, flags) & ~slot["state"]
+    if reached:
+        reach(slot, row, reached)
+        if reached & ESTABLISHED and slot["state"] & OPENED:
             slot["handshake_ms"] = packet["time"] - slot["start"]
     if flags & FIN:
         slot["finished"] |= 1 << side
@@ -92,17 +80,14 @@ def _speak(slot: Record, row: Record, packet: Record, side: int) -> None:
         if unanswered and payload <= TRICKLE_SIZE and packet["time"] - slot["client_spoke_at"] >= TRICKLE_MS:
             row["stalls"] += 1
         slot["client_spoke_at"] = packet["time"]
-        reach(slot, row, CLIENT_SPOKE)
     else:
         row["down_payload"] += payload
         row["down_messages"] += 1
         slot["down_payload"] += payload
-        greets = is_tcp and slot["state"] & (OPENED | CLIENT_SPOKE) == OPENED
-        reach(slot, row, SERVER_SPOKE | (GREETED if greets else 0))
+    reach(slot, row, reached_by_payload(slot["state"], side, is_tcp))
     if slot["speaker"] == 1 - side:
         slot["turns"] += 1
         row["turns"] += 1
-        reach(slot, row, CONVERSED)
     slot["speaker"] = side
 
 

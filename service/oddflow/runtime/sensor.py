@@ -15,18 +15,23 @@ if TYPE_CHECKING:
     from oddflow.engine.engine import Engine, EngineStatus
 
 Listener = Callable[[FlowBatch, list[Alert]], None]
-WORST_LAG_SECONDS = 60
+WORST_LAG_SECONDS = 60  # a burst is caught up with sooner; a sensor further behind is too slow for its traffic
 
 
 class Sensor:
-    def __init__(self, source: Source, name: str, health: Health, *, live: bool) -> None:
-        self._source, self._name, self._health, self._live = source, name, health, live
+    def __init__(self, source: Source, name: str, health: Health) -> None:
+        self._source, self._name, self._health, self._live = source, name, health, source.live
         self._phase: Literal["starting", "running", "finished"] = "starting"
         self._engine_status: EngineStatus | None = None
         self._clock: int | None = None
 
     def run(
-        self, batches: Iterable[FlowBatch], make_engine: Callable[[], "Engine"], listeners: Sequence[Listener]
+        self,
+        batches: Iterable[FlowBatch],
+        make_engine: Callable[[], "Engine"],
+        listeners: Sequence[Listener],
+        *,
+        keeps_state: bool = False,
     ) -> None:
         remaining = iter(batches)
         first = list(islice(remaining, 1))  # sets the source reading while the engine loads
@@ -37,11 +42,11 @@ class Sensor:
                 changed = engine.step(batch)
             self._engine_status, self._clock, self._phase = engine.status(), batch.until, "running"
             if self._live:
-                self._health.report("capture", "; ".join(self._source.stats().problems) or None)
+                self._health.report("capture", "; ".join(self._source.stats().outages) or None)
             with self._contained("recording"):
                 for listener in listeners:
                     listener(batch, changed)
-        if not self._live:  # a live sensor's incidents stay open, and carry on after a restart
+        if not (self._live and keeps_state):  # or else its incidents stay open, and carry on after a restart
             closed = engine.finish()
             for listener in listeners:
                 listener(FlowBatch(self._clock or 0), closed)
@@ -56,7 +61,7 @@ class Sensor:
         source, engine = self._source.stats(), self._engine_status
         lag = max(0.0, time.time() - self._clock / 1000) if self._live and self._clock else 0.0
         failing = dict.fromkeys(engine.failing if engine else [], "this detector raises errors, which the log shows")
-        if lag > WORST_LAG_SECONDS:
+        if lag - source.stale_seconds > WORST_LAG_SECONDS:  # a log whose newest record is old is no sign of slowness
             failing["pace"] = f"detection is {lag:.0f} s behind the traffic"
         return SensorStatus(
             source=self._name,
@@ -76,7 +81,10 @@ class Sensor:
             warm_up=engine.warm_up if engine else {},
             failures=engine.failures if engine else {},
             failing=failing,
-            warnings=[*([] if self._live else source.problems), *(f"skipped {name}" for name in source.skipped)],
+            warnings=[
+                *(each for each in source.problems if each not in source.outages),
+                *(f"skipped {name}" for name in source.skipped),
+            ],
         )
 
     def _progress(self, done: int, total: int | None) -> float | None:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-DEADLINE_SECONDS = 4.5
+DEADLINE_SECONDS = 4.5  # so that the process is gone within 5 s, well before a supervisor would kill it
 log = logging.getLogger(__name__)
 
 

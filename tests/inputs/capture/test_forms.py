@@ -93,7 +93,7 @@ def test_later_fragments_count_in_the_flow_of_the_first(ends, protocol, tmp_path
     result = read_bytes(tmp_path, wrapped(spaced(pieces)))
     assert [flow[:6] for flow in result.flows] == [(ends[0], 40000, ends[1], 53, protocol, 3)]
     assert result.flows[0][6] == sum(map(len, pieces))
-    assert not any(len(batch.queries) for batch in result.batches)
+    assert not any(len(batch.tables.get("dns", ())) for batch in result.batches)
 
 
 def test_a_fragment_without_its_first_still_counts(tmp_path):

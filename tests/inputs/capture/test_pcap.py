@@ -9,7 +9,7 @@ from oddflow.common.errors import OddflowError
 from oddflow.inputs.capture.clock import steadied
 from oddflow.inputs.capture.normalise import FILE_HEADER_BYTES, Normaliser
 from oddflow.inputs.capture.pcap import read_frames
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.streams import Stream, zstd
 from tests.inputs.capture.forms import FORMS, START, block, conversations, ip, pcapng, udp, wrapped
 from tests.inputs.reading import read_bytes

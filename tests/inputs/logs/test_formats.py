@@ -89,7 +89,7 @@ def test_what_a_log_lacks_is_missing_and_not_zero(tmp_path):
     statistics = dict(zip(flows.STATISTICS, total["statistics"][0], strict=True))
     assert statistics.pop("mean_size") == 252
     assert np.isnan([*statistics.values(), total["turns"], total["handshake_ms"]]).all()
-    assert batch.labels is None and batch.names[batch.rows["name"][0]]["application"] == b"HTTP"
+    assert "labels" not in batch.tables and batch.applications[["row", "application"]].tolist()[0] == (0, b"HTTP")
 
 
 @pytest.mark.parametrize(
@@ -132,10 +132,10 @@ def test_protocols_by_name_or_number(name, number, tmp_path):
 
 
 def test_labels(tmp_path):
-    assert list(read_bytes(tmp_path, ARGUS).batches[0].labels) == ["benign", "botnet", "malware", "background", ""]
+    assert read_bytes(tmp_path, ARGUS).labels == ["benign", "botnet", "malware", "background", ""]
     text = zeek_text([{"label": "Malicious   C&C"}, {"label": "Benign   Dropbox"}, {"label": "Malicious   -"}])
     batch = read_bytes(tmp_path, text.replace("\tlabel", "\tlabel   detailed-label")).batches[0]
-    assert list(batch.labels) == ["C&C", "benign", "Malicious"]
+    assert batch.tables["labels"]["label"].tolist() == [b"C&C", b"benign", b"Malicious"]
 
 
 def test_times_without_a_zone_are_local_for_argus(set_zone, tmp_path):
@@ -197,7 +197,5 @@ def test_every_public_log_is_read_whole():
             result = read(folder / entry["file"])
             assert (result.stats.read, result.stats.problems) == (int(entry["rows"]), []), entry["file"]
             assert np.all(result.rows["tick"] - result.rows["last"] <= flows.TICK_MS), entry["file"]
-    labels = Counter(
-        label for batch in read(folder / "iot23/34-1_conn.log.labeled.gz").batches for label in batch.labels
-    )
+    labels = Counter(read(folder / "iot23/34-1_conn.log.labeled.gz").labels)
     assert labels == {"DDoS": 14394, "C&C": 6706, "benign": 1923, "PartOfAHorizontalPortScan": 122}

@@ -41,7 +41,7 @@ def test_records_become_flows_without_the_test_beds_copies(tmp_path, text):
         ("192.0.2.50", 40000, VICTIM, 80, 6, 6, 800, 10, 10000),
         (ATTACKER, 40000, VICTIM, 80, 6, 40, 45000, 10, 300),
     ]
-    assert result.batches[0].labels.tolist() == ["benign", "Backdoor", "benign", "attack"]
+    assert result.labels == ["benign", "Backdoor", "benign", "attack"]
     assert result.rows[["start", "last"]][0].item() == (1000 * START, 1000 * START + 500)
     assert result.stats.ignored == {"not_ip": 1}
 
@@ -74,6 +74,6 @@ def test_a_record_has_the_features_that_the_meter_finds_in_its_packets(tmp_path)
 
 def test_the_published_sample_is_read_whole():
     result = read(needs.shared("data/tables/unsw-nb15/UNSW-NB15_1_first20000.csv.gz"))
-    labels = Counter(label for batch in result.batches if batch.labels is not None for label in batch.labels)
+    labels = Counter(result.labels)
     assert (result.stats.read, set(result.stats.ignored)) == (20_000, {"not_ip"})
     assert (labels["Fuzzers"], labels["Exploits"], labels["Backdoor"]) == (724, 510, 2)

@@ -16,7 +16,7 @@ from oddflow.inputs.capture.pcap import LAST_SECOND
 from oddflow_detectors.compiled import lean_kernel
 
 JITTER = SECOND  # disorder up to this much is ordinary
-WITNESSES = 15
+WITNESSES = 15  # later frames that vote on a jump; odd, and enough to outvote a short run of bad stamps
 DAY = 86_400 * SECOND
 END_OF_TIME = LAST_SECOND * SECOND
 CLOCK = np.dtype([("now", "i8"), ("shift", "i8")])

@@ -7,18 +7,44 @@ from functools import partial
 import numpy as np
 
 from oddflow.common.errors import OddflowError
+from oddflow.inputs.capture import CAPTURE
 from oddflow.inputs.capture.clock import Track, merged, steadied
 from oddflow.inputs.capture.frames import Frames
 from oddflow.inputs.capture.layers import LINKS
 from oddflow.inputs.capture.libpcap import unreadable_link
+from oddflow.inputs.capture.metering import Metered
 from oddflow.inputs.capture.pcap import BLOCK_BYTES, read_frames
-from oddflow.inputs.files import Input
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.contract import Options
+from oddflow.inputs.files import File
+from oddflow.inputs.ledger import Ledger
 
-GLANCE_BYTES = 1 << 16
+GLANCE_BYTES = 1 << 16  # read of each file to learn when it starts, and the least that is read at a time
 
 
-def frames_of(inputs: Sequence[Input], ledger: Ledger) -> Generator[Frames, None, None]:
+class Captures(Metered):
+    """All go through one meter, so a flow continues from one file to the next."""
+
+    def __init__(self, files: Sequence[File], ledger: Ledger, options: Options) -> None:
+        super().__init__(ledger, options)
+        self._blocks = frames_of(files, ledger)
+
+    def frames(self) -> Generator[tuple[Frames, int], None, None]:
+        with closing(self._blocks):
+            yield from ((frames, 0) for frames in self._blocks)
+
+
+def captures_among(files: Sequence[File]) -> list[File]:
+    """For work on packets, which leaves flow logs aside."""
+    captures = [file for file in files if file.type is CAPTURE]
+    for file in files:
+        if file.pipe and file.type is not CAPTURE:
+            file.pipe.close()
+    if not captures:
+        raise OddflowError(f"{files[0].name} is a flow log, which holds no packets")
+    return captures
+
+
+def frames_of(inputs: Sequence[File], ledger: Ledger) -> Generator[Frames, None, None]:
     """Refuses at once a link type that cannot be read, and files that hold only damage."""
     scratch = Ledger()
     starts = [0 if each.pipe else _start_of(each, scratch) for each in inputs]
@@ -28,7 +54,7 @@ def frames_of(inputs: Sequence[Input], ledger: Ledger) -> Generator[Frames, None
     return merged([Track(start or 0, read) for start, read in zip(starts, readers, strict=True)])
 
 
-def _start_of(capture: Input, scratch: Ledger) -> int | None:
+def _start_of(capture: File, scratch: Ledger) -> int | None:
     with capture.open(scratch) as stream, closing(steadied(read_frames(stream, scratch, GLANCE_BYTES))) as blocks:
         if (first := next(blocks, None)) is None:
             return None
@@ -42,7 +68,7 @@ def _has_known_link(frames: Frames) -> bool:
     return bool(np.isin(frames.table["link"], LINKS).any())
 
 
-def _read(capture: Input, number: int, ledger: Ledger, others_open: int) -> Iterator[Frames]:
+def _read(capture: File, number: int, ledger: Ledger, others_open: int) -> Iterator[Frames]:
     block_bytes = max(GLANCE_BYTES, BLOCK_BYTES // (others_open + 1))
     with capture.open(ledger) as stream:
         readable, link = False, None

@@ -25,7 +25,7 @@ LINKS = (
 IP_IN_IP, IPV6_IN_IP, GRE = 4, 41, 47
 HOP_OPTIONS, ROUTING, FRAGMENT, DESTINATION_OPTIONS = 0, 43, 44, 60
 VXLAN_PORT, LINUX_VXLAN_PORT, GENEVE_PORT, TZSP_PORT = 4789, 8472, 6081, 37008
-MAX_LAYERS = 32
+MAX_LAYERS = 32  # of tags, and of tunnels; real traffic has a few, and a crafted packet must not cost more
 
 
 @helper

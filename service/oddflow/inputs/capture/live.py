@@ -7,7 +7,7 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 from numba import types
@@ -20,18 +20,20 @@ from oddflow.common.tables import Table
 from oddflow.inputs.capture import libpcap
 from oddflow.inputs.capture.frames import FRAME, MILLISECOND, SECOND, Bytes, Frames
 from oddflow.inputs.capture.layers import LINK_COOKED_2, LINKS
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.capture.metering import Metered
+from oddflow.inputs.contract import Options
+from oddflow.inputs.ledger import Ledger
 from oddflow.meter.native import bind
 from oddflow_detectors.compiled import lean_kernel
 
 SNAP_BYTES = 65_535 + 256  # the largest IP packet, with room for the headers around it
-RING_BYTES = 1 << 27
-BLOCK_BYTES = 1 << 21
+RING_BYTES = 1 << 27  # the kernel's buffer: a second of a full gigabit link
+BLOCK_BYTES = 1 << 21  # copied out of the ring at a time
 HANDOVER_MS = 50  # the kernel passes on a part-filled block of the ring after one or two of these
 TRANSIT = 300 * MILLISECOND  # by when a packet has surely been passed on
-IDLE_MS = 250
-CHECK_SECONDS = 1.0
-SLOWEST_CLOCK = 0.99
+IDLE_MS = 250  # the longest wait for a packet, so that time runs on a silent link
+CHECK_SECONDS = 1.0  # between looks at the interface's state and the kernel's drops
+SLOWEST_CLOCK = 0.99  # the pace of a clock that waits for the wall's; rates are then off by only 1%
 
 ALL_INTERFACES = "any"
 NO_SUCH_DEVICE, PERMISSION_DENIED, NOT_UP, PROMISCUOUS_DENIED = -5, -8, -9, -11
@@ -83,11 +85,14 @@ class SteadyClock:
         return self._settled
 
 
-class Interface:
+class Interface(Metered):
     """A capture that outlives its interface going down, or being deleted and made again."""
 
-    def __init__(self, name: str, bpf: str | None, ledger: Ledger) -> None:
-        self._name, self._bpf, self._ledger = name, bpf, ledger
+    live = True
+
+    def __init__(self, name: str, bpf: str | None, ledger: Ledger, options: Options) -> None:
+        super().__init__(ledger, options)
+        self._name, self._bpf = name, bpf
         self._handle = self._link = self._drops_counted = 0
         self._open()
 
@@ -140,7 +145,7 @@ class Interface:
             libpcap.close(self._handle)
             self._handle = 0
 
-    def frames(self) -> Iterator[tuple[Frames, int]]:
+    def frames(self) -> Generator[tuple[Frames, int], None, None]:
         """Frames, maybe none, several times a second, each with the millisecond up to which all have been given."""
         data, table = np.empty(BLOCK_BYTES, np.uint8), np.empty(BLOCK_BYTES // 64, FRAME)
         pointers, clock = np.zeros(2, np.int64), SteadyClock()
@@ -155,7 +160,7 @@ class Interface:
             if time.monotonic() >= next_check:
                 self._check()
                 next_check = time.monotonic() + CHECK_SECONDS
-            if self._ledger.stopping:  # after the packets that are still on their way
+            if self.ledger.stopping:  # after the packets that are still on their way
                 deadline = min(deadline, time.monotonic() + TRANSIT / SECOND)
             if status != 1:
                 self._wait()
@@ -170,7 +175,7 @@ class Interface:
     def _count_drops(self) -> None:
         counts = (ctypes.c_uint * 3)()  # received, dropped for want of room, dropped by the interface
         if self._handle and libpcap.stats(self._handle, counts) == 0:
-            self._ledger.dropped += (counts[1] - self._drops_counted) % (1 << 32)
+            self.ledger.dropped += (counts[1] - self._drops_counted) % (1 << 32)
             self._drops_counted = counts[1]
 
     def _check(self) -> None:
@@ -182,9 +187,9 @@ class Interface:
             except OddflowError as error:
                 problem = str(error)
         if problem is None:
-            self._ledger.problems.pop(self._name, None)
+            self.ledger.outages.pop(self._name, None)
         else:
-            self._ledger.problems[self._name] = problem
+            self.ledger.outages[self._name] = problem
 
 
 def _fault_of(name: str) -> str | None:

@@ -1,35 +1,49 @@
 """Frames through the normaliser and the meter, with every packet accounted for."""
 
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
+from contextlib import closing
 
 from oddflow.common.batch import FlowBatch
 from oddflow.inputs.capture.frames import Frames
 from oddflow.inputs.capture.normalise import Normaliser
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.contract import Input, Options
+from oddflow.inputs.ledger import Ledger
 from oddflow.meter import Meter
 from oddflow.meter.packets import PacketChunk
 
 
-def metered(
-    blocks: Iterable[tuple[Frames, int]], ledger: Ledger, batch_rows: int, name_all: bool
-) -> Generator[FlowBatch, None, None]:
-    """Each block comes with the time up to which the stream is complete after it, or 0."""
-    normaliser, meter = Normaliser(), Meter(batch_rows=batch_rows, name_all=name_all)
-    try:
-        for frames, until in blocks:
-            left = len(frames)
-            for image, places in normaliser.images(frames):
-                left -= len(places)
-                ledger.read += len(places)
-                yield from meter.feed(PacketChunk(image, 0 if left else until))
-                _note_counts(normaliser, meter, ledger)
-        yield from meter.flush()
-        _note_counts(normaliser, meter, ledger)
+class Metered(Input):
+    """An input of packets. They go through a meter of its own, which fills the table of every signal asked for."""
+
+    def __init__(self, ledger: Ledger, options: Options) -> None:
+        super().__init__(ledger)
+        self._options = options
+
+    @abstractmethod
+    def frames(self) -> Generator[tuple[Frames, int], None, None]:
+        """Each block comes with the time up to which the stream is complete after it, or 0."""
+
+    @property
+    def signals(self) -> frozenset[str]:
+        return frozenset(signal.name for signal in self._options.signals)
+
+    def batches(self) -> Generator[FlowBatch, None, None]:
+        ledger, options, normaliser = self.ledger, self._options, Normaliser()
+        meter = Meter(batch_rows=options.batch_rows, name_all=options.name_all, signals=options.signals)
+        with closing(meter), closing(self.frames()) as blocks:
+            for frames, until in blocks:
+                left = len(frames)
+                for image, places in normaliser.images(frames):
+                    left -= len(places)
+                    ledger.read += len(places)
+                    yield from meter.feed(PacketChunk(image, 0 if left else until))
+                    _note_counts(normaliser, meter, ledger)
+            yield from meter.flush()
+            _note_counts(normaliser, meter, ledger)
         if ledger.read and not ledger.used and not ledger.stopping:
             ledger.report("the capture", "none of its packets is readable IP traffic")
-    finally:
-        meter.close()
 
 
 def _note_counts(normaliser: Normaliser, meter: Meter, ledger: Ledger) -> None:

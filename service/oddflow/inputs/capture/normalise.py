@@ -25,7 +25,7 @@ from oddflow.inputs.capture.layers import (
 from oddflow.inputs.capture.pcap import MICRO_MAGIC
 from oddflow_detectors.compiled import helper, lean_kernel
 
-IMAGE_BYTES = 1 << 21
+IMAGE_BYTES = 1 << 21  # of rewritten packets, handed to the meter at a time
 FILE_HEADER = struct.pack("<IHHiIII", MICRO_MAGIC, 2, 4, 0, 0, 1 << 18, LINK_RAW)
 FILE_HEADER_BYTES, RECORD_HEADER_BYTES = len(FILE_HEADER), 16
 LARGEST_RECORD = RECORD_HEADER_BYTES + 0xFFFF + 60
@@ -37,12 +37,12 @@ REASONS = ("not_ip", "malformed", "encrypted_wifi", "unknown_link_type", "duplic
 DUPLICATE = -5
 TUNNEL_FRAGMENT = -6  # left out, yet used: the inner packet's length covers it
 
-COPY_WINDOW = 5 * MILLISECOND
-MOST_HOPS = 4
+COPY_WINDOW = 5 * MILLISECOND  # a mirror's copy comes within this, and a retransmission later
+MOST_HOPS = 4  # places at which one packet may be seen; further copies are the sender's own repeats
 DOUBLING_CREDIT, FULL_CREDIT = 32, 256  # credit grows while over a quarter of the packets come twice
-RECENT_BITS, FIRSTS_BITS = 12, 14
+RECENT_BITS, FIRSTS_BITS = 12, 14  # the tables of recent packets and of first fragments have 2**bits entries
 RECENT = np.dtype([("key", "i8"), ("time", "i8"), ("path", "i8"), ("copies", "i8")])
-FRAGMENT_WINDOW = 60 * SECOND
+FRAGMENT_WINDOW = 60 * SECOND  # how long a first fragment lends its ports; as long as IPv6 waits to reassemble
 FIRST_FRAGMENT = np.dtype([("key", "i8"), ("time", "i8"), ("ports", "i8"), ("flags", "i8")])
 IN_TUNNEL = -1  # in place of the ports
 

@@ -8,15 +8,16 @@ import numpy as np
 from oddflow.common.raw import be16, be32, le16, le32
 from oddflow.common.tables import Table
 from oddflow.inputs.capture.frames import FRAME, NO_STAMP, SECOND, Bytes, Frames
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.streams import Stream
 from oddflow_detectors.compiled import helper, lean_kernel
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 20  # read at a time: enough to make the cost of a call negligible
+# No capture tool comes near these three, so more is damage, and must not be given memory.
 MAX_PACKET_BYTES = 1 << 20
-MAX_RECORD_BYTES = 1 << 24
-MAX_INTERFACES = 4096
-LAST_SECOND = (1 << 32) - 1
+MAX_RECORD_BYTES = 1 << 24  # a pcapng block of any kind
+MAX_INTERFACES = 4096  # in a pcapng section
+LAST_SECOND = (1 << 32) - 1  # the latest that pcap can write, in 2106
 
 MICRO_MAGIC, NANO_MAGIC, PATCHED_MAGIC = 0xA1B2C3D4, 0xA1B23C4D, 0xA1B2CD34
 CLASSIC_FORMS = {MICRO_MAGIC: (10**6, 16), NANO_MAGIC: (10**9, 16), PATCHED_MAGIC: (10**6, 24)}  # units, header

@@ -13,9 +13,9 @@ import polars as pl
 from oddflow.common.errors import OddflowError
 
 MISSING = ["", "-", "(empty)", "<none>", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"]
-MAX_COUNT = 1 << 48
-LAST_MS = 1000 << 32
-QUARTER_HOUR_MS = 900_000
+MAX_COUNT = 1 << 48  # no flow comes near, and sums of many such counts still fit 64 bits
+LAST_MS = 1000 << 32  # in 2106, where the time of captures ends too
+QUARTER_HOUR_MS = 900_000  # time zones change their offset only at multiples of this
 PROTOCOLS = (
     {"icmp": 1, "igmp": 2, "ipip": 4, "ipnip": 4, "tcp": 6, "udp": 17, "3pc": 34, "ipv6": 41, "rsvp": 46, "gre": 47}
     | {"esp": 50, "ah": 51, "icmp6": 58, "icmpv6": 58, "ipv6-icmp": 58, "eigrp": 88, "ospf": 89, "ax.25": 93}

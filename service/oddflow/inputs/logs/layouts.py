@@ -5,27 +5,23 @@ import csv
 import json
 import re
 from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import Any, Protocol
 
 import polars as pl
 
 from oddflow.common.text import plain_name
-from oddflow.inputs.logs import nfdump
-from oddflow.inputs.logs.argus import ARGUS
+from oddflow.inputs import INPUTS
+from oddflow.inputs.logs import LogType
 from oddflow.inputs.logs.records import Format
-from oddflow.inputs.logs.suricata import SURICATA
-from oddflow.inputs.logs.unsw import UNSW, UNSW_RAW, is_headless_record
-from oddflow.inputs.logs.zeek import ZEEK
 
-FORMATS = (ZEEK, SURICATA, ARGUS, nfdump.NFDUMP, UNSW)
 SEPARATORS = "\t,;|"
-HEADER_WITHIN_LINES = 100
+HEADER_WITHIN_LINES = 100  # room for a title and comments; looking further would slow the search of a folder
 EXAMPLE_WITHIN_LINES = 2000  # Zeek's other logs may come first in one JSON stream
-MAX_COLUMNS = 1000
+MAX_COLUMNS = 1000  # no flow log comes near, and each column costs memory in every row
 BROKEN = "broken"  # a column that is true where a line could not be split soundly
 
 ZEEK_FIELDS = b"#fields"
-NFDUMP_SUMMARY = re.compile(rb"^(Summary\r?\n.*\n.*|Summary:.*|Time window:.*|Total (flows|records).*|Sys:.*)$", re.M)
 
 
 class Layout(Protocol):
@@ -36,20 +32,33 @@ class Layout(Protocol):
         """One row for each record in `text`, with BROKEN and the format's columns as text."""
 
 
+@cache
+def _formats() -> list[Format]:
+    return [each.load_format() for each in INPUTS if isinstance(each, LogType) and each.load_format]
+
+
+@lru_cache(maxsize=1)  # each type of log asks in turn
+def format_of(head: bytes) -> Format | None:
+    layout = find_layout(head)
+    return layout.format if layout else None
+
+
 def find_layout(head: bytes) -> Layout | None:
     head = head.removeprefix(codecs.BOM_UTF8)
     if head.lstrip().startswith((b"{", b"[")):
         return _json_layout(head)
     record_end = b"\n" if b"\n" in head else b"\r"
     for line in head.split(record_end, HEADER_WITHIN_LINES)[:-1]:
-        if re.match(nfdump.TEXT_HEADER, line):
-            return NfdumpText()
+        for each in _formats():
+            if each.aligned_text and re.match(each.aligned_text[0], line):
+                return AlignedText(each, each.aligned_text[1])
         for separator in SEPARATORS:
             names = _header_names(line, separator)
-            if log_format := next((each for each in FORMATS if each.fits(set(names))), None):
+            if log_format := next((each for each in _formats() if each.fits(set(names))), None):
                 return Delimited(log_format, separator, record_end, line)
-            if is_headless_record(names):
-                return Delimited(UNSW, separator, record_end, separator.join(UNSW_RAW).encode(), implied=True)
+            for each in _formats():
+                if header := each.implied_header(names):
+                    return Delimited(each, separator, record_end, separator.join(header).encode(), implied=True)
     return _json_layout(head)
 
 
@@ -80,8 +89,7 @@ class Delimited:
         if not self._past_title:
             _, header, after = text.partition(self._header + b"\n")
             self._past_title, text = bool(header), after
-        if self.format is nfdump.NFDUMP and b"Summary" in text:
-            text = NFDUMP_SUMMARY.sub(b"", text)
+        text = self.format.without_summary(text)
         parts = (b"\n" + text).split(b"\n" + ZEEK_FIELDS) if self._header.startswith(ZEEK_FIELDS) else [text]
         for place, part in enumerate(parts):
             if place:
@@ -134,13 +142,18 @@ def _without_open_quotes(text: bytes, separator: str) -> bytes:
     return b"\n".join(line if sound.fullmatch(line) else line.replace(b'"', b"") for line in text.split(b"\n"))
 
 
-class NfdumpText:
-    format, record_end = nfdump.NFDUMP, b"\n"
+class AlignedText:
+    """Columns set out for reading. The pattern's first group marks a record, and its last one a whole record."""
+
+    record_end = b"\n"
+
+    def __init__(self, log_format: Format, line_pattern: str) -> None:
+        self.format, self._line_pattern = log_format, line_pattern
 
     def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
         lines = pl.Series(text.decode(errors="replace").split("\n"))
-        cells = lines.str.extract_groups(nfdump.TEXT_LINE).struct.unnest()
-        yield cells.filter(pl.col("ts").is_not_null()).with_columns(pl.col("pr").is_null().alias(BROKEN))
+        cells = lines.str.extract_groups(self._line_pattern).struct.unnest()
+        yield cells.filter(pl.first().is_not_null()).with_columns(pl.last().is_null().alias(BROKEN))
 
 
 class Json:
@@ -148,12 +161,7 @@ class Json:
 
     def __init__(self, log_format: Format, is_array: bool, example: dict[str, Any]) -> None:
         self.format, self.record_end = log_format, b"}" if is_array else b"\n"
-        # A key that the example lacks is spelled like its fellows: "id.orig_h", or "start" inside "flow".
-        self._keys: dict[str, tuple[str, ...]] = {
-            name: tuple(name.split("_", 1)) if log_format is SURICATA and name.startswith(_EVE_GROUPS) else (name,)
-            for name in sorted(log_format.columns)
-        }
-        self._keys |= {"path": ("_path",)} if log_format is ZEEK else {}
+        self._keys = {name: log_format.json_keys(name) for name in sorted(log_format.columns)}
         self._keys |= {name: keys for name, keys in _flattened(example).items() if name in self._keys}
 
     def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
@@ -178,7 +186,6 @@ class Json:
         yield cells.with_columns(pl.all_horizontal(pl.all().is_null()).alias(BROKEN))
 
 
-_EVE_GROUPS = ("flow_", "netflow_", "tcp_")
 _SURROGATES = re.compile(rb"(?<!\\)\\ud[89a-f]..")
 
 
@@ -205,6 +212,6 @@ def _json_layout(head: bytes) -> Layout | None:
     first_objects = [head.lstrip(b"[ \t\r\n").partition(b"}")[0] + b"}"] if is_array else re.findall(rb"{.*", head)
     for example in map(_object, first_objects[:EXAMPLE_WITHIN_LINES]):
         names = set(_flattened(example))
-        if log_format := next((each for each in FORMATS if each.fits(names)), None):
+        if log_format := next((each for each in _formats() if each.fits(names)), None):
             return Json(log_format, is_array, example)
     return None

@@ -9,16 +9,19 @@ import polars as pl
 
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import TICK_MS
+from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.pairing import paired
-from oddflow.inputs.logs.records import RECORD, to_batch, with_states
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.logs.records import RECORD, to_batch
+from oddflow.inputs.logs.states import with_states
 
-LATENESS_MS = 600_000
-FEWEST_HELD, MOST_HELD = 200_000, 600_000
+LATENESS_MS = 600_000  # meters log a flow only after its timeout, which is minutes for an idle one
+FEWEST_HELD = 200_000  # records; so few cost little to hold, and a small log is then sorted whole
+MOST_HELD = 600_000  # the cap on memory, for logs too busy to hold for LATENESS_MS
 STEP = 100_000  # deciding after fixed numbers of records makes the order the same however they were read
-PAIRING_MS = 120_000
-LIVE_LATENESS_MS = 5000
-CLOCK_SKEW_MS = 60_000
+PAIRING_MS = 120_000  # how much later a one-way record's mate may end: exporters cut long flows every minute or two
+LIVE_LATENESS_MS = 5000  # in a followed log, prompt alerts are worth more than perfect order
+CLOCK_SKEW_MS = 60_000  # a record further ahead of its fellows and the wall clock is a stray, and does not set the time
+LEAD_RECORDS = 15  # the latest records that tell a log's clock; enough to outvote a few strays
 
 END = pl.col("end")
 
@@ -33,11 +36,11 @@ class Sorter:
         self._ledger, self._batch_rows = ledger, batch_rows
         self._held = self._arrived = RECORD.to_frame()
         self._until = self._present = self._shift = 0
-        self._leads: deque[int] = deque(maxlen=15)  # of the latest records over the wall clock
+        self._leads: deque[int] = deque(maxlen=LEAD_RECORDS)  # of the latest records over the wall clock
         self._live_lead: int | None = None
 
     def add(self, records: pl.DataFrame, wall_ms: int) -> Iterator[FlowBatch]:
-        self._leads.extend(end - wall_ms for end in records["end"].tail(15))
+        self._leads.extend(end - wall_ms for end in records["end"].tail(LEAD_RECORDS))
         self._arrived = pl.concat([self._arrived, records])
         while len(self._arrived) >= STEP:
             step, self._arrived = self._arrived[:STEP], self._arrived[STEP:]
@@ -65,6 +68,7 @@ class Sorter:
             believable = max(statistics.median_low(self._leads), 0) + CLOCK_SKEW_MS
             lead = max(lead for lead in self._leads if lead <= believable) + self._shift
             self._live_lead = lead if self._live_lead is None else max(lead, self._live_lead)
+            self._ledger.stale_seconds = max(-self._live_lead, 0) / 1000
             self._hold_arrived()
             yield from self._release(wall_ms + self._live_lead - LIVE_LATENESS_MS)
 

@@ -3,9 +3,11 @@
 import polars as pl
 
 from oddflow.common.flows import ACK, SYN
-from oddflow.inputs.logs.records import IS_ICMP, IS_TCP, RECORD, opposite, ports_point_back, sent, turned
+from oddflow.inputs.logs.records import IS_ICMP, IS_TCP, RECORD, opposite, sent, turned
+from oddflow.inputs.logs.states import with_port_hint
 
-REPLY_WITHIN_MS = 5000  # of the other direction's last packet
+REPLY_WITHIN_MS = 5000  # of the other direction's last packet; a later record is a new use of the same ports
+TIE_MS = 1000  # starts this close do not tell who began, since some outputs give whole seconds
 ECHO_REQUESTS, ECHO_REPLIES = [8, 128], [0, 129]
 
 column = pl.col
@@ -43,10 +45,10 @@ def paired(records: pl.DataFrame) -> pl.DataFrame:
         end=pl.max_horizontal("end", mates["end"]),
         one_way=False,
         label=column("label").fill_null(mates["label"]),
-        tied=mates["start"] - column("start") < 1000,  # some outputs give whole seconds
+        tied=mates["start"] - column("start") < TIE_MS,
         mate_type=mates["src_port"],
     )
-    pairs = turned(pairs, _mate_is_client()).with_columns(
+    pairs = turned(with_port_hint(pairs), _mate_is_client()).with_columns(
         src_port=pl.when(IS_ICMP & column("turned")).then("mate_type").otherwise("src_port"),
         dst_port=pl.when(IS_ICMP).then(0).otherwise("dst_port"),
     )
@@ -65,5 +67,5 @@ def _mate_is_client() -> pl.Expr:
         .then(mate_syn)
         .when(IS_TCP & ~both_bare_or_not)
         .then(sent("down", SYN))
-        .otherwise(column("tied") & ports_point_back())
+        .otherwise(column("tied") & column("points_back"))
     )

@@ -1,34 +1,18 @@
 """From one log's bytes to records, with every line accounted for."""
 
 import codecs
-import re
 
 import polars as pl
 
 from oddflow.common.errors import OddflowError
+from oddflow.inputs.files import MAX_HEAD_BYTES, why_not_traffic
+from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.layouts import BROKEN, Layout, find_layout
-from oddflow.inputs.logs.nfdump import FILE_MAGIC
 from oddflow.inputs.logs.records import RECORD, to_records
-from oddflow.inputs.source import Ledger
 
-MAX_LINE_BYTES = 1 << 20
+MAX_LINE_BYTES = 1 << 20  # no record comes near; a file without line ends must not be held whole
 NO_RECORDS = RECORD.to_frame()
-
-
-def why_not_a_log(name: str, head: bytes) -> str:
-    if head.startswith(FILE_MAGIC):
-        return f"{name}: this is nfdump's own file; run `nfdump -r {name} -o json | oddflow replay -`"
-    if head.startswith((b"Event time", b"Date first seen")):
-        return f"{name}: this output of nfdump lacks the usual columns; run nfdump with `-o json`"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return f"{name}: this is UTF-16 text; save it as UTF-8"
-    if found := re.search(rb"^#path\t([a-z0-9_]{1,40})$", head, re.M):
-        return f"{name}: this is Zeek's {found[1].decode()} log; oddflow reads conn logs with their usual fields"
-    return (
-        f"{name}: neither a capture (pcap, pcapng) nor a flow log with the usual columns "
-        "(Zeek conn, Suricata EVE, Argus, nfdump, UNSW-NB15)"
-    )
 
 
 class LogParser:
@@ -44,10 +28,11 @@ class LogParser:
     def feed(self, piece: bytes, at_end: bool = False) -> pl.DataFrame:
         text = self._unread + piece
         if self._layout is None:
-            self._layout = find_layout(text[:MAX_LINE_BYTES] + b"\n" * (at_end and b"\r" not in text))
+            self._layout = find_layout(text[:MAX_HEAD_BYTES] + b"\n" * (at_end and b"\r" not in text))
             if self._layout is None:
-                if len(text) >= MAX_LINE_BYTES or (at_end and text.strip() and not self._ledger.stopping):
-                    raise OddflowError(why_not_a_log(self._name, text))
+                if len(text) >= MAX_HEAD_BYTES or (at_end and text.strip() and not self._ledger.stopping):
+                    self._unread = b""
+                    raise OddflowError(why_not_traffic(self._name, text))
                 self._unread = text
                 return NO_RECORDS
             text = text.removeprefix(codecs.BOM_UTF8)

@@ -10,25 +10,28 @@ import polars as pl
 
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.inputs.files import Input
+from oddflow.inputs.contract import Input, Options, Unseen
+from oddflow.inputs.files import File
+from oddflow.inputs.ledger import Ledger
+from oddflow.inputs.logs import LogType
 from oddflow.inputs.logs.ordering import Sorter
 from oddflow.inputs.logs.parsing import NO_RECORDS, LogParser
-from oddflow.inputs.source import Ledger
 from oddflow.inputs.streams import WAIT_SECONDS, Stream
 
-BLOCK_BYTES = 1 << 23
-GLANCE_BYTES = 1 << 16
-PATIENCE_SECONDS = 0.5
+BLOCK_BYTES = 1 << 23  # read at a time, shared among the open logs: polars is fast only on large pieces
+GLANCE_BYTES = 1 << 16  # read of each log to learn when it starts, and the least that is read at a time
+PATIENCE_SECONDS = 0.5  # how long a pipe's records wait for a block to fill
 
 
 class Log:
-    """One input. `time` is about how far it has been read, and `caught_up` that its writer has to go on first."""
+    """One file. `time` is about how far it has been read, and `caught_up` that its writer has to go on first."""
 
-    def __init__(self, source: Input, ledger: Ledger, follow: bool) -> None:
-        self._source, self._ledger, self._follow = source, ledger, follow
+    def __init__(self, file: File, ledger: Ledger, follow: bool) -> None:
+        self._file, self._ledger = file, ledger
+        self._waits_for_more = follow and not (file.pipe or file.is_compressed)
         self._stream: Stream | None = None
-        self._parser = LogParser(source.name, ledger)
-        self.time = 0 if source.pipe else _first_end(source)
+        self._parser = LogParser(file.name, ledger)
+        self.time = 0 if file.pipe else _first_end(file)
         self.caught_up = self.ended = False
 
     @property
@@ -36,12 +39,25 @@ class Log:
         return self._stream is not None
 
     def read(self, size: int) -> pl.DataFrame:
-        stream = self._stream = self._stream or self._source.open(self._ledger)
-        if self.caught_up and not self._source.pipe and stream.was_rewritten():
+        """A followed file outlasts what it cannot read, which is an outage until records come again."""
+        try:
+            records = self._read(size)
+        except OddflowError as error:
+            if not self._waits_for_more:
+                raise
+            self._ledger.outages[self._file.name], self.caught_up = str(error), True
+            return NO_RECORDS
+        if len(records):
+            self._ledger.outages.pop(self._file.name, None)
+        return records
+
+    def _read(self, size: int) -> pl.DataFrame:
+        stream = self._stream = self._stream or self._file.open(self._ledger)
+        if self.caught_up and not self._file.pipe and stream.was_rewritten():
             return self._start_over(b"")
         piece, self.caught_up = stream.read(size, PATIENCE_SECONDS)
         at_end = not self.caught_up and len(piece) < size
-        if at_end and self._follow and not (self._source.pipe or stream.is_compressed or self._ledger.stopping):
+        if at_end and self._waits_for_more and not (stream.is_compressed or self._ledger.stopping):
             self.caught_up = True
             return self._parser.feed(piece) if piece else self._follow_rotation(stream)
         records = self._parser.feed(piece, at_end)
@@ -57,7 +73,7 @@ class Log:
     def _follow_rotation(self, stream: Stream) -> pl.DataFrame:
         """Move on once the name leads to another file that has been written to."""
         try:
-            named = self._source.path.stat()
+            named = self._file.path.stat()
         except OSError:
             return NO_RECORDS
         if not named.st_size or os.path.samestat(named, os.fstat(stream.fileno())):
@@ -65,10 +81,9 @@ class Log:
         return self._start_over(stream.read(BLOCK_BYTES, 0)[0])  # with what came since the last look
 
     def _start_over(self, last_bytes: bytes) -> pl.DataFrame:
-        records = self._parser.feed(last_bytes, at_end=True)
         self.close()
-        self._parser = LogParser(self._source.name, self._ledger)
-        return records
+        old_parser, self._parser = self._parser, LogParser(self._file.name, self._ledger)
+        return old_parser.feed(last_bytes, at_end=True)
 
     def close(self) -> None:
         if self._stream:
@@ -76,22 +91,36 @@ class Log:
             self._stream = None
 
 
-def _first_end(source: Input) -> int:
+def _first_end(file: File) -> int:
     """Refuses a log whose first records are all unreadable."""
     scratch = Ledger()
-    parser = LogParser(source.name, scratch)
-    with source.open(scratch) as stream:
+    parser = LogParser(file.name, scratch)
+    with file.open(scratch) as stream:
         piece, _ = stream.read(GLANCE_BYTES, 0)
     records = parser.feed(piece)
     if scratch.ignored["malformed"] > 1 and not len(records):
-        raise OddflowError(scratch.problems[source.name])
+        raise OddflowError(scratch.problems[file.name])
     return int(np.median(records["end"].to_numpy())) if len(records) else 0
 
 
-def log_batches(
-    inputs: Sequence[Input], ledger: Ledger, follow: bool, batch_rows: int
-) -> Generator[FlowBatch, None, None]:
-    return _batches([Log(source, ledger, follow) for source in inputs], ledger, follow, batch_rows)
+class Logs(Input):
+    def __init__(self, files: Sequence[File], ledger: Ledger, options: Options) -> None:
+        super().__init__(ledger)
+        self._logs, self._options = [Log(file, ledger, options.follow) for file in files], options
+        self._types = {file.type for file in files if isinstance(file.type, LogType)}
+        self.live = options.follow and not all(file.is_compressed for file in files)
+        ledger.has_backlog = True
+
+    @property
+    def signals(self) -> frozenset[str]:
+        return frozenset[str]().union(*(each.signals for each in self._types))
+
+    @property
+    def cannot_see(self) -> frozenset[Unseen]:
+        return frozenset[Unseen]().union(*(each.cannot_see for each in self._types))
+
+    def batches(self) -> Generator[FlowBatch, None, None]:
+        return _batches(self._logs, self.ledger, self._options.follow, self._options.batch_rows)
 
 
 def _batches(logs: list[Log], ledger: Ledger, follow: bool, batch_rows: int) -> Generator[FlowBatch, None, None]:
@@ -101,6 +130,7 @@ def _batches(logs: list[Log], ledger: Ledger, follow: bool, batch_rows: int) -> 
             stack.enter_context(closing(log))
         while (logs := [log for log in logs if not log.ended]) and not ledger.stopping:
             behind = [log for log in logs if not log.caught_up]
+            ledger.has_backlog = bool(behind)
             if follow and not behind:
                 time.sleep(WAIT_SECONDS)
             size = max(GLANCE_BYTES, BLOCK_BYTES // max(1, sum(log.is_open for log in logs)))

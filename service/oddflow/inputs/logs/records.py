@@ -10,14 +10,11 @@ from oddflow.common import flows
 from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UDP
-from oddflow.common.ports import PORT_ROLES, SERVICE
 from oddflow.common.tables import Table
 from oddflow.inputs.logs.cells import Cells, by_distinct
 
 BENIGN, BACKGROUND = "benign", "background"
-ETHERNET_HEADER = 14
-USUAL_TCP_HEADER = 32
-LARGEST_BARE_TCP_HEADER = 44  # packets that average more than this above IP carry data
+ETHERNET_HEADER = 14  # bytes; formats that count whole frames are taken to have seen plain Ethernet
 
 SIDES = ("up", "down")
 RECORD = pl.Schema(
@@ -58,6 +55,12 @@ class Format:
     # The rows that are sound but no IP flows, and the reason that they are counted under.
     others: Callable[[Cells], pl.Series] | None = None
     others_reason: str = ""
+    # For a file that no format fits, from its name and first bytes: what to do, if it is a near miss of this one.
+    advice: Callable[[str, bytes], str | None] = lambda name, head: None
+    without_summary: Callable[[bytes], bytes] = lambda text: text  # drops the totals that follow the records
+    implied_header: Callable[[list[str]], list[str] | None] = lambda cells: None  # if a line is a headless record
+    aligned_text: tuple[bytes, str] | None = None  # patterns of a header, and of a line with a group for each column
+    json_keys: Callable[[str], tuple[str, ...]] = lambda name: (name,)  # a column's path, if the first object lacks it
 
     @property
     def choices(self) -> list[tuple[str, ...]]:
@@ -125,69 +128,6 @@ def turned(table: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
 
 def sent(side: str, flags: int) -> pl.Expr:
     return column(f"{side}_flags") & flags != 0
-
-
-def ports_point_back() -> pl.Expr:
-    """Whether the ports make the source the server, by the rule that the meter has for a flow's first packet."""
-    services = np.flatnonzero(PORT_ROLES & SERVICE).astype(np.uint16)
-    src, dst = column("src_port"), column("dst_port")
-    src_serves, dst_serves = (port.is_in(pl.Series(services).implode()) for port in (src, dst))
-    return ~IS_ICMP & src_serves & (~dst_serves | ((src < 1024) & (dst >= 1024)))
-
-
-def _estimated_flags(side: str) -> pl.Expr:
-    """For TCP without flags: a few bare packets are a SYN and its retries, or a reset if minimal and in reply."""
-    packets, size = column(f"{side}_packets"), column(f"{side}_bytes") / column(f"{side}_packets") - IP_HEADER
-    bare = pl.when(ports_point_back()).then(ACK).when(packets <= 3).then(SYN).otherwise(SYN | ACK)
-    if side == "down":
-        bare = pl.when((size <= 20) & (packets <= column("up_packets"))).then(RST | ACK).otherwise(SYN | ACK)
-    guess = pl.when(packets == 0).then(0).when(size > LARGEST_BARE_TCP_HEADER).then(SYN | PSH | ACK).otherwise(bare)
-    return pl.when(IS_TCP).then(column(f"{side}_flags").fill_null(guess)).otherwise(0).alias(f"{side}_flags")
-
-
-def _estimated_payload(side: str) -> pl.Expr:
-    packets, above_ip = column(f"{side}_packets"), column(f"{side}_bytes") - column(f"{side}_packets") * IP_HEADER
-    has_data = sent(side, PSH) | (above_ip > packets * LARGEST_BARE_TCP_HEADER)
-    tcp = pl.when(has_data).then((above_ip - packets * USUAL_TCP_HEADER).clip(1)).otherwise(0)
-    guess = pl.when(IS_TCP).then(tcp).when(IS_ICMP | (column("protocol") == UDP)).then(above_ip - packets * 8)
-    most = (above_ip - packets * pl.when(IS_TCP).then(20).otherwise(8)).clip(0)  # Zeek trusts sequence numbers
-    return pl.min_horizontal(column(f"{side}_payload").fill_null(guess).fill_null(0).clip(0), most).alias(
-        f"{side}_payload"
-    )
-
-
-def _state() -> pl.Expr:
-    is_reversed = column("turned") | (column("up_packets") == 0)
-    replied = (column("up_packets") > 0) & (column("down_packets") > 0)
-    reply_flags = pl.when(is_reversed).then("up_flags").otherwise("down_flags")
-    refused = replied & (reply_flags & (RST | SYN | PSH | FIN) == RST) & (column("down_payload") == 0)
-    answered = replied & ~refused
-    half_open = sent("up", SYN) & sent("up", RST) & (column("up_packets") <= 2)
-    opened = sent("up", SYN) & ~is_reversed
-    client_spoke, server_spoke = column("up_payload") > 0, column("down_payload") > 0
-    bits = {
-        flows.REVERSED: is_reversed,
-        flows.OPENED: opened,
-        flows.ANSWERED: answered,
-        flows.REFUSED: refused,
-        flows.ESTABLISHED: answered & sent("up", ACK) & ~half_open,
-        flows.CLIENT_SPOKE: client_spoke,
-        flows.SERVER_SPOKE: server_spoke,
-        flows.CONVERSED: client_spoke & server_spoke,
-        flows.GREETED: opened & server_spoke & column("greeted").fill_null(~client_spoke),
-    }
-    always = flows.FIRST | flows.FINAL | flows.SUMMARISED
-    return pl.sum_horizontal(holds.cast(pl.UInt16) * bit for bit, holds in bits.items()) + always
-
-
-def with_states(records: pl.DataFrame) -> pl.DataFrame:
-    """Put the client first, fill in what the format left out, and add each flow's `state`."""
-    table = records.with_columns(map(_estimated_flags, SIDES))
-    answers_a_syn = (column("up_flags") == SYN | ACK) & (column("up_packets") > 0) & (column("down_packets") == 0)
-    no_handshake = sent("up", ACK | RST) & (~sent("up", SYN) | (column("down_packets") == 0))
-    by_ports = ports_point_back() & (~IS_TCP | no_handshake) & (column("up_packets") > 0)
-    table = turned(table, by_ports | (answers_a_syn & (column("up_bytes") < 60 * column("up_packets") + 1) & ~IS_ICMP))
-    return table.with_columns(map(_estimated_payload, SIDES)).with_columns(state=_state())
 
 
 def to_batch(table: pl.DataFrame, until: int, first_flow_id: int) -> FlowBatch:

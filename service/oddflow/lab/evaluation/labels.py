@@ -12,7 +12,7 @@ from oddflow.common.flows import LABEL
 from oddflow.common.tables import Table
 from oddflow.common.text import printable
 from oddflow.inputs.logs.records import BACKGROUND, BENIGN
-from oddflow.inputs.logs.unsw import category
+from oddflow.inputs.unsw.flows import category
 from oddflow.lab.evaluation.ended import Coverage, ended_flows
 from oddflow.lab.evaluation.truth import Truth
 

@@ -9,16 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.common.errors import OddflowError
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
 from oddflow.common.raw import le32
-from oddflow.inputs.capture.files import frames_of
+from oddflow.inputs.capture.extract import extract_packets
+from oddflow.inputs.capture.files import captures_among, frames_of
 from oddflow.inputs.capture.frames import Bytes
 from oddflow.inputs.capture.layers import IPV4, IPV6, ip_layout
 from oddflow.inputs.capture.normalise import RECORD_HEADER_BYTES, Normaliser
-from oddflow.inputs.extract import extract_packets
 from oddflow.inputs.files import list_files, recognise
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.ledger import Ledger
 from oddflow_detectors.compiled import lean_kernel
 from oddflow_detectors.estimator import Array
 
@@ -58,9 +57,7 @@ def read_payloads(
 
 def _all_payloads(inputs: Sequence[Path]) -> Iterator[Payload]:
     ledger, normaliser = Ledger(), Normaliser(keep_copies=True)
-    captures = recognise(list_files(inputs), ledger)
-    if not captures[0].is_capture:
-        raise OddflowError(f"{captures[0].name} is a flow log, which holds no payloads")
+    captures = captures_among(recognise(list_files(inputs), ledger))
     with closing(frames_of(captures, ledger)) as blocks:
         for frames in blocks:
             for image, places in normaliser.images(frames):

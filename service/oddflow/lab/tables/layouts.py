@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from ipaddress import ip_address
 
-from oddflow.inputs.logs.unsw import UNSW_RAW
+from oddflow.inputs.unsw.flows import UNSW_RAW
 
 KDD_FEATURES = """
     duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot num_failed_logins logged_in

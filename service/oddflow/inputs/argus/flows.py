@@ -58,7 +58,7 @@ def _not_ip(cells: Cells) -> pl.Series:
     return (cells.text("proto").str.to_lowercase().is_in(NOT_IP) | by_hardware_address).fill_null(False)
 
 
-ARGUS = Format(
+FORMAT = Format(
     "Argus",
     ("starttime", "srcaddr", "dstaddr", "sport", "dport", "proto", "totpkts", "totbytes", "srcbytes"),
     ("dur", "lasttime", "state", "srcpkts", "label"),

@@ -23,7 +23,7 @@ def category(name: str) -> str:
     return {"backdoors": "Backdoor", "normal": BENIGN, BENIGN: BENIGN}.get(name.casefold(), name)
 
 
-def is_headless_record(plain_cells: list[str]) -> bool:
+def _is_headless_record(plain_cells: list[str]) -> bool:
     """Whether a line is a record as published. In its plain form, an address has `_` for its dots."""
     is_as_wide = len(plain_cells) >= len(UNSW_RAW) and not any(plain_cells[len(UNSW_RAW) :])
     return is_as_wide and all(re.fullmatch(r"\d+(_\d+){3}", plain_cells[place]) for place in (0, 2))
@@ -68,11 +68,12 @@ def _labels(cells: Cells) -> pl.Series:
     return by_distinct(cells.text("attack_cat"), category, pl.String).fill_null(unnamed)
 
 
-UNSW = Format(
+FORMAT = Format(
     "UNSW-NB15",
     ("stime", "srcip", "dstip", "sport", "dsport", "proto", "dur", "sbytes", "dbytes", "spkts", "dpkts"),
     ("state", "service", "sloss", "dloss", "sintpkt", "dintpkt", "tcprtt", "attack_cat", "label"),
     _convert,
     lambda cells: (cells.text("proto").str.to_lowercase() == "arp").fill_null(False),
     "not_ip",
+    implied_header=lambda cells: UNSW_RAW if _is_headless_record(cells) else None,
 )

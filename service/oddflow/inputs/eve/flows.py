@@ -43,7 +43,11 @@ def _other_events(cells: Cells) -> pl.Series:
     return (events != ("flow" if (events == "flow").any() else "netflow")).fill_null(False)
 
 
-SURICATA = Format(
+def _json_keys(name: str) -> tuple[str, ...]:
+    return tuple(name.split("_", 1)) if name.startswith(("flow_", "netflow_", "tcp_")) else (name,)
+
+
+FORMAT = Format(
     "Suricata EVE",
     ("timestamp", "event_type"),
     (
@@ -55,4 +59,5 @@ SURICATA = Format(
     _convert,
     _other_events,
     "other_event",
+    json_keys=_json_keys,
 )

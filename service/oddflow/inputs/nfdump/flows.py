@@ -1,5 +1,7 @@
 """NetFlow and IPFIX as nfdump prints them: CSV, JSON, or the columns of its default output."""
 
+import re
+
 from oddflow.common.flows import ICMP, ICMPV6
 from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.records import Columns, Format, flags_from_letters, labels
@@ -13,6 +15,7 @@ PROTOCOL, DURATION, FLAGS = ("pr", "proto"), ("td", "duration"), ("flg", "flags"
 PACKETS, BYTES = ("ipkt", "packets", "in_packets", "inpackets"), ("ibyt", "bytes", "in_bytes", "inbytes")
 PACKETS_BACK, BYTES_BACK = ("opkt", "out_packets", "outpackets"), ("obyt", "out_bytes", "outbytes")
 
+SUMMARY = re.compile(rb"^(Summary\r?\n.*\n.*|Summary:.*|Time window:.*|Total (flows|records).*|Sys:.*)$", re.M)
 TEXT_HEADER = rb"Date (first seen|flow start)\s+Duration\s+Proto\s+Src IP Addr:Port\s+Dst IP Addr:Port.*Packets\s+Bytes"
 _ADDRESS, _AMOUNT = r"\d+\.[0-9.]+|[0-9a-f:]+(?:\.\.[0-9a-f:]+)?", r"\d+(?:\.\d+ [MGT])?"
 TEXT_LINE = (
@@ -48,9 +51,20 @@ def _convert(cells: Cells) -> Columns:
     }
 
 
-NFDUMP = Format(
+def _advice(name: str, head: bytes) -> str | None:
+    if head.startswith(FILE_MAGIC):
+        return f"this is nfdump's own file; run `nfdump -r {name} -o json | oddflow replay -`"
+    if head.startswith((b"Event time", b"Date first seen")):
+        return "this output of nfdump lacks the usual columns; run nfdump with `-o json`"
+    return None
+
+
+FORMAT = Format(
     "nfdump",
     (START, SRC, DST, PROTOCOL, PACKETS, BYTES),
     (*END, *SRC_PORT, *DST_PORT, *DURATION, *FLAGS, *PACKETS_BACK, *BYTES_BACK, "icmp_type", "label"),
     _convert,
+    advice=_advice,
+    without_summary=lambda text: SUMMARY.sub(b"", text) if b"Summary" in text else text,
+    aligned_text=(TEXT_HEADER, TEXT_LINE),
 )

@@ -16,12 +16,12 @@ from oddflow.common.errors import OddflowError, refuse_to_overwrite
 from oddflow.common.raw import le32
 from oddflow.common.tables import Table
 from oddflow.inputs.capture import libpcap
-from oddflow.inputs.capture.files import frames_of
+from oddflow.inputs.capture.files import captures_among, frames_of
 from oddflow.inputs.capture.frames import MILLISECOND, NO_STAMP, Bytes, Frames
 from oddflow.inputs.capture.normalise import RECORD_HEADER_BYTES, Normaliser
 from oddflow.inputs.capture.pcap import BYTE_ORDER_MAGIC, INTERFACE_BLOCK, PACKET, RESOLUTION_OPTION, SECTION
 from oddflow.inputs.files import list_files, recognise
-from oddflow.inputs.source import Ledger
+from oddflow.inputs.ledger import Ledger
 from oddflow.meter import native
 from oddflow_detectors.compiled import lean_kernel
 
@@ -38,10 +38,9 @@ def extract_packets(
     with their ports, and times as repaired.
     """
     ledger = Ledger()
-    captures = recognise(list_files(inputs), ledger)
-    if not captures[0].is_capture:
-        raise OddflowError(f"{captures[0].name} is a flow log, which holds no packets")
-    refuse_to_overwrite(output, (each.path for each in captures))
+    files = recognise(list_files(inputs), ledger)
+    captures = captures_among(files)
+    refuse_to_overwrite(output, (file.path for file in files))
     with ExitStack() as stack:
         blocks: Iterable[Frames] = stack.enter_context(closing(frames_of(captures, ledger)))
         if bpf:

@@ -1,5 +1,7 @@
 """Zeek's conn log."""
 
+import re
+
 import polars as pl
 
 from oddflow.common.flows import ACK, FIN, PSH, RST, SYN, TCP
@@ -24,7 +26,7 @@ HISTORIES = {
     "SHR": "hf",
     "OTH": "A",
 }
-USUAL_PAYLOAD = 1400
+USUAL_PAYLOAD = 1400  # bytes in a full segment, from which packets are estimated where a log lacks their count
 
 
 def _convert(cells: Cells) -> Columns:
@@ -84,7 +86,13 @@ def _other_logs(cells: Cells) -> pl.Series:
     return (cells.text("path") != "conn").fill_null(False) & cells.text("conn_state").is_null()
 
 
-ZEEK = Format(
+def _advice(_: str, head: bytes) -> str | None:
+    if found := re.search(rb"^#path\t([a-z0-9_]{1,40})$", head, re.M):
+        return f"this is Zeek's {found[1].decode()} log; oddflow reads conn logs with their usual fields"
+    return None
+
+
+FORMAT = Format(
     "Zeek conn",
     ("ts", "id_orig_h", "id_resp_h", "id_orig_p", "id_resp_p", "proto", "conn_state"),
     (
@@ -94,4 +102,6 @@ ZEEK = Format(
     _convert,
     _other_logs,
     "other_event",
+    advice=_advice,
+    json_keys=lambda name: ("_path",) if name == "path" else (name,),
 )

@@ -1,0 +1,84 @@
+"""The count of everything that the inputs read, and the flag that stops them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+MAX_PROBLEMS = 100  # files; a folder of damaged ones must not fill the summary
+SUMMED = ("read", "used", "dropped", "flows", "open_flows", "evicted_flows", "bytes_done", "busy_seconds")
+
+
+@dataclass(frozen=True)
+class SourceStats:
+    """Counts are packets, or records for a flow log. Once the source ends, read = used + ignored."""
+
+    read: int = 0
+    used: int = 0
+    ignored: dict[str, int] = field(default_factory=dict)  # by reason
+    dropped: int = 0  # lost by the kernel, and so never read
+    flows: int = 0
+    open_flows: int = 0
+    evicted_flows: int = 0
+    bytes_done: int = 0
+    bytes_total: int | None = None
+    busy_seconds: float = 0.0
+    stale_seconds: float = 0.0  # how far the newest records of a followed log are behind the wall clock
+    problems: list[str] = field(default_factory=list)  # damage that was met, and the outages
+    outages: list[str] = field(default_factory=list)  # why a live input cannot be read now
+    skipped: list[str] = field(default_factory=list)  # files in a folder that are neither captures nor flow logs
+
+
+class Ledger:
+    """Each input writes to a branch of its own, from its own thread. Any thread may take a snapshot."""
+
+    def __init__(self, trunk: "Ledger | None" = None) -> None:
+        self._trunk, self._stopped = trunk, False
+        self._branches: list[Ledger] = []
+        self.read = self.used = self.dropped = self.bytes_done = 0
+        self.flows = self.open_flows = self.evicted_flows = 0
+        self.busy_seconds = self.stale_seconds = 0.0
+        self.bytes_total: int | None = None
+        self.has_backlog = False  # its reader has more at hand, and is not waiting for a writer
+        self.ignored: Counter[str] = Counter()
+        self.problems: dict[str, str] = {}  # by the file that has them
+        self.outages: dict[str, str] = {}  # by the file or interface, for as long as they last
+        self.skipped: list[str] = []
+
+    def branch(self) -> "Ledger":
+        """One that stops with this one, and counts in its snapshots."""
+        self._branches.append(branch := Ledger(self))
+        return branch
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopped or (self._trunk is not None and self._trunk.stopping)
+
+    @property
+    def is_catching_up(self) -> bool:
+        return any(each.has_backlog for each in self._with_branches())
+
+    def report(self, name: str, problem: str) -> None:
+        """Note a file's first problem. Later ones tend to follow from it."""
+        if len(self.problems) < MAX_PROBLEMS:
+            self.problems.setdefault(name, f"{name}: {problem}")
+
+    def snapshot(self) -> SourceStats:
+        ledgers = list(self._with_branches())
+        outages = [outage for each in ledgers for outage in each.outages.copy().values()]
+        return SourceStats(
+            **{name: sum(getattr(each, name) for each in ledgers) for name in SUMMED},
+            ignored=dict(sum((each.ignored.copy() for each in ledgers), Counter[str]())),
+            bytes_total=self.bytes_total,
+            stale_seconds=max(each.stale_seconds for each in ledgers),
+            problems=[problem for each in ledgers for problem in each.problems.copy().values()] + outages,
+            outages=outages,
+            skipped=[name for each in ledgers for name in each.skipped],
+        )
+
+    def _with_branches(self) -> Iterator["Ledger"]:
+        yield self
+        for branch in self._branches:
+            yield from branch._with_branches()

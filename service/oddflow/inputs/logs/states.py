@@ -1,0 +1,133 @@
+"""Each record's client and state, by the meter's rules, with estimates for what its format left out."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from oddflow.common.conversation import ports_point_back, reached_by_packet, reached_by_payload, server_sent_first
+from oddflow.common.flows import ACK, ANSWERED, FIN, FINAL, FIRST, OPENED, PSH, REVERSED, RST, SUMMARISED, SYN, UDP
+from oddflow.common.ports import PORT_ROLES
+from oddflow.common.tables import Record, Table
+from oddflow.inputs.logs.records import IP_HEADER, IS_ICMP, IS_TCP, SIDES, column, sent, turned
+from oddflow_detectors.compiled import inlined, lean_kernel
+
+SMALLEST_TCP_HEADER, DATAGRAM_HEADER = 20, 8
+USUAL_TCP_HEADER = 32  # with the timestamp option, which most systems send
+LARGEST_BARE_TCP_HEADER = 44  # packets that average more than this above IP carry data
+MOST_SYNS = 3  # a SYN and its usual retries; more packets without data are taken for a connection
+LARGEST_SYN_ACK = 60  # IP bytes, with the usual options; larger packets with these flags carried data
+HALF_OPEN_PACKETS = 2  # a scanner's SYN and its reset; a client that connected has sent an ACK as well
+
+# What the rules read of a record.
+FACTS = np.dtype(
+    [
+        *[(f"{side}_{count}", "i8") for side in SIDES for count in ("packets", "bytes", "payload")],
+        *[(name, "u2") for name in ("src_port", "dst_port")],
+        *[(name, "u1") for name in ("protocol", "up_flags", "down_flags", "turned", "greeted")],
+    ],
+    align=True,
+)
+
+
+def with_states(records: pl.DataFrame) -> pl.DataFrame:
+    """Put the client first, fill in what the format left out, and add each flow's `state`."""
+    facts = np.zeros(len(records), FACTS)
+    table = with_port_hint(records).with_columns(map(_estimated_flags, SIDES))
+    _fill(facts, table, "protocol", "src_port", "dst_port", "up_flags", "up_bytes", "up_packets", "down_packets")
+    _find_servers(facts, PORT_ROLES, from_server := np.empty(len(facts), np.bool_))
+    table = turned(table, pl.lit(pl.Series(from_server)) & ~IS_ICMP).with_columns(map(_estimated_payload, SIDES))
+    table = table.with_columns(greeted=column("greeted").fill_null(column("up_payload") == 0))
+    by_side = (f"{side}_{fact}" for side in SIDES for fact in ("packets", "flags", "payload"))
+    _fill(facts, table, "turned", "greeted", *by_side)
+    _find_states(facts, states := np.empty(len(facts), np.uint16))
+    return table.with_columns(state=states)
+
+
+def with_port_hint(records: pl.DataFrame) -> pl.DataFrame:
+    """Adds `points_back`: whether the ports make the source the server."""
+    src_ports, dst_ports = (records[name].to_numpy(writable=True) for name in ("src_port", "dst_port"))
+    _compare_ports(src_ports, dst_ports, PORT_ROLES, points_back := np.empty(len(records), np.bool_))
+    return records.with_columns(points_back=pl.lit(pl.Series(points_back)) & ~IS_ICMP)
+
+
+def _fill(facts: Table, table: pl.DataFrame, *names: str) -> None:
+    for name in names:
+        facts[name] = table[name].to_numpy()
+
+
+@lean_kernel
+def _compare_ports(src_ports: Table, dst_ports: Table, port_roles: Table, points_back: NDArray[np.bool_]) -> None:
+    for index in range(len(points_back)):
+        points_back[index] = ports_point_back(src_ports[index], dst_ports[index], port_roles)
+
+
+@lean_kernel
+def _find_servers(facts: Table, port_roles: Table, from_server: NDArray[np.bool_]) -> None:
+    for index, record in enumerate(facts):
+        from_server[index] = record["up_packets"] > 0 and server_sent_first(
+            record["protocol"], _first_flags(record), False, record["src_port"], record["dst_port"], port_roles
+        )
+
+
+@inlined
+def _first_flags(record: Record) -> int:
+    """Those of the source's first packet, as far as the flags of all its packets together tell."""
+    flags: int = record["up_flags"]
+    if record["down_packets"]:
+        return SYN if flags & SYN else flags
+    if flags == SYN | ACK and record["up_bytes"] <= LARGEST_SYN_ACK * record["up_packets"]:
+        return flags
+    return flags & ~SYN  # with one direction alone, a SYN among other flags may be either side's
+
+
+@lean_kernel
+def _find_states(facts: Table, states: NDArray[np.uint16]) -> None:
+    for index, record in enumerate(facts):
+        state = _after_handshake(record)
+        if record["down_payload"] and record["greeted"]:
+            state |= reached_by_payload(state, 1, True)
+        if record["up_payload"]:
+            state |= reached_by_payload(state, 0, False)
+        if record["down_payload"]:
+            state |= reached_by_payload(state, 1, False)
+        states[index] = state | FIRST | FINAL | SUMMARISED
+
+
+@inlined
+def _after_handshake(record: Record) -> int:
+    """The state after the first packet, the first reply and the client's acknowledgement."""
+    up_flags = record["up_flags"]
+    is_reversed = record["turned"] != 0 or record["up_packets"] == 0
+    state = REVERSED if is_reversed else OPENED if up_flags & SYN else 0
+    if record["up_packets"] and record["down_packets"]:
+        reply_flags = up_flags if is_reversed else record["down_flags"]
+        only_reset = reply_flags & (RST | SYN | PSH | FIN) == RST and not record["down_payload"]
+        state |= reached_by_packet(state, 0 if is_reversed else 1, RST if only_reset else 0)
+    half_open = up_flags & (SYN | RST) == SYN | RST and record["up_packets"] <= HALF_OPEN_PACKETS
+    if state & ANSWERED and not half_open:
+        state |= reached_by_packet(state, 0, up_flags & ACK)
+    return state
+
+
+def _estimated_flags(side: str) -> pl.Expr:
+    """For TCP without flags: a few bare packets are a SYN and its retries, or a reset if minimal and in reply."""
+    packets, size = column(f"{side}_packets"), column(f"{side}_bytes") / column(f"{side}_packets") - IP_HEADER
+    bare = pl.when("points_back").then(ACK).when(packets <= MOST_SYNS).then(SYN).otherwise(SYN | ACK)
+    if side == "down":
+        is_reset = (size <= SMALLEST_TCP_HEADER) & (packets <= column("up_packets"))
+        bare = pl.when(is_reset).then(RST | ACK).otherwise(SYN | ACK)
+    guess = pl.when(packets == 0).then(0).when(size > LARGEST_BARE_TCP_HEADER).then(SYN | PSH | ACK).otherwise(bare)
+    return pl.when(IS_TCP).then(column(f"{side}_flags").fill_null(guess)).otherwise(0).alias(f"{side}_flags")
+
+
+def _estimated_payload(side: str) -> pl.Expr:
+    packets, above_ip = column(f"{side}_packets"), column(f"{side}_bytes") - column(f"{side}_packets") * IP_HEADER
+    has_data = sent(side, PSH) | (above_ip > packets * LARGEST_BARE_TCP_HEADER)
+    tcp = pl.when(has_data).then((above_ip - packets * USUAL_TCP_HEADER).clip(1)).otherwise(0)
+    is_datagram = IS_ICMP | (column("protocol") == UDP)
+    guess = pl.when(IS_TCP).then(tcp).when(is_datagram).then(above_ip - packets * DATAGRAM_HEADER)
+    least_header = pl.when(IS_TCP).then(SMALLEST_TCP_HEADER).otherwise(DATAGRAM_HEADER)
+    most = (above_ip - packets * least_header).clip(0)  # Zeek trusts sequence numbers
+    return pl.min_horizontal(column(f"{side}_payload").fill_null(guess).fill_null(0).clip(0), most).alias(
+        f"{side}_payload"
+    )
