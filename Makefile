@@ -9,7 +9,7 @@ demo: product
 
 # The first run compiles the kernels, once, before the test processes would each do so.
 test: tools
-	$(BIN)/pytest --quiet tests/test_engine.py -k grows_and_closes
+	$(BIN)/pytest --quiet tests/engine/test_engine.py -k grows_and_closes
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
 
 test-cluster: tools

@@ -5,17 +5,22 @@ from ipaddress import ip_address
 from oddflow.engine.engine import Engine
 from oddflow.inputs.opening import open_inputs
 from oddflow.kinds import KINDS
+from oddflow.kinds.loading import forests_of, signals_needed
 from oddflow.lab.scenes.scenario import Scenario
 
 
 def batches_of(capture, **options):
-    with open_inputs([capture], **options) as source:
+    with open_inputs([capture], **{"signals": signals_needed(), **options}) as source:
         return list(source)
 
 
 def final_alerts(engine, batches, finish=True):
     alerts = {alert.id: alert for batch in batches for alert in engine.step(batch)}
     return list((alerts | {alert.id: alert for alert in (engine.finish() if finish else ())}).values())
+
+
+def kinds_with_forests():
+    return [kind.name for kind in KINDS if forests_of(kind)]
 
 
 def without(names):

@@ -8,8 +8,8 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from oddflow.common.settings import DetectionSettings
-from oddflow.lab.scenes.scenario import Scenario
 from oddflow.kinds.simulating import simulations
+from oddflow.lab.scenes.scenario import Scenario
 from tests.needs import SHARED
 from tests.replaying import alerts_of, is_caught, is_loud, is_named
 

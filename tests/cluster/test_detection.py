@@ -13,7 +13,7 @@ from oddflow.common.flows import DESTINATION_SIDE, QUERY, ROW, WHOLE, FlowBatch
 from tests.cluster.sites import NOW, PATIENCE, Site, cluster_alerts, feed, kept, logs_of, named, new_partition
 from tests.evaluation import made_up
 from tests.replaying import alerts_of, batches_of, new_site, written
-from tests.test_engine import beacon, flood, scan
+from tests.engine.test_engine import beacon, flood, scan
 
 HEADER = wire.Flows(sensor="east", started=1, live=True, partitions=1)
 

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from oddflow.common.flows import ACK, FIN, PSH, SYN, TCP, UDP
 from oddflow.meter import Meter
 from oddflow.meter.packets import PacketChunk
 from oddflow.meter.state import MAX_TICK_RECORDS
+from oddflow.signals.logins.reader import ATTEMPTS
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, DNS_QUERY, SERVER, TXT, Say
 from tests.replaying import batches_of, new_site, text, written
@@ -15,7 +18,9 @@ NOTHING = np.zeros(0, np.uint8)
 
 
 def column(batches, table="rows"):
-    return np.concatenate([getattr(batch, table) for batch in batches])
+    return np.concatenate(
+        [tables[table] for each in batches if table in (tables := {"rows": each.rows, **each.tables})]
+    )
 
 
 def finals(batches):
@@ -122,7 +127,7 @@ def test_every_dns_question_of_a_flow_is_read(tmp_path):
     for number, name in enumerate(["abcd.t.Example.TEST", "ABCD.T.example.test", "www.shop.co.uk", "host"]):
         traffic.look_up(site.start + number / 10, host, name, TXT, src_port=40000)
     traffic.ask(site.start + 0.5, host, traffic.resolver, 53, DNS_QUERY + b"\x3fcut short", None, 40000)
-    queries = column(batches_of(written(site, tmp_path)), "queries")
+    queries = column(batches_of(written(site, tmp_path)), "dns")
     assert queries["domain"].tolist() == [b"example.test", b"example.test", b"shop.co.uk", b"host"]
     assert queries["prefix_length"].tolist() == [6, 6, 3, 0]
     assert queries["prefix_symbols"].tolist() == [5, 5, 1, 0]
@@ -143,8 +148,8 @@ def test_every_dns_question_of_a_flow_is_read(tmp_path):
 def test_clear_text_logins(tmp_path, script, logins, denials):
     site, traffic = new_site()
     traffic.connect(site.start, traffic.local(), traffic.local(), 4000, script)
-    rows = column(batches_of(written(site, tmp_path)))
-    assert (rows["logins"].sum(), rows["denials"].sum()) == (logins, denials)
+    told = np.concatenate([batch.table("logins", ATTEMPTS) for batch in batches_of(written(site, tmp_path))])
+    assert (told["logins"].sum(), told["denials"].sum()) == (logins, denials)
 
 
 @pytest.mark.parametrize("ipv6", [False, True])
@@ -163,16 +168,18 @@ def test_only_pings_whose_data_changes_are_odd(tmp_path):
         for size in (30, 40, 58):  # three pings side by side
             traffic.ping(site.start + second + size / 100, pinger, traffic.resolver, stamped[:size], stamped[:size])
         traffic.ping(site.start + second, tunneller, traffic.resolver, fresh, fresh)
-    rows = column(batches_of(written(site, tmp_path)))
-    odd = [sum(row["odd_echoes"] for row in rows if client_of(row) == text(host)) for host in (pinger, tunneller)]
-    assert odd == [2, 9]
+    odd = Counter()
+    for batch in batches_of(written(site, tmp_path)):
+        for record in batch.tables.get("echo", ()):
+            odd[client_of(batch.rows[record["row"]])] += record["odd_echoes"]
+    assert odd == {text(pinger): 2, text(tunneller): 9}
 
 
 def test_ndpi_names_the_server(tmp_path):
     site, traffic = new_site()
     traffic.connect(site.start, traffic.local(), traffic.remote(), 8001, protocols.http(100, 100))
     [batch] = [batch for batch in batches_of(written(site, tmp_path), name_all=True) if len(batch.totals)]
-    assert batch.names[finals([batch])["name"]].tolist() == [(b"HTTP", b"www.example")]
+    assert batch.applications[["application", "server_name"]][-1:].tolist() == [(b"HTTP", b"www.example")]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -185,10 +192,9 @@ def test_rows_add_up_to_totals_whatever_the_batch_size(tmp_path, seed):
         traffic.send(time, *site.dice.sample(ends, 2), TCP, ports, site.dice.randbytes(20), site.dice.randrange(32))
     capture = written(site, tmp_path)
     small, large = batches_of(capture, batch_rows=7), batches_of(capture)
-    same = [name for name in flows.ROW.names if name != "name"]
     rows, totals, order = column(large), column(large, "totals"), finals(large)["flow_id"]
     assert len(small) > len(large)
-    assert column(small)[same].tolist() == rows[same].tolist()
+    assert column(small).tolist() == rows.tolist()
     assert (np.diff(rows["tick"]) >= 0).all() and (rows["last"] < rows["tick"]).all()
     assert sorted(order) == sorted(rows["flow_id"][rows["events"] & flows.FIRST > 0]) == list(range(len(order)))
     for count in ("up_packets", "down_packets", "up_bytes", "down_bytes", "up_payload", "down_payload"):

@@ -3,12 +3,12 @@
 import tarfile
 
 import pytest
+from tests.engine.test_engine import scan
 
 from tests.evaluation.made_up import oddflow
 from tests.release.files import FOLDER, json_lines, narrowed
 from tests.replaying import new_site, text, written
 from tests.serving import Process, eventually, metric, write_scans
-from tests.test_engine import scan
 
 ALERTS = json_lines((FOLDER / "alerts.jsonl").read_text())
 

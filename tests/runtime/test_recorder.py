@@ -3,8 +3,8 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from oddflow.common.errors import OddflowError
 from oddflow.common.batch import FlowBatch
+from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
 from oddflow.common.settings import Settings
 from oddflow.console import recorder

@@ -2,17 +2,14 @@ import csv
 import subprocess
 from collections import Counter
 
-import numpy as np
 import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.utils import rdpcap
 
 from oddflow.cli import run
-from oddflow.detection.known import KNOWN_ATTACKS
-from oddflow.lab import training
 from oddflow.kinds.simulating import simulations
 from tests import needs
-from tests.replaying import alerts_of, new_site, written
+from tests.replaying import new_site, written
 
 
 def simulate(path, *options):
@@ -49,15 +46,3 @@ def test_the_truth_lists_the_attacks_flows(tmp_path):
 def test_an_unknown_attack_is_refused(tmp_path, capsys):
     assert run(["simulate", str(tmp_path / "site.pcap"), "--attack", "teardrop"]) == 1
     assert "unknown attack 'teardrop'" in capsys.readouterr().err
-
-
-def test_training_makes_forests_that_the_engine_can_use(tmp_path):
-    scenes = [training.labelled_windows(seed) for seed in range(1, 4)]
-    vectors = np.concatenate([vectors for vectors, _ in scenes], dtype=scenes[0][0].dtype)
-    training.write_forests(vectors, np.concatenate([labels for _, labels in scenes]), tmp_path)
-    assert len(list(tmp_path.glob("*.npz"))) == len(KNOWN_ATTACKS)
-    site, traffic = new_site()
-    ends = traffic.remote(), traffic.local()
-    for port in range(1, 500):
-        traffic.knock(site.start + port / 100, *ends, port, "refuse")
-    assert "port_scan" in [alert.kind for alert in alerts_of(written(site, tmp_path), misuse=Misuse(tmp_path))]

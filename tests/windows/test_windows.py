@@ -1,17 +1,18 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from oddflow.anomaly.measures import NAMES
 from oddflow.common.flows import ACK, SYN, TCP
+from oddflow.common.scopes import Scope
 from oddflow.common.settings import DetectionSettings
-from oddflow.detection.known import KNOWN_ATTACKS
+from oddflow.kinds.loading import signals_needed
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
-from oddflow.windows.features import FEATURES
-from oddflow.windows.scopes import MEDIUM, PANES_MS, SHORT, Scope
-from oddflow.windows.window import Window
+from oddflow.windows.layout import Layout
+from oddflow.windows.scopes import MEDIUM, PANES_MS, SHORT
 from oddflow.windows.windows import Windows
 from tests.replaying import batches_of, new_site, text, written
 
@@ -20,7 +21,7 @@ def windows_of(site, folder, scope):
     windows, found = Windows(DetectionSettings().local_networks), []
     for batch in [*batches_of(written(site, folder)), None]:
         for readings in windows.step(batch) if batch else windows.finish():
-            found += [Window(*reading) for reading in zip(*readings, strict=True) if reading[0]["scope"] == scope]
+            found += map(readings.window, np.flatnonzero(readings.vectors["scope"] == scope))
     return found
 
 
@@ -105,4 +106,4 @@ def test_one_answer_does_not_excuse_a_torrent_of_datagrams(tmp_path):
 
 def test_the_docs_name_every_feature_in_use():
     documented = set(re.findall(r"`(\w+)`", (Path(__file__).parents[2] / "docs/features.md").read_text()))
-    assert {*NAMES, *(name for attack in KNOWN_ATTACKS for name in attack.features)} <= set(FEATURES) <= documented
+    assert set(NAMES) <= set(Layout(signals_needed()).features) <= documented

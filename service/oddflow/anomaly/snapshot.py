@@ -22,7 +22,7 @@ def take(anomaly: Anomaly) -> dict[str, Table]:
         "peaks": anomaly.budget.peaks,
         "reported": list(anomaly.reported.items()),
     }
-    reference = {"reference": anomaly.reference.rows, "services": anomaly.reference.services}
+    reference: dict[str, Table] = {"reference": anomaly.reference.rows, "services": anomaly.reference.services}
     return {"facts": to_json(facts), **reference, **anomaly.population.state()}
 
 

@@ -23,6 +23,7 @@ CONVERSED = 1 << 9  # both sent payload
 GREETED = 1 << 10  # TCP: the server sent payload first, as login services do
 SUMMARISED = 1 << 11  # from a flow log: one row for the whole flow, and the packet-level counts are missing
 SOLICITED = 1 << 12  # ICMP errors about a flow that was seen
+LOCAL_CLIENT, LOCAL_SERVER = 1 << 13, 1 << 14  # in `state` only, and set by the engine
 
 FLOW_KEY = [
     ("src_high", "u8"),

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from oddflow.common.tables import Table
 
+Part = TypeVar("Part")
 
-def under(part: str, saved: Mapping[str, Table]) -> dict[str, Table]:
+
+def under(part: str, saved: Mapping[str, Part]) -> dict[str, Part]:
     return {f"{part}/{name}": array for name, array in saved.items()}
 
 

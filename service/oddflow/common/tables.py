@@ -28,7 +28,7 @@ def conformed(table: Table, dtype: np.dtype[Any]) -> Table:
 
 def with_bytes(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The same records for compiled code, which reads and writes text byte by byte."""
-    fields = dtype.fields or {}
+    fields: dict[str, Any] = dict(dtype.fields or {})
     formats = [("u1", kind.itemsize) if kind.kind == "S" else kind for kind, *_ in fields.values()]
     offsets = [field[1] for field in fields.values()]
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize})

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 class Containment:
     def __init__(self) -> None:
-        self.seconds = dict.fromkeys(("windows", "misuse", "anomaly", "incidents"), 0.0)
+        self.seconds = dict.fromkeys(("site", "windows", "misuse", "anomaly", "incidents"), 0.0)
         self.failures = Counter[str]()
         self._failing: set[tuple[str, str]] = set()
 

@@ -22,6 +22,8 @@ from oddflow.kinds import KINDS
 from oddflow.kinds.contract import Kind
 from oddflow.kinds.detecting import Detector, Oddity
 from oddflow.kinds.loading import detector_of, signals_needed
+from oddflow.site.memory import Memory
+from oddflow.site.site import Site
 from oddflow.windows.readings import Readings
 from oddflow.windows.scopes import MEDIUM, PANES_MS
 from oddflow.windows.windows import Windows
@@ -51,6 +53,7 @@ class Engine:
         self._local_networks, self._signals = settings.local_networks, signals_needed(kinds)
         self._guard = Containment()
         self._windows = Windows(self._local_networks, self._signals)
+        self._site = Site(self._local_networks)
         self._detectors: dict[str, Detector] = {}
         for kind in kinds:
             with self._guard.contained(kind.name, "loading"):
@@ -74,6 +77,11 @@ class Engine:
             self._is_restored = False
             if batch.rows["tick"][0] <= self._windows.clock:  # other traffic than the snapshot's, and older
                 self.start_afresh()
+        with self._guard.timed("site"):
+            self._site.mark_local(batch.rows)
+            for name, memory in self._site.memories.items():
+                with self._guard.contained(name, "remembering"):
+                    batch = batch.with_tables(**memory.step(batch))
         if self._flow_model:
             with self._guard.timed("flow_model"), self._guard.contained("flow_model", "examining flows"):
                 self._findings += self._flow_model.examine(batch)
@@ -104,8 +112,8 @@ class Engine:
             shed["unjudged_flows"] = self._flow_model.shed
         return EngineStatus(
             clock=self._clock,
-            tables=self._windows.sizes() | tables | {"incidents": len(self._incidents)},
-            shed=self._windows.shed() | shed,
+            tables=self._windows.sizes() | self._site.sizes() | tables | {"incidents": len(self._incidents)},
+            shed=self._windows.shed() | self._site.shed() | shed,
             stage_seconds=dict(self._guard.seconds),
             warm_up=anomaly.warm_up(),
             failures=dict(self._guard.failures),
@@ -118,9 +126,9 @@ class Engine:
         saved["incidents"] = saving.to_array(self._incidents.snapshot())
         if not self._is_finished:
             saved |= under("windows", self._windows.snapshot())
-        for name, detector in self._stateful().items():
-            with self._guard.contained(name, "saving"):
-                saved |= under(f"detectors/{name}", detector.snapshot())
+        for name, part in self._stateful().items():
+            with self._guard.contained(name.partition("/")[2], "saving"):
+                saved |= under(name, part.snapshot())
         return saved
 
     def restore(self, saved: Mapping[str, Table]) -> None:
@@ -132,9 +140,9 @@ class Engine:
             self._incidents.restore(saving.from_array(saved["incidents"]))
             if windows := part_of(saved, "windows"):
                 self._windows.restore(windows)
-            for name, detector in self._stateful().items():
-                if own := part_of(saved, f"detectors/{name}"):
-                    detector.restore(own)
+            for name, part in self._stateful().items():
+                if own := part_of(saved, name):
+                    part.restore(own)
         self._is_restored = True
 
     def resume(self, open_alerts: Iterable[Alert]) -> None:
@@ -146,8 +154,9 @@ class Engine:
         """The analyst has marked an alert false."""
         self._anomaly.accept(alert)
 
-    def _stateful(self) -> dict[str, Detector]:
-        return self._detectors | ({"flow_model": self._flow_model} if self._flow_model else {})
+    def _stateful(self) -> dict[str, Detector | Memory]:
+        detectors = self._detectors | ({"flow_model": self._flow_model} if self._flow_model else {})
+        return {**under("site", self._site.memories), **under("detectors", detectors)}
 
     def _examine_all(self, all_readings: Iterator[Readings]) -> None:
         while True:

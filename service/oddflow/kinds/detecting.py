@@ -62,7 +62,7 @@ def row_finding(batch: FlowBatch, place: int, **judged: Any) -> Finding:
     """A finding about one row's flow, from its client to its server."""
     row = batch.rows[place]
     bits = int(batch.shares["sensors"][place]) if len(batch.shares) else 0
-    seen = {
+    seen: dict[str, Any] = {
         "tick": int(row["tick"]),
         "first": int(row["first"]),
         "last": int(row["last"]),

@@ -43,9 +43,10 @@ class Layout:
         self.stretches = {scope: _stretch(scope, self.counts) for scope in Scope}
         self.count_width = max(stretch.end for stretch in self.stretches.values())
         self.derived = [each for signal in signals for each in signal.derived]
-        others = [*((each.name, each.meaning) for each in (*DISTINCT, *self.derived)), *FACTS.items()]
+        others = [(each.name, each.meaning) for each in DISTINCT]  # first: compiled code finds them after the counts
+        others += [*((each.name, each.meaning) for each in self.derived), *FACTS.items()]
         ratios = [*RATIOS, *(ratio for signal in signals for ratio in signal.ratios)]
-        names = Counter([*(each.name for each in (*self.counts, *ratios)), *(name for name, _ in others)])
+        names = Counter(name for name, *_ in (*self.counts, *ratios, *others))
         if twice := [name for name, times in names.items() if times > 1]:
             raise ValueError(f"two columns or features are named {twice[0]}")
         self.width = self.count_width + len(others)

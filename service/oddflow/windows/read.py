@@ -3,6 +3,7 @@
 import math
 
 from oddflow.common.flows import ICMP, ICMPV6
+from oddflow.common.networks import is_local
 from oddflow.common.pointers import address_of
 from oddflow.common.ports import HOUSEKEEPING, LOGIN, SERVICE, SHELL, WEB
 from oddflow.common.tables import Record, Table
@@ -31,7 +32,6 @@ from oddflow.windows.state import (
     Setting,
     State,
 )
-from oddflow.windows.summary import is_local
 from oddflow_detectors.compiled import helper, inlined
 
 PROMPT_GROWTH = 1.5  # a window that grew less waits for the end of the short pane

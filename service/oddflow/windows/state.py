@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.common.addresses import to_halves
 from oddflow.common.flows import FLOW_KEY
+from oddflow.common.networks import to_ranges
 from oddflow.common.pointers import CACHE_LINE, LANES
 from oddflow.common.ports import PORT_ROLES
 from oddflow.common.scopes import Scope
@@ -158,7 +158,6 @@ def _scope_tables(layout: Layout) -> tuple[Table, Table, Table]:
 def new_state(layout: Layout, local_networks: Iterable[IPv4Network | IPv6Network]) -> State:
     scopes, notable, is_kept = _scope_tables(layout)
     slots = int(scopes["capacity"].sum())
-    ranges = [(*to_halves(network[0]), *to_halves(network[-1])) for network in local_networks]
     return State(
         clock=np.zeros(1, CLOCK),
         scopes=scopes,
@@ -175,7 +174,7 @@ def new_state(layout: Layout, local_networks: Iterable[IPv4Network | IPv6Network
         doorkeeper=np.zeros(1 << 20, np.uint32),
         touched=np.zeros(slots, np.int64),
         waiting=np.zeros(slots, np.int64),
-        setting=Setting(layout.own_places(), np.array(ranges, np.uint64).reshape(-1, 4), PORT_ROLES),
+        setting=Setting(layout.own_places(), to_ranges(local_networks), PORT_ROLES),
         notable=notable,
         is_kept=is_kept,
         zeros=np.zeros(layout.count_width, np.float32),

@@ -1,7 +1,6 @@
 """Turns rows and ended flows into keys, and counts that merge by addition."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from oddflow.common import flows
 from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
 from oddflow.common.hashing import mix, mix_address
+from oddflow.common.networks import is_local
 from oddflow.common.ports import SERVICE, SHELL
 from oddflow.common.tables import Record, Table
 from oddflow.windows.keys import source_key
@@ -18,14 +18,6 @@ from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 IGNORED, INBOUND_ONLY, EVERYWHERE = range(3)  # which windows a row counts in
 LOPSIDED = 200  # datagrams for each reply, past which a flow is no conversation
-
-
-@helper
-def is_local(high: Any, low: Any, ranges: Table) -> bool:
-    for index in range(len(ranges)):
-        if (ranges[index, 0], ranges[index, 1]) <= (high, low) <= (ranges[index, 2], ranges[index, 3]):
-            return True
-    return False
 
 
 @helper

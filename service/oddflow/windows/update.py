@@ -6,6 +6,7 @@ import numpy as np
 
 from oddflow.common import flows
 from oddflow.common.hashing import mix, mix_address
+from oddflow.common.networks import is_local
 from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.ports import WEB
 from oddflow.common.tables import Record, Table
@@ -130,7 +131,7 @@ def _deserves_window(state: State, which: int, key: Any, row: Record, is_signall
     # Most traffic is plain conversation, which opens no window whose only use is to find trouble.
     if which == DESTINATION:
         return packets > 0 and (
-            row["stalls"] > 0 or summary.is_local(row["dst_high"], row["dst_low"], state.setting.local_ranges)
+            row["stalls"] > 0 or is_local(row["dst_high"], row["dst_low"], state.setting.local_ranges)
         )
     could_log_in = row["protocol"] == flows.TCP and not state.setting.port_roles[row["dst_port"]] & WEB
     return bool(packets and which == FAN_OUT and (could_log_in or is_signalled))

@@ -19,5 +19,6 @@ def detector() -> Detector:
 
 
 def describe(window: Window) -> Description:
-    sentence = f"{window.src} tried {window['peers']:,.0f} hosts on {service(window)} in {span(window)}{probes_through(window)}."
+    hosts = f"{window['peers']:,.0f} hosts"
+    sentence = f"{window.src} tried {hosts} on {service(window)} in {span(window)}{probes_through(window)}."
     return Description("medium", sentence, ("peers", "answered_share", "peers_per_network"))

@@ -3,16 +3,15 @@ from collections import Counter
 
 import pytest
 
-from oddflow.detection.known import KNOWN_ATTACKS
 from oddflow.lab.scenes.demo import write_demo
 from oddflow.lab.scenes.scenario import office_under_attack
 from tests import needs
-from tests.replaying import alerts_of, is_loud, is_named, new_site, text, written
+from tests.replaying import alerts_of, is_loud, is_named, kinds_with_forests, new_site, text, written
 
 UNSEEN_SEEDS = range(5000, 5010)  # the forests are trained on the first few hundred
 
 
-@pytest.mark.parametrize("kind", sorted({attack.kind for attack in KNOWN_ATTACKS}))
+@pytest.mark.parametrize("kind", kinds_with_forests())
 def test_simulated_attacks_are_named_from_a_cold_start(tmp_path, kind):
     named = 0
     for seed in UNSEEN_SEEDS:
@@ -34,7 +33,7 @@ def test_the_forests_let_simulated_offices_be(tmp_path):
 def test_the_demo_shows_every_kind(tmp_path):
     write_demo(tmp_path / "demo.pcap")
     kinds = Counter(alert.kind for alert in alerts_of(tmp_path / "demo.pcap") if is_loud(alert))
-    assert kinds.keys() >= {"exfiltration", *(attack.kind for attack in KNOWN_ATTACKS)}
+    assert kinds.keys() >= {"exfiltration", *kinds_with_forests()}
     assert kinds.total() <= 11
 
 

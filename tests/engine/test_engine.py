@@ -7,12 +7,12 @@ import pytest
 from oddflow.common.alerts import milliseconds
 from oddflow.engine.engine import Engine
 from oddflow.incidents import incidents
+from oddflow.kinds.simulating import simulations
 from oddflow.lab.scenes.scenario import office_under_attack
 from oddflow.simulate import protocols
-from oddflow.kinds.simulating import simulations
 from oddflow.simulate.traffic import TXT
 from tests import needs
-from tests.replaying import alerts_of, batches_of, final_alerts, new_site, text, written
+from tests.replaying import alerts_of, batches_of, final_alerts, new_site, text, without, written
 
 
 def scan(site, attacker, victim, after=0, seconds=10, ports=300):
@@ -130,17 +130,6 @@ def test_regularity_alone_is_low_and_a_second_sign_raises_it(tmp_path):
     assert beacons[text(taken)].summary.endswith("; the host is also behind a port scan.")
 
 
-def test_an_open_incident_carries_on_after_a_restart(tmp_path):
-    site, traffic = new_site()
-    scan(site, traffic.remote(), traffic.local(), seconds=100, ports=1000)
-    batches = batches_of(written(site, tmp_path), batch_rows=1)
-    [before], restarted = final_alerts(Engine(), batches[:30], finish=False), Engine()
-    restarted.resume([before])
-    [after] = final_alerts(restarted, batches[35:])
-    assert (after.id, after.first_seen, after.raised_at) == (before.id, before.first_seen, before.raised_at)
-    assert after.last_seen > before.last_seen
-
-
 def test_incidents_are_bounded_and_the_rest_is_counted(tmp_path, monkeypatch):
     monkeypatch.setattr(incidents, "MAX_INCIDENTS", 5)
     site, traffic = new_site()
@@ -151,24 +140,28 @@ def test_incidents_are_bounded_and_the_rest_is_counted(tmp_path, monkeypatch):
     assert engine.status().shed["incidents"] == 3
 
 
-def test_a_failing_stage_is_reported_and_the_engine_goes_on(tmp_path):
-    class Broken(Misuse):
-        def examine(self, readings):
-            raise RuntimeError("broken")
+@pytest.mark.parametrize("broken", ["describe", "detector"])
+def test_a_kind_fails_alone(tmp_path, monkeypatch, broken):
+    monkeypatch.setattr(f"oddflow.kinds.port_scan.detector.{broken}", lambda *_: 1 / 0)
+    site, traffic = new_site()
+    scan(site, traffic.remote(), traffic.local(), after=100)
+    flood(site, traffic.local())
+    engine = Engine()
+    assert [alert.kind for alert in final_alerts(engine, batches_of(written(site, tmp_path)))] == ["flood"]
+    assert engine.status().failing == ["port_scan"]
 
-    engine = Engine(misuse=Broken())
-    final_alerts(engine, batches_of(written(office_under_attack(1, 30, 3, ["port_scan"]), tmp_path)))
-    assert engine.status().failing == ["misuse"]
-    assert engine.status().warm_up["baselines"] == 1
+
+def test_a_failure_in_learning_outlasts_good_scoring(tmp_path, monkeypatch):
+    monkeypatch.setattr("oddflow.anomaly.stage.Anomaly.learn", lambda *_: 1 / 0)
+    engine = Engine()
+    final_alerts(engine, batches_of(written(office_under_attack(1, 12, 3, ["port_scan"]), tmp_path)))
+    assert engine.status().failing == ["anomaly"]
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_alerts_do_not_depend_on_the_batch_size(tmp_path, seed):
     capture = written(office_under_attack(seed, 50, 5, list(simulations())), tmp_path)
     withheld = ["port_scan", "flood"] * (seed % 2)  # so that the anomaly stage takes part
-    runs = [
-        final_alerts(Engine(kinds=without(withheld)), batches_of(capture, batch_rows=n))
-        for n in (9, 700, 50_000)
-    ]
+    runs = [final_alerts(Engine(kinds=without(withheld)), batches_of(capture, batch_rows=n)) for n in (9, 700, 50_000)]
     assert len(runs[0]) >= 5
     assert runs[0] == runs[1] == runs[2]

@@ -9,6 +9,7 @@ from oddflow.anomaly.budget import DAY_MS, AlertBudget
 from oddflow.common.alerts import milliseconds
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import DetectionSettings
+from oddflow.engine import snapshots
 from oddflow.engine.engine import Engine
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
@@ -108,7 +109,7 @@ def test_baselines_survive_a_restart(tmp_path):
     later, _ = new_site(1, 600, start=site.end)
     upload(later, site.hosts[0], 10, 60)
     batches, after = batches_of(written(later, tmp_path)), Engine()
-    after.restore(before.checkpoint())
+    after.restore(snapshots.unpack(snapshots.pack(before.snapshot())))
     assert [alert.kind for alert in final_alerts(after, batches)] == ["exfiltration"]
     assert final_alerts(Engine(), batches) == []
 
@@ -126,11 +127,28 @@ def test_a_verdict_of_false_is_learned(tmp_path):
 
 def test_format_1_still_opens():
     engine = Engine()
-    engine.restore(FORMAT_1.read_bytes())
+    engine.restore(snapshots.unpack(FORMAT_1.read_bytes()))
     assert engine.status().warm_up["baselines"] == 1
-    with np.load(FORMAT_1) as stored, np.load(io.BytesIO(engine.checkpoint())) as again:
+    with np.load(FORMAT_1) as stored:
         for name in ("keys", "baselines", "reference"):
-            np.testing.assert_allclose(again[name], stored[name])
+            np.testing.assert_allclose(engine.snapshot()[f"anomaly/{name}"], stored[name])
+
+
+def test_saved_baselines_follow_their_measures_names_and_a_new_one_is_learned_first(tmp_path):
+    before = Engine()
+    final_alerts(before, batches_of(written(site := quiet_site(HOUR)[0], tmp_path)))
+    later, _ = new_site(1, 600, start=site.end)
+    upload(later, site.hosts[0], 10, 60)
+    batches = batches_of(written(later, tmp_path))
+
+    def kinds_after_renaming(measure):
+        saved, after = before.snapshot(), Engine()
+        facts = saved["anomaly/facts"].tobytes().replace(f'"{measure}"'.encode(), b'"dropped"')
+        after.restore(saved | {"anomaly/facts": np.frombuffer(facts, np.uint8)})
+        return [alert.kind for alert in final_alerts(after, batches)]
+
+    assert kinds_after_renaming("stalls") == ["exfiltration"]
+    assert "exfiltration" not in kinds_after_renaming("uploaded")
 
 
 def test_damaged_and_newer_checkpoints_are_refused():
@@ -140,10 +158,16 @@ def test_damaged_and_newer_checkpoints_are_refused():
     np.savez(newer, **arrays | {"header": json.dumps({"version": 99})})
     np.savez(narrow, **arrays | {"baselines": arrays["baselines"][..., :3]})
     with pytest.raises(OddflowError, match="newer"):
-        Engine().restore(newer.getvalue())
-    for damaged in (b"", b"rubbish", FORMAT_1.read_bytes()[:-100], narrow.getvalue()):
-        with pytest.raises(OddflowError, match="no usable checkpoint"):
-            Engine().restore(damaged)
+        Engine().restore(snapshots.unpack(newer.getvalue()))
+    for damaged in (
+        b"",
+        b"rubbish",
+        FORMAT_1.read_bytes()[:-100],
+        narrow.getvalue(),
+        snapshots.pack(Engine().snapshot())[:-9],
+    ):
+        with pytest.raises(OddflowError, match="no usable snapshot"):
+            Engine().restore(snapshots.unpack(damaged))
 
 
 @pytest.mark.parametrize("alerts_a_day", [1, 5])

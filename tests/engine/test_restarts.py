@@ -1,0 +1,73 @@
+"""One snapshot carries the windows, the baselines and the incidents over a restart."""
+
+from dataclasses import replace
+
+import pytest
+
+from oddflow.engine import snapshots
+from oddflow.engine.engine import Engine
+from oddflow.kinds import KINDS
+from oddflow.kinds.simulating import simulations
+from oddflow.lab.scenes.scenario import office_under_attack
+from tests.engine.test_engine import beacon, scan
+from tests.kinds import toy
+from tests.replaying import batches_of, final_alerts, new_site, written
+
+
+def restarted(engine, kinds=KINDS):
+    successor = Engine(kinds=kinds)
+    successor.restore(snapshots.unpack(snapshots.pack(engine.snapshot())))
+    return successor
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_restarts_change_no_alert_even_if_a_signal_comes_and_goes(tmp_path, seed):
+    batches = batches_of(written(office_under_attack(seed, 50, 5, list(simulations())), tmp_path), batch_rows=100)
+    engine, alerts = Engine(), {}
+    for number, batch in enumerate(batches):
+        alerts |= {alert.id: alert for alert in engine.step(batch)}
+        if number % (len(batches) // 6) == 0:
+            engine = restarted(engine, [*KINDS, toy.KIND] if number % 2 else KINDS)
+    alerts |= {alert.id: alert for alert in engine.finish()}
+    assert len(alerts) >= 5
+    assert list(alerts.values()) == final_alerts(Engine(), batches)
+
+
+def test_older_traffic_after_a_restart_gets_fresh_windows(tmp_path):
+    def ports_scanned(engine, start, finish):
+        site, traffic = new_site(start=start)
+        scan(site, traffic.remote(), traffic.local(), ports=100)
+        [alert] = final_alerts(engine, batches_of(written(site, tmp_path)), finish)
+        return alert.evidence.measures[0].observed
+
+    ports_scanned(engine := Engine(), 1_800_000_000, finish=False)
+    assert ports_scanned(restarted(engine), 1_799_999_000, finish=True) == 100
+
+
+@pytest.mark.parametrize("snapshot_after", [None, 10, 30, 35])
+def test_an_open_incident_carries_on_whether_the_store_or_the_snapshot_is_ahead(tmp_path, snapshot_after):
+    site, traffic = new_site()
+    scan(site, traffic.remote(), traffic.local(), seconds=100, ports=1000)
+    batches = batches_of(written(site, tmp_path), batch_rows=1)
+    [stored], engine = final_alerts(Engine(), batches[:30], finish=False), Engine()
+    if snapshot_after:
+        final_alerts(engine, batches[:snapshot_after], finish=False)
+        engine = restarted(engine)
+    engine.resume([stored])
+    [after] = final_alerts(engine, batches[35:])
+    assert (after.id, after.first_seen, after.raised_at) == (stored.id, stored.first_seen, stored.raised_at)
+    assert after.last_seen > stored.last_seen and after.status == "closed"
+
+
+def test_a_resumed_incident_keeps_its_severity_whatever_its_sentence_says(tmp_path):
+    site, traffic = new_site()
+    beacon(site, host := traffic.local())
+    scan(site, host, traffic.local(), after=200)
+    batches = batches_of(written(site, tmp_path), batch_rows=1)
+    early = [batch for batch in batches if batch.until < (site.start + 250) * 1000]
+    stored = [replace(alert, summary="Reworded.") for alert in final_alerts(Engine(), early, finish=False)]
+    assert [(alert.kind, alert.severity) for alert in stored] == [("beacon", "medium"), ("port_scan", "medium")]
+    engine = Engine()
+    engine.resume(stored)
+    after = {alert.id: alert.severity for alert in final_alerts(engine, batches[len(early) :])}
+    assert after == {alert.id: "medium" for alert in stored}
