@@ -106,7 +106,7 @@ def flood(folder):
         for first in range(0, 1_000_000, len(rows)):
             rows["src_low"], rows["tick"] = first + totals["row"], batch.until + (first + totals["row"]) // rate * 1000
             started = time.process_time()
-            findings += len(model.findings(FlowBatch(int(rows["tick"][-1]), rows, totals)))
+            findings += len(model.examine(FlowBatch(int(rows["tick"][-1]), rows, {"totals": totals})))
             seconds += time.process_time() - started
         print(f"| {rate:,} | {seconds:.1f} s | {findings} | {model.shed:,} |")
 

@@ -61,7 +61,7 @@ def test_findings_and_shedding_do_not_depend_on_the_batch_size(model, tmp_path, 
     results = []
     for size in (1, 97, 10_000):
         loaded = FlowModel.load(model)
-        findings = [finding for batch in batches_of(log, batch_rows=size) for finding in loaded.findings(batch)]
+        findings = [finding for batch in batches_of(log, batch_rows=size) for finding in loaded.examine(batch)]
         results.append((findings, loaded.shed))
     findings, shed = results[0]
     assert results == [results[0]] * 3
