@@ -16,7 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 from oddflow.cluster import routing
-from oddflow.cluster.duties import Keeping
+from oddflow.cluster.assignments import FindingsAssignment
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.publisher import Publisher, lightened
 from oddflow.cluster.worker import Worker
@@ -95,7 +95,8 @@ def measure(name, batches, partitions, kafka, postgresql):
     started, sent = time.process_time(), publish(batches, settings)
     publishing = time.process_time() - started
     keeping = []
-    with patch.multiple(Keeping, take=counted(Keeping.take, keeping), save=counted(Keeping.save, keeping)):
+    timed = {name: counted(getattr(FindingsAssignment, name), keeping) for name in ("take", "save")}
+    with patch.multiple(FindingsAssignment, **timed):
         worker = work_until_done(settings, postgresql.new_database()) - sum(keeping)
     keeper = sum(keeping) / ((batches[-1].until - batches[0].until) / 1000)  # of a core, at the traffic's own pace
     rates = "".join(f"{flows / seconds:>13,.0f}" for seconds in (alone, worker, publishing))

@@ -3,14 +3,14 @@
 from collections import Counter
 from itertools import zip_longest
 
-from oddflow.cluster import wire
+from oddflow.cluster import flow_messages, wire
 from oddflow.cluster.keeper import Keeper
-from oddflow.cluster.partition import NUDGE, Partition
-from oddflow.cluster.publisher import lightened, messages
+from oddflow.cluster.partition import TIME_PASSES, Partition
+from oddflow.cluster.publisher import lightened
 from oddflow.cluster.routing import route
 from oddflow.common.settings import DetectionSettings
+from oddflow.kinds.simulating import simulations
 from oddflow.lab.scenes.scenario import office_under_attack
-from oddflow.simulate.attacks import ATTACKS
 from oddflow.simulate.wire import write_capture
 from tests.replaying import alerts_of
 
@@ -22,7 +22,7 @@ class Site:
     """An office under every attack, as one capture and as two: `east` and `west` each have half of the flows."""
 
     def __init__(self, folder, seed=1):
-        scenario = office_under_attack(seed, 40, 5, list(ATTACKS))
+        scenario = office_under_attack(seed, 40, 5, list(simulations()))
         self.whole, self.east, self.west = (folder / f"{name}.pcap" for name in ("whole", "east", "west"))
         scenario.write(self.whole)
         packets = [packet for packet in scenario.traffic.packets if packet.time < scenario.end]
@@ -47,10 +47,10 @@ def named(alerts):
 
 def published(name, batches, partitions, started=1, statistics=False):
     """What a sensor sends, as (partition, message)."""
-    header, until = wire.Flows(sensor=name, started=started, live=False, partitions=partitions), 0
+    header, until = wire.FlowsHeader(sensor=name, started=started, live=False, partitions=partitions), 0
     for batch in batches:
         for number, part in enumerate(route(lightened(batch, statistics), partitions)):
-            yield from ((number, message) for message, _ in messages(header, part, until))
+            yield from ((number, message) for message, _ in flow_messages.messages(header, part, until))
         until = batch.until
     last = wire.pack(header.model_copy(update={"until": until, "ended": True}))
     yield from ((number, last) for number in range(partitions))
@@ -62,7 +62,7 @@ def logs_of(sensors, partitions, **options):
     for turn in zip_longest(*(published(name, batches, partitions, **options) for name, batches in sensors.items())):
         for number, message in filter(None, turn):
             logs[number].append(message)
-    return [[*log, *[NUDGE] * PATIENCE] for log in logs]
+    return [[*log, *[TIME_PASSES] * PATIENCE] for log in logs]
 
 
 def new_partition(number=0, **settings):

@@ -16,7 +16,8 @@ from oddflow.cli import run
 from oddflow.cluster import wire
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.publisher import Publisher
-from oddflow.common.flows import ROW, FlowBatch
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import ROW
 from oddflow.common.health import Health
 from oddflow.common.settings import KafkaSettings
 from oddflow.inputs.source import SourceStats
@@ -99,8 +100,9 @@ def test_over_tls_and_sasl_bad_messages_are_counted_and_stop_nothing(cluster, ka
     config.write_text(f"# The test broker\n{login}sasl.username={USER}\nsasl.password={PASSWORD}\n")
     worker = cluster.worker(*secure)
     worker.said("Working on: f")
-    good = wire.pack(wire.Flows(sensor="east", started=1, live=False, partitions=PARTITIONS))
-    newer, producer = good.replace(b"oddflow\x01", b"oddflow\x02"), Producer({"bootstrap.servers": kafka.address})
+    good = wire.pack(wire.FlowsHeader(sensor="east", started=1, live=False, partitions=PARTITIONS))
+    newer = good.replace(wire.MARK + bytes([wire.VERSION]), wire.MARK + bytes([wire.VERSION + 1]))
+    producer = Producer({"bootstrap.servers": kafka.address})
     for topic, partitions in (("flows", PARTITIONS), ("findings", 1)):
         for partition in range(partitions):
             for message in (None, json.dumps({"hello": 1}), good[:-3], newer):
@@ -163,7 +165,7 @@ def test_a_plain_replay_imports_nothing_of_the_cluster(tmp_path):
 def test_a_live_sensor_buffers_through_an_outage_and_then_sheds_and_counts(kafka):
     client = Kafka(KafkaSettings(kafka=kafka.address, topic="outage", partitions=1), Health())
     publisher, rows = Publisher(client, "east", 1, threading.Event(), live=True), np.zeros(5000, ROW)
-    rows["name"], rows["up_packets"] = -1, 9
+    rows["up_packets"] = 9
     kafka.process.send_signal(signal.SIGSTOP)
     try:
         for second in range(1, 31):

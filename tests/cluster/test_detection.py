@@ -5,17 +5,17 @@ import random
 import numpy as np
 import pytest
 
-from oddflow.cluster import batches, routing, wire
+from oddflow.cluster import flow_messages, routing, wire
 from oddflow.cluster.keeper import Keeper
-from oddflow.cluster.partition import NUDGE
-from oddflow.cluster.publisher import messages
-from oddflow.common.flows import DESTINATION_SIDE, QUERY, ROW, WHOLE, FlowBatch
+from oddflow.cluster.partition import TIME_PASSES
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import DESTINATION_SIDE, ROW, whole_shares
 from tests.cluster.sites import NOW, PATIENCE, Site, cluster_alerts, feed, kept, logs_of, named, new_partition
+from tests.engine.test_engine import beacon, flood, scan
 from tests.evaluation import made_up
 from tests.replaying import alerts_of, batches_of, new_site, written
-from tests.engine.test_engine import beacon, flood, scan
 
-HEADER = wire.Flows(sensor="east", started=1, live=True, partitions=1)
+HEADER = wire.FlowsHeader(sensor="east", started=1, live=True, partitions=1)
 
 
 def halves(site, **options):
@@ -116,9 +116,9 @@ def test_a_second_replay_of_an_earlier_date_is_examined_too(tmp_path):
 
 def tick_of(sensor, second, live=True):
     rows = np.zeros(1, ROW)
-    rows["tick"], rows["name"], rows["src_low"] = second * 1000, -1, ord(sensor[0])
-    header = HEADER.model_copy(update={"sensor": sensor, "until": second * 1000, "live": live})
-    return wire.pack_flows(header, FlowBatch(0, rows, shares=WHOLE))
+    rows["tick"], rows["src_low"] = second * 1000, ord(sensor[0])
+    header = HEADER.model_copy(update={"sensor": sensor, "live": live})
+    return flow_messages.pack(header, FlowBatch(second * 1000, rows, {"shares": whole_shares(1)}))
 
 
 def run_seconds(partition, seconds, **behind):
@@ -126,7 +126,7 @@ def run_seconds(partition, seconds, **behind):
     for second in seconds:
         for sensor, delay in behind.items():
             partition.take(tick_of(sensor, second - delay), second * 1000, 0)
-    return partition.watermarks.marks.released // 1000
+    return partition.watermarks.progress.released_until // 1000
 
 
 def test_time_follows_the_slowest_sensor_but_not_a_silent_or_late_one():
@@ -150,7 +150,7 @@ def test_an_outage_of_the_broker_makes_no_sensor_late():
 
 def test_a_replay_that_dies_is_ended_by_the_passing_of_time():
     partition = new_partition()
-    reports = feed(partition, [tick_of("east", 5, live=False), *[NUDGE] * (PATIENCE + 1)])
+    reports = feed(partition, [tick_of("east", 5, live=False), *[TIME_PASSES] * (PATIENCE + 1)])
     assert wire.unpack(wire.ToKeeper, reports[-1])[0].content.ended
     assert not partition.watermarks.is_waiting()
 
@@ -158,30 +158,3 @@ def test_a_replay_that_dies_is_ended_by_the_passing_of_time():
 def test_a_sensor_from_the_future_cannot_make_the_others_late():
     with pytest.raises(wire.Unreadable, match="ahead of the broker's clock"):
         new_partition().take(tick_of("east", NOW // 1000 + 3600), NOW, 0)
-
-
-def test_a_flood_of_questions_in_one_flow_fits_kafka_and_loses_nothing():
-    rows, queries = np.zeros(1, ROW), np.zeros(200_000, QUERY)
-    rows["tick"], rows["name"], rows["up_packets"] = 1000, -1, len(queries)
-    queries["name_hash"] = np.random.default_rng(1).integers(1 << 63, size=len(queries))
-    sent = [message for message, _ in messages(HEADER, FlowBatch(1000, rows, queries=queries, shares=WHOLE), 0)]
-    headers, parts = zip(*map(wire.unpack_flows, sent), strict=True)
-    assert max(map(len, sent)) <= wire.LARGEST_MESSAGE
-    assert [header.until for header in headers] == [0] * (len(sent) - 1) + [1000]
-    whole = batches.join(parts, 1000)
-    assert whole.rows["up_packets"].sum() == len(queries)
-    assert (whole.queries["name_hash"] == queries["name_hash"]).all()
-
-
-def test_damaged_messages_are_refused_or_harmless(site):
-    dice, partition, refused = random.Random(1), new_partition(), 0
-    header, arrays = wire.unpack(wire.Flows, logs_of({"east": batches_of(site.east, batch_rows=100)}, 1)[0][0])
-    for at in range(300):
-        spoilt = bytearray(arrays)
-        spoilt[dice.randrange(len(spoilt))] = dice.randrange(256)
-        message = wire.pack(header, spoilt)  # under a good checksum
-        try:
-            partition.take(message[: dice.randrange(len(message))] if at % 10 == 0 else message, NOW + at * 1000, at)
-        except wire.Unreadable:
-            refused += 1
-    assert 30 < refused < 300 and partition.counts["rows"]

@@ -1,10 +1,12 @@
 """Today's commands on the store, checkpoints and unread messages that a cluster of release 2650508 left."""
 
 import json
+import random
 
 import pytest
 from confluent_kafka import Producer
 
+from oddflow.cluster import flow_messages, release_1, wire
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.partition import Partition
 from oddflow.common.health import Health
@@ -69,6 +71,22 @@ def test_a_worker_goes_on_from_the_checkpoints_to_the_alerts_of_the_release(kafk
         assert metric(api, "oddflow_partition_set_aside_total") == 0, worker.log()
     expected = [*map(comparable, ANSWERS["alerts_at_the_end"])]
     assert narrowed(all_alerts(api), expected) == expected
+
+
+def test_damaged_messages_of_the_release_are_refused_or_sound():
+    dice, refused = random.Random(1), 0
+    text, arrays = wire.contents(bytes.fromhex(json_lines(unpacked("unread-messages.jsonl"))[0]["hex"]), 1, 1 << 20)
+    for _ in range(300):
+        parts = [bytearray(text), bytearray(arrays)]
+        spoilt = dice.choice(parts)
+        spoilt[dice.randrange(min(len(spoilt), 400))] = dice.choice(b"-019\xff")
+        try:
+            _, batch = flow_messages.unpack(release_1.flows(release_1.PREFIX + wire.enclose(*parts)[8:]))
+        except wire.Unreadable:
+            refused += 1
+        else:
+            assert all(0 <= row < len(batch.rows) for table in batch.tables.values() for row in table["row"])
+    assert 30 < refused < 300
 
 
 def comparable(alert):

@@ -3,8 +3,8 @@
 import tarfile
 
 import pytest
-from tests.engine.test_engine import scan
 
+from tests.engine.test_engine import scan
 from tests.evaluation.made_up import oddflow
 from tests.release.files import FOLDER, json_lines, narrowed
 from tests.replaying import new_site, text, written

@@ -13,7 +13,8 @@ from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
 from oddflow.common.settings import KafkaSettings
 
-CONNECT_SECONDS = 10
+CONNECT_SECONDS = 10  # a command that cannot reach Kafka for this long ends, since its address is likely wrong
+# Waiting goes by the broker's timestamps. A day's retention lets workers catch up after a night's outage.
 TOPIC_SETTINGS = {"message.timestamp.type": "LogAppendTime", "retention.ms": str(24 * 3_600_000)}
 Client = TypeVar("Client", Producer, Consumer, AdminClient)
 # The library's faults reach `error_cb` as well, which says each once.

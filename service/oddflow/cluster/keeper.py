@@ -7,28 +7,32 @@ from dataclasses import dataclass
 from pydantic import Field
 from sqlalchemy import Connection
 
-from oddflow.cluster import wire
+from oddflow.cluster import release_1, wire
 from oddflow.common.alerts import Alert, Finding
 from oddflow.console.store import cluster, saving, traffic
 from oddflow.engine.engine import END_OF_TIME
 from oddflow.incidents.incident import Incident
 from oddflow.incidents.incidents import Incidents
-from oddflow.incidents.relations import BY_VICTIM, Key
+from oddflow.incidents.ordering import in_order
+from oddflow.incidents.relations import Key
 
-MOST_HELD_FINDINGS = 100_000
-MOST_UNSAVED = {"alerts": 50_000, "slots": 200_000}
+MOST_HELD_FINDINGS = 100_000  # that wait for a slower partition; past that, the older half go on without it
+# While the store is away, the keeper stops reading at these, and the rest waits in Kafka instead of in memory.
+MOST_UNSAVED_ALERTS, MOST_UNSAVED_SLOTS = 50_000, 200_000
 
 
 @dataclass(frozen=True)
-class Position:
+class PartitionPosition:
+    """From its latest report."""
+
     sequence: tuple[int, int, int]
-    era: int
+    newest_sensor_start: int
     until: int
     ended: bool
 
 
-class Saved(wire.Header):
-    positions: dict[int, Position] = Field(default_factory=dict)  # by partition
+class KeeperCheckpoint(wire.Header):
+    positions: dict[int, PartitionPosition] = Field(default_factory=dict)  # by partition
     held: list[Finding] = Field(default_factory=list)
     incidents: list[tuple[Key, Incident]] = Field(default_factory=list)
     counts: dict[str, int] = Field(default_factory=dict)
@@ -39,7 +43,7 @@ class Keeper:
         self.counts = Counter[str]()
         self.incidents = Incidents()
         self.until = 0
-        self._positions: dict[int, Position] = {}
+        self._positions: dict[int, PartitionPosition] = {}
         self._held: list[Finding] = []
         # What the store has yet to get.
         self.alerts: dict[str, Alert] = {}
@@ -47,30 +51,32 @@ class Keeper:
         self._slots: dict[traffic.Slot, traffic.Counts] = {}
         self._sensors: dict[str, tuple[int, dict[str, float]]] = {}
 
-    def take(self, message: bytes, stamp: int) -> None:
-        content = wire.unpack(wire.ToKeeper, message)[0].content
+    def take(self, message: bytes, broker_time: int) -> None:
+        content = wire.unpack(wire.ToKeeper, release_1.to_keeper(message))[0].content
         if isinstance(content, wire.SensorNews):
-            self._take_news(content, stamp)
+            self._take_news(content, broker_time)
             return
         known = self._positions.get(content.partition)
         if known and content.sequence <= known.sequence:  # the partition has gone back to its checkpoint
             return
         for finding in content.findings:
             _require_storable(finding)
-        self._positions[content.partition] = Position(content.sequence, content.era, content.until, content.ended)
+        self._positions[content.partition] = PartitionPosition(
+            content.sequence, content.newest_sensor_start, content.until, content.ended
+        )
         self._held += content.findings
         self._advance(until := self._watermark(content.partitions))
         self.counts["replays"] += until == END_OF_TIME
 
     def is_full(self) -> bool:
-        return len(self.alerts) >= MOST_UNSAVED["alerts"] or len(self._slots) >= MOST_UNSAVED["slots"]
+        return len(self.alerts) >= MOST_UNSAVED_ALERTS or len(self._slots) >= MOST_UNSAVED_SLOTS
 
     def write(self, connection: Connection) -> None:
         raised = saving.save(connection, list(self.alerts.values()))
         self._raised = Counter(f"alerts:{alert.kind.lower()}:{alert.severity}" for alert in raised)
         traffic.add(connection, self._slots)
-        for name, (stamp, figures) in self._sensors.items():
-            cluster.note(connection, "sensor", name, stamp, figures)
+        for name, (broker_time, figures) in self._sensors.items():
+            cluster.note(connection, "sensor", name, broker_time, figures)
 
     def written(self) -> None:
         self.counts.update(self._raised)
@@ -78,10 +84,14 @@ class Keeper:
 
     def checkpoint(self) -> bytes:
         incidents, counts = self.incidents.snapshot(), self.counts + self._raised
-        return wire.pack(Saved(positions=self._positions, held=self._held, incidents=incidents, counts=counts))
+        return wire.pack(
+            KeeperCheckpoint(positions=self._positions, held=self._held, incidents=incidents, counts=counts)
+        )
 
     def restore(self, checkpoint: bytes) -> None:
-        saved, _ = wire.unpack(Saved, checkpoint, largest=1 << 32)
+        saved, _ = wire.unpack(
+            KeeperCheckpoint, release_1.keeper_checkpoint(checkpoint), largest=wire.LARGEST_CHECKPOINT
+        )
         self._positions, self._held = saved.positions, saved.held
         self.incidents.restore(saved.incidents)
         self.counts.update(saved.counts)
@@ -91,13 +101,15 @@ class Keeper:
         if any(number not in self._positions for number in range(partitions)):
             return 0
         positions = [self._positions[number] for number in range(partitions)]
-        era = max(each.era for each in positions)
-        return min(END_OF_TIME * (each.era == era) if each.ended else each.until for each in positions)
+        newest = max(each.newest_sensor_start for each in positions)
+        return min(
+            END_OF_TIME * (each.newest_sensor_start == newest) if each.ended else each.until for each in positions
+        )
 
     def _advance(self, until: int) -> None:
         if until == self.until and len(self._held) <= MOST_HELD_FINDINGS:
             return
-        self._held.sort(key=_turn)
+        self._held = in_order(self._held)
         overflow = len(self._held) // 2 if len(self._held) > MOST_HELD_FINDINGS else 0
         due = max(bisect_right(self._held, until, key=lambda each: each.tick), overflow)
         shed = self.incidents.shed
@@ -109,21 +121,14 @@ class Keeper:
         self.alerts |= {alert.id: alert for alert in self.incidents.take_changes()}
         self.until = until % END_OF_TIME  # after a replay, time starts again
 
-    def _take_news(self, news: wire.SensorNews, stamp: int) -> None:
+    def _take_news(self, news: wire.SensorNews, broker_time: int) -> None:
         if any(step not in traffic.MOST_ROWS for _, step, *_ in news.traffic):
             raise wire.Unreadable("malformed", "its timeline is impossible")
-        self._sensors[news.sensor] = stamp, news.figures
+        self._sensors[news.sensor] = broker_time, news.figures
         self.counts.update({f"traffic_{unit}:{protocol}": count for unit, protocol, count in news.protocols})
         for host, step, time, *counts in news.traffic:
             before = self._slots.get((host, step, time), (0,) * len(counts))
             self._slots[host, step, time] = tuple(map(sum, zip(before, counts, strict=True)))
-
-
-def _turn(finding: Finding) -> tuple[object, ...]:
-    """Within a tick, named attacks go first, and a flood before the scans that it explains."""
-    is_named, by_victim = "forest" in finding.scores, finding.kind in BY_VICTIM
-    # Only findings of different partitions may change places here, and a victim's own names no server.
-    return finding.tick, not is_named, not by_victim, (finding.domain if by_victim else finding.src) or ""
 
 
 def _require_storable(finding: Finding) -> None:

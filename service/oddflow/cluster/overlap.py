@@ -3,13 +3,14 @@
 import numpy as np
 
 from oddflow.cluster.routing import flow_hash
-from oddflow.common.flows import Table
 from oddflow.common.hashing import mix
+from oddflow.common.tables import Table
 from oddflow_detectors.compiled import lean_kernel
 
+# Which sensor a flow belongs to, and when it last reported it.
 CLAIM = np.dtype([("flow", "u8"), ("sensor", "u8"), ("tick", "i8"), ("row", "i8")])
-CLAIMS = 1 << 18  # a claim that another flow overwrites lets a repeat through
-HOLD_MS = 2000  # allows for sensors whose clocks differ a little
+CLAIMS = 1 << 18  # flows remembered, in 8 MB; a claim that another flow overwrites lets a repeat through
+HOLD_MS = 2000  # a claim lapses after this silence, which allows for sensors whose clocks differ a little
 
 
 def new_claims() -> Table:

@@ -1,32 +1,17 @@
 """One partition of the flows topic: its messages go through an engine, and the findings come out as reports."""
 
-import io
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from oddflow.cluster import overlap, wire
-from oddflow.cluster.batches import TABLES
-from oddflow.cluster.watermarks import Held, Marks, Watermarks
+from oddflow.cluster import checkpoints, flow_messages, overlap, release_1, wire
+from oddflow.cluster.watermarks import Watermarks
 from oddflow.common.alerts import Finding
-from oddflow.common.flows import FlowBatch
+from oddflow.common.batch import FlowBatch
 from oddflow.common.settings import DetectionSettings
 from oddflow.engine.engine import Engine
-from oddflow.incidents.incident import Incident
-from oddflow.incidents.relations import Key
 
-NUDGE = b"oddflow: time passes"  # a worker writes it into an idle partition, whose waiting only messages can end
-FINDINGS_A_REPORT = 500
-
-
-class Saved(wire.Header):
-    marks: Marks
-    arrivals: list[tuple[str, int]]  # of the held batches
-    incidents: list[tuple[Key, Incident]]
-    counts: dict[str, int]
-    verdicts_until: int
+TIME_PASSES = b"oddflow: time passes"  # a worker writes it into an idle partition, whose waiting only messages can end
+FINDINGS_A_REPORT = 500  # which keeps a report below Kafka's limit
 
 
 class Partition:
@@ -39,24 +24,24 @@ class Partition:
         self.engine, self._claims = Engine(settings), overlap.new_claims()
         self.engine.report = self._findings.append
 
-    def take(self, message: bytes, stamp: int, offset: int) -> list[wire.Report]:
-        self.watermarks.pass_time(stamp)
-        if message != NUDGE:
-            self.watermarks.admit(*wire.unpack_flows(message))
-        before = self.watermarks.marks.released
+    def take(self, message: bytes, broker_time: int, offset: int) -> list[wire.PartitionReport]:
+        self.watermarks.pass_time(broker_time)
+        if message != TIME_PASSES:
+            self.watermarks.admit(*flow_messages.unpack(release_1.flows(message)))
+        before = self.watermarks.progress.released_until
         batch, has_ended = self.watermarks.release()
         if batch is None:
             return []
-        marks = self.watermarks.marks
-        self._examine(replace(batch, sensors=tuple(marks.names)))
+        progress = self.watermarks.progress
+        self._examine(replace(batch, sensors=tuple(progress.names_by_bit)))
         if has_ended:
             self._end()
         reports = [
-            wire.Report(
+            wire.PartitionReport(
                 partition=self.number,
-                partitions=marks.partitions,
-                sequence=(marks.stamp, offset, start),
-                era=marks.era,
+                partitions=progress.partitions,
+                sequence=(progress.broker_time, offset, start),
+                newest_sensor_start=progress.newest_sensor_start,
                 until=batch.until if (is_last := start + FINDINGS_A_REPORT >= len(self._findings)) else before,
                 ended=has_ended and is_last,
                 findings=self._findings[start : start + FINDINGS_A_REPORT],
@@ -81,32 +66,20 @@ class Partition:
         self.watermarks.start_afresh()
 
     def checkpoint(self) -> bytes:
-        held = self.watermarks.held
-        saved = Saved(
-            marks=self.watermarks.marks,
-            arrivals=[(each.sensor, each.arrived) for each in held],
-            incidents=self.engine.incidents.snapshot(),
-            counts=self.counts,
-            verdicts_until=self.verdicts_until,
+        return checkpoints.pack(
+            checkpoints.Checkpoint(
+                engine=self.engine.snapshot(),
+                progress=self.watermarks.progress,
+                held=self.watermarks.held,
+                claims=self._claims,
+                counts=self.counts,
+                verdicts_until=self.verdicts_until,
+            )
         )
-        arrays: dict[str, Any] = {
-            "baselines": np.frombuffer(self.engine.checkpoint(), np.uint8),
-            "claims": self._claims,
-        }
-        for place, each in enumerate(held):
-            arrays |= {f"held_{name}_{place}": getattr(each.batch, name).view(np.uint8) for name in TABLES}
-        np.savez(archive := io.BytesIO(), allow_pickle=False, **arrays, **self.engine.windows.snapshot())
-        return wire.pack(saved, archive.getbuffer())
 
     def restore(self, checkpoint: bytes) -> None:
-        saved, archive = wire.unpack(Saved, checkpoint, largest=1 << 32)
-        with np.load(io.BytesIO(archive), allow_pickle=False) as arrays:
-            self.engine.restore(arrays["baselines"].tobytes())
-            self.engine.windows.restore(arrays)
-            self._claims = arrays["claims"]
-            for place, arrival in enumerate(saved.arrivals):
-                tables = {name: arrays[f"held_{name}_{place}"].view(dtype) for name, dtype in wire.LAYOUT.items()}
-                self.watermarks.held.append(Held(*arrival, FlowBatch(0, **tables)))
-        self.engine.incidents.restore(saved.incidents)
-        self.watermarks.marks, self.verdicts_until = saved.marks, saved.verdicts_until
+        saved = checkpoints.unpack(release_1.partition_checkpoint(checkpoint))
+        self.engine.restore(saved.engine)
+        self.watermarks.progress, self.watermarks.held = saved.progress, list(saved.held)
+        self._claims, self.verdicts_until = saved.claims, saved.verdicts_until
         self.counts.update(saved.counts)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from oddflow.common.flows import Table
+from oddflow.common.tables import Table
 from oddflow_detectors.compiled import lean_kernel
 
 BLOCK = 128  # records, which stay in the cache while each plane passes over them

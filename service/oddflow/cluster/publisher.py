@@ -2,27 +2,25 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import dropwhile
 from typing import Any
 
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from oddflow.cluster import batches, wire
+from oddflow.cluster import wire
+from oddflow.cluster.flow_messages import messages
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.routing import route
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import CONVERSED, ROW, TCP, FlowBatch
+from oddflow.common.flows import CONVERSED, TCP
 from oddflow.console.store.database import now
 from oddflow.console.traffic_sums import Timeline, by_protocol
 from oddflow.inputs.source import SourceStats
 
-MOST_BYTES = 4 << 20  # of a message, before compression
-SLOTS_A_MESSAGE = 5000
-ROW_COUNTS = list(dropwhile(lambda name: name != "up_bytes", ROW.names or ()))
-LAST_FLUSH_SECONDS = 3.0  # after a signal
+SLOTS_A_MESSAGE = 5000  # of the timeline, which keeps a message below Kafka's limit
+LAST_FLUSH_SECONDS = 3.0  # that Kafka is given after a signal, so that stopping stays quick
 
 
 class Publisher:
@@ -30,7 +28,7 @@ class Publisher:
 
     def __init__(self, kafka: Kafka, name: str, buffer_mb: int, stopping: threading.Event, *, live: bool) -> None:
         self._kafka, self._stopping = kafka, stopping
-        self._header = wire.Flows(sensor=name, started=now(), live=live, partitions=kafka.prepare_topics())
+        self._header = wire.FlowsHeader(sensor=name, started=now(), live=live, partitions=kafka.prepare_topics())
         self._producer = kafka.producer(buffer_mb)
         self._until = 0
         self.counts = Counter[str](sent_bytes=0, buffered_bytes=0, shed_rows=0)
@@ -99,28 +97,10 @@ class Publisher:
                 return
 
 
-def messages(header: wire.Flows, batch: FlowBatch, sent_until: int) -> Iterator[tuple[bytes, int]]:
-    """Each small enough for Kafka, with its number of rows. Only the last one moves the watermark to the end."""
-    if batches.size_of(batch) <= MOST_BYTES:
-        message = wire.pack_flows(header.model_copy(update={"until": batch.until}), batch)
-        if len(message) <= wire.LARGEST_MESSAGE:
-            yield message, len(batch.rows)
-            return
-    if len(batch.rows) > 1:
-        first, rest = batches.split(batch, len(batch.rows) // 2)
-    else:  # one flow with a flood of DNS questions: a row that counts nothing else carries the first half
-        half, silent = len(batch.queries) // 2, batch.rows.copy()
-        for name in ("events", *ROW_COUNTS):
-            silent[name] = 0
-        first = replace(batch, rows=silent, totals=batch.totals[:0], queries=batch.queries[:half])
-        rest = replace(batch, queries=batch.queries[half:])
-    yield from messages(header, replace(first, until=sent_until), sent_until)
-    yield from messages(header, rest, sent_until)
-
-
 def lightened(batch: FlowBatch, statistics: bool) -> FlowBatch:
-    """Blanks what no worker reads, which then compresses to nothing."""
+    """Leaves out what no worker reads. A blanked column compresses to nothing."""
     batch.rows["flow_id"] = 0
+    batch = replace(batch, tables={name: table for name, table in batch.tables.items() if name != "labels"})
     if statistics:
         return batch
     talked = batch.rows.take(batch.totals["row"])
@@ -128,4 +108,4 @@ def lightened(batch: FlowBatch, statistics: bool) -> FlowBatch:
     totals["statistics"] = totals["handshake_ms"] = np.nan
     for name in ("up_packets", "down_packets", "up_bytes", "down_bytes"):
         totals[name] = 0
-    return replace(batch, totals=totals, labels=None)
+    return batch.with_tables(totals=totals)

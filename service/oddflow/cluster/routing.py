@@ -2,32 +2,35 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from oddflow.cluster import batches
 from oddflow.common import flows
-from oddflow.common.flows import DESTINATION_SIDE, SOURCE_SIDE, WHOLE, FlowBatch, Record, Table
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import DESTINATION_SIDE, SOURCE_SIDE, whole_shares
 from oddflow.common.hashing import mix, mix_address
-from oddflow.windows.scopes import DESTINATION, DOMAIN, SOURCE
+from oddflow.common.scopes import Scope
+from oddflow.common.tables import Record, Table
+from oddflow.kinds.loading import signals_needed
 from oddflow.windows.summary import is_backwards, write_keys
 from oddflow_detectors.compiled import helper, lean_kernel
 
-MOST_LONE_ROWS = 1024  # that one sensor sends for one destination in one tick
-LONE_PACKETS = 4
+LONE_PACKETS = 4  # a row with no conversation and at most this many packets is lone, as a spoofed flood's are
+MOST_LONE_ROWS = 1024  # that a sensor sends for one destination in one tick, so that no flood swamps a partition
 
 
 def route(batch: FlowBatch, partitions: int) -> Iterator[FlowBatch]:
     """One batch for each partition, empty or not."""
-    keys = np.empty((len(batch.rows), DOMAIN), np.uint64)
+    keys = np.empty((len(batch.rows), len(Scope)), np.uint64)
     _write_all_keys(batch.rows, keys)
     sides = []
-    for side, scope, queries in (
-        (SOURCE_SIDE, SOURCE, batch.queries),
-        (DESTINATION_SIDE, DESTINATION, batch.queries[:0]),
+    for side, scope, wanted in (
+        (SOURCE_SIDE, Scope.source, tuple(batch.tables)),
+        (DESTINATION_SIDE, Scope.destination, _tables_for_destinations()),
     ):
-        shares = WHOLE.repeat(len(batch.rows))
+        shares = whole_shares(len(batch.rows))
         shares["side"] = side * (keys[:, scope] != 0)
         if side == DESTINATION_SIDE:
             _thin_floods(batch.rows, keys[:, scope], shares)
@@ -35,15 +38,25 @@ def route(batch: FlowBatch, partitions: int) -> Iterator[FlowBatch]:
         places = np.flatnonzero(shares["side"])
         places = places[np.argsort(owners[places], kind="stable")]
         edges = np.searchsorted(owners[places], np.arange(partitions + 1)).tolist()
-        sides.append((batches.select(replace(batch, shares=shares, queries=queries), places), edges))
+        tables = {name: table for name, table in batch.tables.items() if name in wanted and len(table)}
+        sides.append((replace(batch, tables=tables | {"shares": shares}).select(places), edges))
     for number in range(partitions):
-        yield batches.join([batches.cut(side, *edges[number : number + 2]) for side, edges in sides], batch.until)
+        yield FlowBatch.joined([side.cut(*edges[number : number + 2]) for side, edges in sides], batch.until)
+
+
+@cache
+def _tables_for_destinations() -> tuple[str, ...]:
+    """A signal goes to the destination's partition only if the destination's window counts it."""
+    counted = (each.name for each in signals_needed() if any(Scope.destination in n.scopes for n in each.counts))
+    return "totals", "applications", *counted
 
 
 def _thin_floods(rows: Table, victims: Table, shares: Table) -> None:
     """Of a victim's lone flows in a tick, keep a sample whose weights stand for them all."""
-    is_bare = rows["state"] & (flows.ESTABLISHED | flows.CONVERSED) == 0
-    lone = np.flatnonzero(is_bare & (victims != 0) & (rows["up_packets"] + rows["down_packets"] <= LONE_PACKETS))
+    has_no_conversation = rows["state"] & (flows.ESTABLISHED | flows.CONVERSED) == 0
+    lone = np.flatnonzero(
+        has_no_conversation & (victims != 0) & (rows["up_packets"] + rows["down_packets"] <= LONE_PACKETS)
+    )
     groups = victims[lone] + rows["tick"][lone].astype(np.uint64)
     order = np.argsort(groups)
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
@@ -55,7 +68,9 @@ def _thin_floods(rows: Table, victims: Table, shares: Table) -> None:
         kept = np.argpartition(identities[0], MOST_LONE_ROWS)[:MOST_LONE_ROWS]
         peers, ports = (_distinct(each) / _distinct(each[kept]) for each in identities[1:])
         shares["side"][places] = 0
-        shares[places[kept]] = (0, DESTINATION_SIDE, size / MOST_LONE_ROWS, peers, ports)
+        sample = {"side": DESTINATION_SIDE, "weight": size / MOST_LONE_ROWS, "peers": peers, "ports": ports}
+        for name, value in sample.items():
+            shares[name][places[kept]] = value
 
 
 def _distinct(values: Table) -> int:

@@ -6,28 +6,38 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from oddflow.cluster import planes
-from oddflow.cluster.batches import TABLES
 from oddflow.common.alerts import Finding
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import FlowBatch, Table
-from oddflow_detectors.compiled import helper, lean_kernel
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-MARK, VERSION = b"oddflow", 1
+MARK, VERSION = b"oddflow", 2  # a new table, column or signal needs no new version
 PREFIX = struct.Struct("<7sBQQ")  # then the sizes of the JSON and of the arrays
 ZSTD: dict[int, int] = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
-LARGEST_MESSAGE = 900_000  # below Kafka's default limit
-LARGEST_CONTENT = 32 << 20  # of a message, decompressed
-LATEST_TIME = 1 << 44  # in the year 2527
+# Zstandard refers back to this text, so that a quiet sensor's messages do not consist of column names. It is part of
+# the format: never edit it. Names that it lacks only take more bytes.
+USUAL_TEXT = zstd.ZstdDict(
+    b'{"sensor":"","started":1,"live":true,"partitions":8,"until":1000,"ended":false,"tables":{"rows":[1,"src_high:u'
+    b"8 src_low:u8 dst_high:u8 dst_low:u8 start:i8 src_port:u2 dst_port:u2 protocol:u1 state:u2 events:u2 flow_id:i8"
+    b" tick:i8 first:i8 last:i8 up_bytes:i8 down_bytes:i8 up_payload:i8 down_payload:i8 up_packets:i8 down_packets:i"
+    b'8 up_messages:u4 down_messages:u4 turns:u4 stalls:u4"],"totals":[1,"row:i8 up_packets:i8 up_bytes:i8 up_payloa'
+    b'd:i8 down_packets:i8 down_bytes:i8 down_payload:i8 turns:f4 handshake_ms:f4 statistics:f4:2:13"],"dns":[1,"row'
+    b':i8 name_hash:u8 domain_hash:u8 domain:S64 prefix_length:u2 longest_label:u2 prefix_symbols:u2 type:u2"],"appl'
+    b'ications":[1,"row:i8 application:S40 server_name:S80"],"logins":[1,"row:i8 logins:u4 denials:u4"],"echo":[1,"r'
+    b'ow:i8 echoes:u4 odd_echoes:u4"],"shares":[1,"row:i8 sensors:u8 side:u4 weight:f4 peers:f4 ports:f4"]}}',
+    is_raw=True,
+)
+LARGEST_MESSAGE = 900_000  # bytes, which is below Kafka's default limit
+LARGEST_CONTENT = 32 << 20  # bytes of a message once unpacked, so that a forged one cannot fill the memory
+LARGEST_CHECKPOINT = 1 << 32  # likewise; the caps of a partition's tables keep it well below
+LATEST_TIME = 1 << 44  # in the year 2527, so that no sum of times overflows
 SENSOR_NAME = r"^[A-Za-z0-9][A-Za-z0-9._:-]{0,63}$"
-LAYOUT = {name: getattr(FlowBatch(0), name).dtype for name in TABLES}  # a change to these needs a new VERSION
 Time = Annotated[int, Field(ge=0, le=LATEST_TIME)]
 Count = Annotated[int, Field(ge=0, lt=1 << 56)]
+Columns = Annotated[str, Field(max_length=10_000)]  # as `columns.describe` writes them
 
 
 class Unreadable(OddflowError):
@@ -40,7 +50,7 @@ class Header(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="hex", val_json_bytes="hex")
 
 
-class Flows(Header):
+class FlowsHeader(Header):
     """From a sensor to one partition. A batch follows it."""
 
     sensor: str = Field(pattern=SENSOR_NAME)
@@ -49,16 +59,17 @@ class Flows(Header):
     partitions: int = Field(ge=1, le=1024)
     until: Time = 0  # the sensor has sent all its ticks up to this one
     ended: bool = False
-    lengths: tuple[Count, Count, Count, Count, Count] = (0, 0, 0, 0, 0)  # of the batch's tables
+    # By name, the length and columns of each table that follows. An empty one is left out.
+    tables: dict[str, tuple[Count, Columns]] = Field(default_factory=dict, max_length=256)
 
 
-class Report(Header):
+class PartitionReport(Header):
     """From a partition to the keeper of the incidents."""
 
     partition: int = Field(ge=0, lt=1024)
     partitions: int = Field(ge=1, le=1024)
     sequence: tuple[int, int, int]  # grows, and is the same when a partition reads its messages again
-    era: Time  # when the newest sensor that it has heard of started
+    newest_sensor_start: Time  # of those that it has heard; tells one replay from the next
     until: Time
     ended: bool
     findings: list[Finding]
@@ -74,81 +85,46 @@ class SensorNews(Header):
 
 
 class ToKeeper(Header):
-    content: Report | SensorNews
+    content: PartitionReport | SensorNews
 
 
-Kind = TypeVar("Kind", bound=Header)
+Model = TypeVar("Model", bound=Header)
 
 
 def pack(header: Header, *arrays: bytes | memoryview) -> bytes:
-    text = header.model_dump_json().encode()
+    return enclose(header.model_dump_json().encode(), *arrays)
+
+
+def unpack(model: type[Model], packed: bytes, largest: int = LARGEST_CONTENT) -> tuple[Model, memoryview]:
+    text, arrays = contents(packed, VERSION, largest)
+    try:
+        return model.model_validate_json(text), arrays
+    except ValidationError as error:
+        raise Unreadable("malformed", "it is damaged") from error
+
+
+def enclose(text: bytes, *arrays: bytes | memoryview) -> bytes:
     content = b"".join([text, *arrays])
-    return PREFIX.pack(MARK, VERSION, len(text), len(content) - len(text)) + zstd.compress(content, options=ZSTD)
+    compressed = zstd.compress(content, options=ZSTD, zstd_dict=USUAL_TEXT.as_prefix)
+    return PREFIX.pack(MARK, VERSION, len(text), len(content) - len(text)) + compressed
 
 
-def unpack(kind: type[Kind], packed: bytes, largest: int = LARGEST_CONTENT) -> tuple[Kind, memoryview]:
+def contents(packed: bytes, expected_version: int, largest: int) -> tuple[bytes, memoryview]:
+    """The JSON, and the arrays."""
     if len(packed) < PREFIX.size or not packed.startswith(MARK):
         raise Unreadable("malformed", "it is not from oddflow")
     _, version, text_size, array_size = PREFIX.unpack_from(packed)
     if version > VERSION:
         raise Unreadable("newer", f"its format {version} is newer than this release reads; upgrade oddflow")
+    if version != expected_version:
+        raise Unreadable("malformed", f"its format {version} is unknown")
     if text_size + array_size > largest:
         raise Unreadable("malformed", "it is too large")
     try:
-        reader = zstd.ZstdDecompressor()
+        reader = zstd.ZstdDecompressor(USUAL_TEXT.as_prefix)
         content = reader.decompress(memoryview(packed)[PREFIX.size :], text_size + array_size + 1)
-        if not reader.eof or len(content) != text_size + array_size:
-            raise Unreadable("malformed", "it is cut short")
-        return kind.model_validate_json(content[:text_size]), memoryview(content)[text_size:]
-    except (zstd.ZstdError, ValidationError) as error:
+    except zstd.ZstdError as error:
         raise Unreadable("malformed", "it is damaged") from error
-
-
-def pack_flows(header: Flows, batch: FlowBatch) -> bytes:
-    tables = [getattr(batch, name) for name in TABLES]
-    return pack(header.model_copy(update={"lengths": tuple(map(len, tables))}), *map(planes.pack, tables))
-
-
-def unpack_flows(packed: bytes) -> tuple[Flows, FlowBatch]:
-    header, content = unpack(Flows, packed)
-    shapes = list(zip(header.lengths, LAYOUT.values(), strict=True))
-    if sum(length * dtype.itemsize for length, dtype in shapes) > LARGEST_CONTENT:
-        raise Unreadable("malformed", "it is too large")
-    try:
-        tables = dict(zip(TABLES, planes.unpack(content, shapes), strict=True))
-    except ValueError as error:
-        raise Unreadable("malformed", "its tables do not have the stated lengths") from error
-    batch = FlowBatch(header.until, **tables, labels=None, sensors=())
-    if not _is_sound(batch.rows, batch.shares, batch.totals, batch.queries, len(batch.names)):
-        raise Unreadable("malformed", "its rows are impossible")
-    return header, batch
-
-
-@lean_kernel
-def _is_sound(rows: Table, shares: Table, totals: Table, queries: Table, names: int) -> bool:
-    """The engine's compiled loops check no index, so nothing reaches them unchecked."""
-    if len(shares) != len(rows):
-        return False
-    tick = 1
-    for index in range(len(rows)):
-        row, share = rows[index], shares[index]
-        if not (tick <= row["tick"] <= LATEST_TIME and -1 <= row["name"] < names):
-            return False
-        tick = row["tick"]
-        for time in (row["start"], row["first"], row["last"]):
-            if not 0 <= time <= LATEST_TIME:
-                return False
-        for weight in (share["weight"], share["peers"], share["ports"]):
-            if not 1 <= weight <= 1e6:
-                return False
-    return _points_into(totals, len(rows)) and _points_into(queries, len(rows))
-
-
-@helper
-def _points_into(table: Table, rows: int) -> bool:
-    place = 0
-    for record in table:
-        if not place <= record["row"] < rows:
-            return False
-        place = record["row"]
-    return True
+    if not reader.eof or len(content) != text_size + array_size:
+        raise Unreadable("malformed", "it is cut short")
+    return content[:text_size], memoryview(content)[text_size:]

@@ -7,15 +7,16 @@ from contextlib import suppress
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Message, TopicPartition
 
-from oddflow.cluster.duties import Detecting, Duty, Keeping, Outbox
+from oddflow.cluster.assignments import Assignment, FindingsAssignment, FlowsAssignment
 from oddflow.cluster.kafka import Kafka
+from oddflow.cluster.outbox import Outbox
 from oddflow.common.health import Health
 from oddflow.common.settings import Settings
 from oddflow.console.store import cluster
 from oddflow.console.store.database import Database, StoreError, now
 
-ROUND_SECONDS = 0.5  # between rounds of saving, nudging and reading verdicts
-STATUS_SECONDS = 2.0
+ROUND_SECONDS = 0.5  # between checks for a due checkpoint; it bounds how long an alert waits to be stored
+STATUS_SECONDS = 2.0  # between reading verdicts and writing figures, which cost each partition a few queries
 log = logging.getLogger(__name__)
 
 
@@ -25,7 +26,7 @@ class Worker:
         self._kafka = Kafka(settings, health)
         self._kafka.prepare_topics()
         self._outbox = Outbox(self._kafka)
-        self._duties: dict[tuple[str, int], Duty] = {}
+        self._assignments: dict[tuple[str, int], Assignment] = {}
         self._next_status = 0.0
 
     def run(self) -> None:
@@ -35,12 +36,12 @@ class Worker:
             consumer.subscribe(topics, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
             try:
                 self._consume(consumer)
-                for duty in self._duties.values():
-                    self._save(consumer, duty)
+                for assignment in self._assignments.values():
+                    self._save(consumer, assignment)
             except cluster.Superseded as error:
                 log.warning("%s; this worker starts again from the store", error)
             finally:
-                self._duties.clear()
+                self._assignments.clear()
                 consumer.close()
 
     def _consume(self, consumer: Consumer) -> None:
@@ -57,58 +58,61 @@ class Worker:
             self._kafka.note_error(error)
             return
         self._kafka.note_success()
-        if duty := self._duties.get((message.topic() or "", message.partition() or 0)):
-            duty.take(message.value() or b"", message.timestamp()[1], message.offset() or 0)
+        if assignment := self._assignments.get((message.topic() or "", message.partition() or 0)):
+            assignment.take(message.value() or b"", message.timestamp()[1], message.offset() or 0)
             # Without a store, what is unread is safest in Kafka.
-            while duty.is_full() and not self._save(consumer, duty) and not self._stopping.wait(1):
+            while assignment.is_full() and not self._save(consumer, assignment) and not self._stopping.wait(1):
                 pass
 
     def _make_round(self, consumer: Consumer) -> None:
         self._outbox.poll()
-        lags = {duty: self._lag(consumer, duty) for duty in self._duties.values()}
-        for duty, lag in lags.items():
+        lags = {assignment: self._lag(consumer, assignment) for assignment in self._assignments.values()}
+        for assignment, lag in lags.items():
             if lag == 0:
-                duty.rest()
-            if duty.is_due() and not self._save(consumer, duty):
+                assignment.when_idle()
+            if assignment.is_due() and not self._save(consumer, assignment):
                 return
         if time.monotonic() >= self._next_status:
             self._next_status = time.monotonic() + STATUS_SECONDS
             with self._health.containing("store"):
-                for duty, lag in lags.items():
-                    duty.tend(self._database)
+                for assignment, lag in lags.items():
+                    assignment.maintain(self._database)
                     with self._database.reading() as connection:
-                        cluster.note(connection, "partition", duty.name, now(), duty.figures() | {"lag_messages": lag})
+                        figures = assignment.figures() | {"lag_messages": lag}
+                        cluster.note(connection, "partition", assignment.name, now(), figures)
 
-    def _lag(self, consumer: Consumer, duty: Duty) -> int:
-        first, end = consumer.get_watermark_offsets(TopicPartition(duty.topic, duty.number), cached=True)
-        return max(int(end) - max(duty.offset, int(first)), 0)
+    def _lag(self, consumer: Consumer, assignment: Assignment) -> int:
+        first, end = consumer.get_watermark_offsets(TopicPartition(assignment.topic, assignment.number), cached=True)
+        return max(int(end) - max(assignment.offset, int(first)), 0)
 
-    def _save(self, consumer: Consumer, duty: Duty) -> bool:
+    def _save(self, consumer: Consumer, assignment: Assignment) -> bool:
         try:
-            if not duty.save(self._database):
+            if not assignment.save(self._database):
                 return False
         except StoreError as error:
             self._health.report("store", str(error))
             return False
         with suppress(KafkaException):  # only for Kafka's own tools: the offset that counts is in the store
-            consumer.commit(offsets=[TopicPartition(duty.topic, duty.number, duty.offset)], asynchronous=True)
+            consumer.commit(
+                offsets=[TopicPartition(assignment.topic, assignment.number, assignment.offset)], asynchronous=True
+            )
         return True
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         for each in partitions:
-            kind = Keeping if each.topic == self._kafka.findings else Detecting
-            duty = kind(each.topic, each.partition, self._settings, self._outbox)
-            if self._load(duty):
-                self._duties[each.topic, each.partition] = duty
-                each.offset = duty.offset or OFFSET_BEGINNING
+            kind = FindingsAssignment if each.topic == self._kafka.findings else FlowsAssignment
+            assignment = kind(each.topic, each.partition, self._settings, self._outbox)
+            if self._load(assignment):
+                self._assignments[each.topic, each.partition] = assignment
+                each.offset = assignment.offset or OFFSET_BEGINNING
         consumer.incremental_assign(partitions)
         if partitions:
-            self._say_duties()
+            self._say_assignments()
 
-    def _load(self, duty: Duty) -> bool:
+    def _load(self, assignment: Assignment) -> bool:
         while not self._stopping.is_set():
             try:
-                duty.load(self._database)
+                assignment.load(self._database)
             except StoreError as error:
                 self._health.report("store", str(error))
                 self._stopping.wait(1)
@@ -118,14 +122,17 @@ class Worker:
 
     def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         for each in partitions:
-            if duty := self._duties.get((each.topic, each.partition)):
+            if assignment := self._assignments.get((each.topic, each.partition)):
                 with suppress(cluster.Superseded):
-                    self._save(consumer, duty)
+                    self._save(consumer, assignment)
         self._lost(consumer, partitions)
 
     def _lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        if [each for each in partitions if self._duties.pop((each.topic, each.partition), None)]:
-            self._say_duties()
+        if [each for each in partitions if self._assignments.pop((each.topic, each.partition), None)]:
+            self._say_assignments()
 
-    def _say_duties(self) -> None:
-        log.info("Working on: %s", ", ".join(duty.name for _, duty in sorted(self._duties.items())) or "nothing")
+    def _say_assignments(self) -> None:
+        log.info(
+            "Working on: %s",
+            ", ".join(assignment.name for _, assignment in sorted(self._assignments.items())) or "nothing",
+        )

@@ -12,7 +12,7 @@ from oddflow.console.store import records
 from oddflow.console.store.database import now, revision, upsert
 from oddflow.console.store.schema import alerts, checkpoints, members
 
-FORGOTTEN_AFTER_MS = 7 * 86_400_000
+FORGOTTEN_AFTER_MS = 7 * 86_400_000  # a member silent for a week was retired, and leaves the metrics
 
 
 class Superseded(Exception):

@@ -5,56 +5,27 @@ import math
 import time
 from abc import ABC, abstractmethod
 
-from confluent_kafka import KafkaError, KafkaException, Message
 from sqlalchemy import Connection
 
 from oddflow.cluster import wire
-from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.keeper import Keeper
-from oddflow.cluster.partition import NUDGE, Partition
+from oddflow.cluster.outbox import Outbox
+from oddflow.cluster.partition import TIME_PASSES, Partition
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import Settings
 from oddflow.common.text import printable
 from oddflow.console.store import cluster, retention
 from oddflow.console.store.database import Database
 
-OUTBOX_MB = 256
-FLUSH_SECONDS = 1.0
-IDLE_SECONDS = 1.2  # longer than a live sensor's pause
-SAVING_SHARE = 0.1  # of the keeper's time, at most
-PRUNE_SECONDS = 300
+IDLE_SECONDS = 1.2  # without a message, a partition is idle: a live sensor sends one every second
+SAVING_SHARE = 0.1  # of the keeper's time, at most, so that a large checkpoint cannot make it fall behind
+PRUNE_SECONDS = 300  # between deletions of old alerts, whose retention is in days
 log = logging.getLogger(__name__)
 
 
-class Outbox:
-    """A worker's own messages. One that Kafka refuses ends the worker, before any checkpoint can pass over it."""
+class Assignment(ABC):
+    """A partition of a topic, its state, and how far that has been read and saved."""
 
-    def __init__(self, kafka: Kafka) -> None:
-        self.findings = kafka.findings
-        self._producer = kafka.producer(OUTBOX_MB)
-
-    def send(self, topic: str, partition: int, message: bytes) -> None:
-        while True:
-            try:
-                return self._producer.produce(topic, message, partition=partition, on_delivery=_require_delivery)
-            except BufferError:
-                self._producer.poll(0.1)
-            except KafkaException as error:
-                raise ConnectionError(f"Kafka refuses {topic}: {error.args[0].str()}") from None
-
-    def poll(self) -> None:
-        self._producer.poll(0)
-
-    def flush(self) -> bool:
-        return not self._producer.flush(FLUSH_SECONDS)
-
-
-def _require_delivery(error: KafkaError | None, message: Message) -> None:
-    if error:
-        raise ConnectionError(f"Kafka refuses {message.topic()}: {error.str()}")
-
-
-class Duty(ABC):
     state: Partition | Keeper
 
     def __init__(self, topic: str, number: int, settings: Settings, outbox: Outbox) -> None:
@@ -75,12 +46,12 @@ class Duty(ABC):
             except OddflowError as error:
                 raise OddflowError(f"the checkpoint of {self.name} was left untouched: {error}") from error
 
-    def take(self, message: bytes, stamp: int, offset: int) -> None:
+    def take(self, message: bytes, broker_time: int, offset: int) -> None:
         """A message that cannot be used stays in Kafka, and the partition goes on."""
         if offset > self.offset > 0:
             self._count("expired", offset - self.offset, f"Kafka deleted messages before offset {offset} unread")
         try:
-            self._take(message, stamp, offset)
+            self._take(message, broker_time, offset)
         except wire.Unreadable as error:
             self._count(error.reason, 1, f"set aside the message at offset {offset}: {error}")
         except ConnectionError:
@@ -108,24 +79,24 @@ class Duty(ABC):
         cluster.replace_checkpoint(connection, self.topic, self.number, self._saved_offset, self.offset, content)
 
     @abstractmethod
-    def _take(self, message: bytes, stamp: int, offset: int) -> None: ...
+    def _take(self, message: bytes, broker_time: int, offset: int) -> None: ...
 
     @abstractmethod
     def save(self, database: Database) -> bool:
         """The checkpoint and its offset, in one transaction. False if that has to wait."""
 
     @abstractmethod
-    def tend(self, database: Database) -> None:
+    def maintain(self, database: Database) -> None:
         """Called every few seconds."""
 
-    def rest(self) -> None:  # noqa: B027
+    def when_idle(self) -> None:  # noqa: B027
         """Called while no message is waiting."""
 
     def is_full(self) -> bool:
         return False
 
 
-class Detecting(Duty):
+class FlowsAssignment(Assignment):
     state: Partition
 
     def __init__(self, topic: str, number: int, settings: Settings, outbox: Outbox) -> None:
@@ -133,20 +104,20 @@ class Detecting(Duty):
         self.state = Partition(number, settings, settings.patience_seconds)
         self.state.counts.update(dict.fromkeys(("rows", "late_rows", "dropped_rows", "set_aside:malformed"), 0))
         self._next_save = time.monotonic() + settings.checkpoint_seconds
-        self._next_nudge = time.monotonic() + IDLE_SECONDS
+        self._idle_at = time.monotonic() + IDLE_SECONDS
 
-    def _take(self, message: bytes, stamp: int, offset: int) -> None:
-        self._next_nudge = time.monotonic() + IDLE_SECONDS
+    def _take(self, message: bytes, broker_time: int, offset: int) -> None:
+        self._idle_at = time.monotonic() + IDLE_SECONDS
         dropped = self.state.counts["dropped_rows"]
-        for report in self.state.take(message, stamp, offset):
+        for report in self.state.take(message, broker_time, offset):
             self._outbox.send(self._outbox.findings, 0, wire.pack(wire.ToKeeper(content=report)))
         if self.state.counts["dropped_rows"] > dropped:
             self._warn_once("dropped", "dropped rows from a sensor that is over 10 minutes behind the others")
 
-    def rest(self) -> None:
-        if self.state.watermarks.is_waiting() and time.monotonic() >= self._next_nudge:
-            self._next_nudge = math.inf  # one at a time, so that an outage piles up none
-            self._outbox.send(self.topic, self.number, NUDGE)
+    def when_idle(self) -> None:
+        if self.state.watermarks.is_waiting() and time.monotonic() >= self._idle_at:
+            self._idle_at = math.inf  # one at a time, so that an outage piles up none
+            self._outbox.send(self.topic, self.number, TIME_PASSES)
 
     def save(self, database: Database) -> bool:
         if not self._outbox.flush():  # the checkpoint must not get ahead of its findings
@@ -156,7 +127,7 @@ class Detecting(Duty):
         self._saved_offset, self._next_save = self.offset, time.monotonic() + self._settings.checkpoint_seconds
         return True
 
-    def tend(self, database: Database) -> None:
+    def maintain(self, database: Database) -> None:
         with database.reading() as connection:
             false, self.state.verdicts_until = cluster.false_alerts(connection, self.state.verdicts_until)
         for alert in false:
@@ -166,14 +137,14 @@ class Detecting(Duty):
     def figures(self) -> dict[str, float]:
         status = self.state.engine.status()
         return super().figures() | {
-            "clock_seconds": self.state.watermarks.marks.released / 1000,
+            "clock_seconds": self.state.watermarks.progress.released_until / 1000,
             "warm_up_ratio": min(status.warm_up.values(), default=1),
             "failing": len(status.failing),
             **{f"shed:{table}": count for table, count in status.shed.items()},
         }
 
 
-class Keeping(Duty):
+class FindingsAssignment(Assignment):
     state: Keeper
 
     def __init__(self, topic: str, number: int, settings: Settings, outbox: Outbox) -> None:
@@ -181,8 +152,8 @@ class Keeping(Duty):
         self.state = Keeper()
         self._next_prune = 0.0
 
-    def _take(self, message: bytes, stamp: int, offset: int) -> None:
-        self.state.take(message, stamp)
+    def _take(self, message: bytes, broker_time: int, offset: int) -> None:
+        self.state.take(message, broker_time)
 
     def is_full(self) -> bool:
         return self.state.is_full()
@@ -197,7 +168,7 @@ class Keeping(Duty):
         self._next_save = time.monotonic() + (time.thread_time() - started) / SAVING_SHARE
         return True
 
-    def tend(self, database: Database) -> None:
+    def maintain(self, database: Database) -> None:
         if time.monotonic() >= self._next_prune:
             with database.writing() as connection:
                 cluster.forget_the_silent(connection)
