@@ -33,15 +33,15 @@ def test_restarts_change_no_alert_even_if_a_signal_comes_and_goes(tmp_path, seed
     assert list(alerts.values()) == final_alerts(Engine(), batches)
 
 
-def test_older_traffic_after_a_restart_gets_fresh_windows(tmp_path):
-    def ports_scanned(engine, start, finish):
+def test_older_traffic_after_a_restart_is_judged_as_from_a_cold_start(tmp_path):
+    def the_same_scan(start):
         site, traffic = new_site(start=start)
         scan(site, traffic.remote(), traffic.local(), ports=100)
-        [alert] = final_alerts(engine, batches_of(written(site, tmp_path)), finish)
-        return alert.evidence.measures[0].observed
+        return batches_of(written(site, tmp_path))
 
-    ports_scanned(engine := Engine(), 1_800_000_000, finish=False)
-    assert ports_scanned(restarted(engine), 1_799_999_000, finish=True) == 100
+    [newer] = final_alerts(engine := Engine(), the_same_scan(1_800_000_000), finish=False)
+    older = the_same_scan(1_799_999_000)
+    assert final_alerts(restarted(engine), older) == [replace(newer, status="closed"), *final_alerts(Engine(), older)]
 
 
 @pytest.mark.parametrize("snapshot_after", [None, 10, 30, 35])

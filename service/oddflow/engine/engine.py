@@ -76,6 +76,7 @@ class Engine:
         if self._is_restored and len(batch.rows):
             self._is_restored = False
             if batch.rows["tick"][0] <= self._windows.clock:  # other traffic than the snapshot's, and older
+                self._incidents.close_until(END_OF_TIME)
                 self.start_afresh()
         with self._guard.timed("site"):
             self._site.mark_local(batch.rows)
