@@ -10,8 +10,9 @@ import time
 import pytest
 
 from oddflow.common.errors import OddflowError
-from oddflow.inputs.opening import open_interface
+from oddflow.inputs.opening import open_inputs, open_interface
 from tests import needs
+from tests.inputs.logs.samples import zeek_text
 from tests.inputs.reading import endpoints
 
 NEW_NETWORK = 0x40000000
@@ -96,3 +97,12 @@ def test_without_privilege_the_error_says_how_to_grant_it(network):
     script = "from oddflow.inputs.opening import open_interface; open_interface('near')"
     command = [needs.program("setpriv"), "--bounding-set=-net_raw", sys.executable, "-c", script]
     assert "grant CAP_NET_RAW" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
+def test_an_interface_and_a_followed_log_are_one_live_stream(network, tmp_path):
+    (log := tmp_path / "conn.log").write_text(zeek_text([{"ts": time.time(), "duration": 0}]))
+    ports = set()
+    with open_inputs([log], interfaces=["near"], bpf="udp", follow=True) as source:
+        send(9)
+        wait_for(source, lambda batch: ports.update(batch.rows["dst_port"].tolist()) or ports == {9, 80})
+    assert source.live and source.stats().used == 2
