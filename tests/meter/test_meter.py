@@ -11,7 +11,8 @@ from oddflow.meter.packets import PacketChunk
 from oddflow.meter.state import MAX_TICK_RECORDS
 from oddflow.signals.logins.reader import ATTEMPTS
 from oddflow.simulate import protocols
-from oddflow.simulate.traffic import CLIENT, DNS_QUERY, SERVER, TXT, Say
+from oddflow.simulate import dns
+from oddflow.simulate.traffic import CLIENT, SERVER, TXT, Say
 from tests.replaying import batches_of, new_site, text, written
 
 NOTHING = np.zeros(0, np.uint8)
@@ -50,7 +51,7 @@ def test_a_conversation_is_one_flow_from_its_client(tmp_path, ipv6):
 
 def test_a_reused_tuple_is_a_new_flow_and_leaves_no_stub(tmp_path):
     site, traffic = new_site()
-    traffic.connect(site.start, traffic.local(), traffic.remote(), 80, protocols.http(100, 100))
+    traffic.connect(site.start, traffic.local(), traffic.remote(), 80, protocols.http(100, 100), name="")
     traffic.packets += [packet._replace(time=packet.time + 1) for packet in traffic.packets]
     totals = column(batches_of(written(site, tmp_path)), "totals")
     assert (totals["up_packets"] + totals["down_packets"]).tolist() == [len(traffic.packets) // 2] * 2
@@ -67,7 +68,7 @@ def test_a_reused_tuple_is_a_new_flow_and_leaves_no_stub(tmp_path):
         (TCP, (80, 50000), FIN, 0, False),
         (UDP, (123, 40000), 0, 48, True),
         (UDP, (40000, 123), 0, 48, False),
-        (UDP, (53, 5060), 0, DNS_QUERY + b"\1a\0\0\1\0\1", False),
+        (UDP, (53, 5060), 0, dns.query(0, "a", dns.A), False),
     ],
 )
 def test_the_client_is_told_from_the_first_packet(tmp_path, protocol, ports, flags, size, from_server):
@@ -82,7 +83,7 @@ def test_the_client_is_told_from_the_first_packet(tmp_path, protocol, ports, fla
 
 def test_a_long_flow_is_reported_while_it_lasts(tmp_path):
     site, traffic = new_site()
-    traffic.connect(site.start, traffic.local(), traffic.remote(), 22, [Say(CLIENT, 100, 10)] * 30, hold=None)
+    traffic.connect(site.start, traffic.local(), traffic.remote(), 22, [Say(CLIENT, 100, 10)] * 30, hold=None, name="")
     rows = column(feed(Meter(), site, tmp_path))
     assert len(set(rows["flow_id"])) == 1
     assert rows["up_payload"].sum() == 2900  # the last tick is still open
@@ -126,7 +127,7 @@ def test_every_dns_question_of_a_flow_is_read(tmp_path):
     host = traffic.local()
     for number, name in enumerate(["abcd.t.Example.TEST", "ABCD.T.example.test", "www.shop.co.uk", "host"]):
         traffic.look_up(site.start + number / 10, host, name, TXT, src_port=40000)
-    traffic.ask(site.start + 0.5, host, traffic.resolver, 53, DNS_QUERY + b"\x3fcut short", None, 40000)
+    traffic.ask(site.start + 0.5, host, traffic.resolver, 53, dns.query(0, "a" * 63, dns.A)[:22], None, 40000)
     queries = column(batches_of(written(site, tmp_path)), "dns")
     assert queries["domain"].tolist() == [b"example.test", b"example.test", b"shop.co.uk", b"host"]
     assert queries["prefix_length"].tolist() == [6, 6, 3, 0]
@@ -177,7 +178,15 @@ def test_only_pings_whose_data_changes_are_odd(tmp_path):
 
 def test_ndpi_names_the_server(tmp_path):
     site, traffic = new_site()
-    traffic.connect(site.start, traffic.local(), traffic.remote(), 8001, protocols.http(100, 100))
+    traffic.connect(
+        site.start,
+        traffic.local(),
+        traffic.remote(),
+        8001,
+        protocols.http(100, 100),
+        name="www.example",
+        looks_up=False,
+    )
     [batch] = [batch for batch in batches_of(written(site, tmp_path), name_all=True) if len(batch.totals)]
     assert batch.applications[["application", "server_name"]][-1:].tolist() == [(b"HTTP", b"www.example")]
 

@@ -1,26 +1,109 @@
 """Scripts of TCP conversations: who says how much, in what order."""
 
 from collections.abc import Callable
+from ipaddress import ip_address
 
+from oddflow.simulate import handshakes
 from oddflow.simulate.dice import Dice
-from oddflow.simulate.traffic import CLIENT, SERVER, Say
+from oddflow.simulate.handshakes import BROWSERS, Fingerprint
+from oddflow.simulate.internet import name_of, pick
+from oddflow.simulate.traffic import CLIENT, SEGMENT_SIZE, SERVER, Call, Say, Worded
 
 Script = list[Say]
 
+AGENTS = (  # in the order of BROWSERS
+    "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.0.0 Safari/537.36",
+    "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:133.0) Gecko/20100101 Firefox/133.0",
+    "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/18 Safari/605.1",
+)
+AUTHORITY = "Example Trust Services"
+# How programs start. No code follows.
+WINDOWS_PROGRAM = b"MZ\x90\0".ljust(60, b"\0") + (64).to_bytes(4, "little") + b"PE\0\0\x64\x86"
+LINUX_PROGRAM = b"\x7fELF\2\1\1".ljust(16, b"\0") + b"\2\0\x3e\0\1\0\0\0"
 
-def alternating(*sizes: int | bytes, first: int = CLIENT) -> Script:
+
+def alternating(*sizes: int | bytes | Worded, first: int = CLIENT) -> Script:
     return [Say((first + turn) % 2, size) for turn, size in enumerate(sizes)]
 
 
-def tls(certificate: int) -> Script:
-    return alternating(517, certificate, 93, 51)
+def tls(
+    certificate: int, client: Fingerprint | None = None, *, says_name: bool = True, self_signed: str = ""
+) -> Script:
+    """A handshake, by default with the host's own browser. In TLS 1.3 the server's part takes `certificate` bytes.
+
+    TLS 1.2 shows the certificate. Old clients speak it, and so does a server whose certificate is `self_signed` with
+    that name.
+    """
+
+    def hello(call: Call) -> tuple[int, bytes]:
+        data = handshakes.client_hello(call.name if says_name else "", client or pick(BROWSERS, call.client))
+        return len(data), data
+
+    def old_answer(call: Call) -> tuple[int, bytes]:
+        subject = self_signed or call.name or name_of(call.server)
+        data = handshakes.old_server_hello(subject, self_signed or AUTHORITY, call.time)
+        return len(data), data
+
+    def sealed_after(start: bytes, size: int) -> Worded:
+        size = max(size, len(start) + handshakes.SMALLEST_RECORD)
+        return _verbatim(start + handshakes.record_header(min(size, SEGMENT_SIZE) - len(start)), size)
+
+    if self_signed or (client and handshakes.VERSIONS not in client.extensions):
+        rest = Worded(old_answer, True), _verbatim(handshakes.OLD_KEY_EXCHANGE), _verbatim(handshakes.OLD_FINISHED)
+    else:
+        finished = sealed_after(handshakes.CHANGE_CIPHER, 93)
+        rest = sealed_after(handshakes.SERVER_HELLO, certificate), finished, sealed_after(b"", 51)
+    return alternating(Worded(hello, True), *rest)
 
 
-def http(upload: int, download: int, status: str = "200 OK", form: str = "", header: str = "") -> Script:
-    request = f"{'POST' if form else 'GET'} / HTTP/1.1\r\nHost: www.example\r\n{header}\r\n{form}".encode()
-    head = f"HTTP/1.1 {status}\r\n\r\n".encode()
-    response = [Say(SERVER, head.ljust(download))] if download < 1400 else [Say(SERVER, head), Say(SERVER, download)]
-    return [Say(CLIENT, request.ljust(upload)), *response]
+def _verbatim(data: bytes, size: int = 0) -> Worded:
+    return Worded(lambda _: (size or len(data), data), is_handshake=True)
+
+
+def http(
+    upload: int,
+    download: int,
+    status: str = "200 OK",
+    form: str = "",
+    header: str = "",
+    *,
+    method: str = "",
+    path: str = "/",
+    agent: str | None = None,
+    program: bytes = b"",
+) -> Script:
+    """A request and its response, of these sizes if their headers fit.
+
+    The `agent` is by default the host's own browser, and "" is none. A `program` is how the download starts.
+    """
+    method = method or ("POST" if form else "GET")
+
+    def request(call: Call) -> tuple[int, bytes]:
+        head = f"{method} {path} HTTP/1.1\r\nHost: {_host(call)}\r\n"
+        if agent != "":
+            head += f"User-Agent: {agent or pick(AGENTS, call.client)}\r\n"
+        head += header + ("Accept: */*\r\nAccept-Language: en\r\nAccept-Encoding: gzip\r\n" if agent is None else "")
+        if method in ("POST", "PUT"):
+            content = "x-www-form-urlencoded" if form else "octet-stream"
+            return _with_body(f"{head}Content-Type: application/{content}\r\n", form.encode(), upload)
+        if (room := upload - len(head) - len("Cookie: id=\r\n\r\n")) > 0:
+            head += f"Cookie: id={'a' * room}\r\n"
+        return len(head) + 2, f"{head}\r\n".encode()
+
+    content = "application/octet-stream" if program else "text/html"
+    response = _with_body(f"HTTP/1.1 {status}\r\nServer: nginx\r\nContent-Type: {content}\r\n", program, download)
+    return alternating(Worded(request), Worded(lambda _: response))
+
+
+def _host(call: Call) -> str:
+    host = call.name or ("{}" if len(call.server) == 4 else "[{}]").format(ip_address(call.server))
+    return host if call.port == 80 else f"{host}:{call.port}"
+
+
+def _with_body(head: str, start: bytes, size: int) -> tuple[int, bytes]:
+    length = max(len(start), size - len(head) - len(f"Content-Length: {size}\r\n\r\n"))
+    data = f"{head}Content-Length: {length}\r\n\r\n".encode()
+    return len(data) + length, data + start
 
 
 def web(port: int, upload: int, download: int, certificate: int = 4000) -> Script:

@@ -29,9 +29,8 @@ class Scanner:
             ports, when = (self.src_port + attempt if self.src_port else dice.high_port(), port), time + attempt * 0.2
             ports = (min(ports[0], 65535), port)
             if self.method == "connect" and is_open:
-                traffic.connect(
-                    when, self.address, target, port, protocols.alternating(*[self.payload] * 2 * bool(self.payload))
-                )
+                script = protocols.alternating(*[self.payload] * 2 * bool(self.payload))
+                traffic.connect(when, self.address, target, port, script, name="")
             elif self.method in ("syn", "connect"):
                 reply = "accept" if is_open else "refuse" if refuses else "drop"
                 traffic.knock(when, self.address, target, port, reply, self.tries, ports[0])  # type: ignore[arg-type]

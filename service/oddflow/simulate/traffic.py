@@ -1,26 +1,52 @@
 """The exchanges that all simulated behaviour is made of, and the addresses that take part."""
 
-from collections.abc import Iterable
+from bisect import bisect
+from collections.abc import Callable, Iterable, Sequence
 from ipaddress import ip_address
 from typing import Literal, NamedTuple
 
-from scapy.layers.dns import DNS, dns_encode
-
 from oddflow.common.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UDP
+from oddflow.simulate import dns
 from oddflow.simulate.dice import Dice
+from oddflow.simulate.dns import AAAA, CNAME, MX, NULL, PTR, SRV, TXT, A
+from oddflow.simulate.handshakes import SMALLEST_RECORD, record_header
+from oddflow.simulate.internet import lifetime_of, name_of
 from oddflow.simulate.wire import Address, Packet, datagram
+
+__all__ = ["AAAA", "CLIENT", "CNAME", "MX", "NULL", "PTR", "SERVER", "SRV", "TXT", "A", "Say", "Traffic"]
 
 CLIENT, SERVER = 0, 1
 SEGMENT_SIZE, OFFLOADED_SIZE = 1448, 63712
-DNS_QUERY, DNS_ANSWER = (bytes(DNS(qr=qr, rd=1, qd=[], qdcount=1, ancount=qr)) for qr in (0, 1))
-A, NULL, PTR, CNAME, MX, TXT, AAAA, SRV = 1, 10, 12, 5, 15, 16, 28, 33
+TLS_PORTS = {443, 465, 853, 993, 995, 5223, 5228, 8443, 8883}
+# Servers on these are called by name. Peers, which sit on any port, are not.
+NAMED_TCP_PORTS = {*range(1024), *TLS_PORTS, 1883, 2222, 3389, 5222, 5900, 8080}
+NAMED_UDP_PORTS = {123, 443, 1194, 4500, 5060, 5683, 51820}
+LOOK_UP_SECONDS = 0.002  # the site's resolver is near
+POPULAR_SERVERS = 5000
 
 Reply = Literal["accept", "refuse", "drop"]
 
 
+class Call(NamedTuple):
+    """A connection, as far as its messages speak of it."""
+
+    time: float
+    client: Address
+    server: Address
+    port: int
+    name: str  # empty if the client knows only the address
+
+
+class Worded(NamedTuple):
+    """A message that is put into words once its connection is known."""
+
+    words: Callable[[Call], tuple[int, bytes]]  # its size, and its first bytes
+    is_handshake: bool = False  # of TLS, which seals all else from there on
+
+
 class Say(NamedTuple):
     side: int
-    what: int | bytes  # a size, or the very bytes; 0 from the client is a probe of its closed window
+    what: int | bytes | Worded  # a size, or the very bytes; 0 from the client is a probe of its closed window
     after: float = 0.0
 
 
@@ -40,6 +66,12 @@ class Traffic:
         else:
             self._site = bytes([198, 18]) if public else dice.choice([b"\x0a\x14", b"\xac\x10", b"\xc0\xa8"])
         self.resolver = self._site + b"\x00\x35"
+        self.implied: set[Packet] = set()  # the look-ups that clients made of their own accord
+        self._looked_up: dict[tuple[Address, str, Address], list[float]] = {}
+        self._providers: dict[str, Address] = {}
+
+    def is_local(self, address: Address) -> bool:
+        return address.startswith(self._site)
 
     def local(self) -> Address:
         return self._site + bytes([self.dice.randrange(1, 250), self.dice.randrange(2, 254)])
@@ -48,6 +80,16 @@ class Traffic:
         """Anywhere on the internet. The captures are for reading, never for a wire."""
         first = 0x2A if self.icmp == ICMPV6 else self.dice.choice([*range(23, 100), *range(101, 127), *range(200, 223)])
         return bytes([first]) + self.dice.randbytes(len(self._site)) + bytes([self.dice.randrange(1, 255)])
+
+    def provider(self, service: str) -> Address:
+        """The outside server that the whole site uses for this."""
+        if service not in self._providers:
+            self._providers[service] = self.remote()
+        return self._providers[service]
+
+    def popular(self) -> Address:
+        """A web server, by Zipf's law: a few that everyone calls, and a long tail that one host calls once."""
+        return self.provider(f"web {self.dice.count(1, POPULAR_SERVERS)}")
 
     def anyone(self) -> Address:
         return self.local() if self.dice.chance(0.5) else self.remote()
@@ -96,8 +138,12 @@ class Traffic:
         what: int | bytes,
         answer: int | bytes | None,
         src_port: int = 0,
+        *,
+        name: str | None = None,
     ) -> None:
-        """One UDP request, and perhaps its answer."""
+        """One UDP request, and perhaps its answer. `name` is as in `connect`."""
+        if name or (name is None and port in NAMED_UDP_PORTS):
+            time = self.resolve(time, src, dst, name or name_of(dst))
         request = self.send(time, src, dst, UDP, (src_port or self.dice.high_port(), port), what)
         if answer is not None:
             self.reply(request, answer)
@@ -112,13 +158,28 @@ class Traffic:
         server: Address = b"",
         src_port: int = 0,
         answer: int | None = 16,
+        addresses: Sequence[Address] = (),
+        code: int = dns.NO_ERROR,
     ) -> None:
-        question = dns_encode(name.encode()) + kind.to_bytes(2) + b"\0\1"
-        reply = None
-        if answer is not None:
-            record = b"\xc0\x0c" + question[-4:] + (60).to_bytes(4) + (answer - 12).to_bytes(2)
-            reply = DNS_ANSWER + question + record.ljust(answer, b"\0")
-        self.ask(time, src, server or self.resolver, 53, DNS_QUERY + question, reply, src_port)
+        """The answer holds these addresses, or about so many bytes of records, or the code of a failure."""
+        query = dns.query(len(self.packets), name, kind)
+        reply = None if answer is None else dns.response(query, name, answer, addresses, code)
+        self.ask(time, src, server or self.resolver, 53, query, reply, src_port)
+
+    def resolve(self, time: float, client: Address, server: Address, name: str) -> float:
+        """A local client looks an outside server up, unless its last answer still holds. Gives when it can go on."""
+        if not self.is_local(client) or self.is_local(server):
+            return time
+        earlier = self._looked_up.setdefault((client, name, server), [])
+        place = bisect(earlier, time)  # behaviours are not simulated in the order of time
+        if place and time < earlier[place - 1] + lifetime_of(name):
+            return max(time, earlier[place - 1] + 2 * LOOK_UP_SECONDS)
+        earlier.insert(place, time)
+        query = dns.query(len(self.packets), name, A if len(server) == 4 else AAAA)
+        port, answer = 32768 + len(self.packets) * 7919 % 32768, dns.response(query, name, 0, [server])
+        self.implied.add(self.send(time, client, self.resolver, UDP, (port, 53), query))
+        self.implied.add(self.send(time + LOOK_UP_SECONDS, self.resolver, client, UDP, (53, port), answer))
+        return time + 2 * LOOK_UP_SECONDS
 
     def knock(
         self, time: float, client: Address, server: Address, port: int, reply: Reply, tries: int = 1, src_port: int = 0
@@ -143,8 +204,23 @@ class Traffic:
         script: Iterable[Say],
         hold: float | None = 0.0,
         midway: bool = False,
+        *,
+        name: str | None = None,
+        looks_up: bool = True,
     ) -> float:
-        """A TCP conversation, closed `hold` seconds after its last word, or never. Gives the time at which it ends."""
+        """A TCP conversation, closed `hold` seconds after its last word, or never. Gives the time at which it ends.
+
+        `name` is what the client calls the server, and "" is the bare address. By default a server has the name that
+        follows from its address, if it is spoken to in TLS or HTTP, or on a service's port.
+        """
+        script = list(script)
+        if name is None:
+            is_service = any(port in NAMED_TCP_PORTS or isinstance(say.what, Worded) for say in script)
+            name = name_of(server) if is_service else ""
+        if name and looks_up and not midway:
+            time = self.resolve(time, client, server, name)
+        call, is_sealed = Call(time, client, server, port, name), False
+        was_sealed = midway and port in TLS_PORTS
         dice, ends, ports = self.dice, (client, server), (self.dice.high_port(), port)
         sent = [dice.getrandbits(30), dice.getrandbits(30)]
         delay = dice.scale(0.0002, 0.002 if client[:2] == server[:2] else 0.05)
@@ -179,10 +255,18 @@ class Traffic:
                 segment(side, flags)
         for side, what, after in script:
             time += after
-            size, data = _content(what)
+            size, data = what.words(call) if isinstance(what, Worded) else _content(what)
+            if isinstance(what, Worded) and what.is_handshake:
+                is_sealed = True
+            elif is_sealed:
+                data = b""
             step = SEGMENT_SIZE if size < 30_000 else OFFLOADED_SIZE
             for offset in range(0, size, step):
-                segment(side, PSH | ACK, min(step, size - offset), data[offset : offset + step], step / 5e6)
+                length, piece = min(step, size - offset), data[offset : offset + step]
+                if not piece and (is_sealed or was_sealed):
+                    length = max(length, SMALLEST_RECORD)
+                    piece = record_header(length)
+                segment(side, PSH | ACK, length, piece, step / 5e6)
             segment(1 - side, ACK)
             if size == 0:
                 segment(CLIENT, ACK, window=0)

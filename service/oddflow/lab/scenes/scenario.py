@@ -79,7 +79,7 @@ class Scenario:
         simulation.attack(traffic, parties[0], parties[1], start, min(start + seconds, self.end))
         flows: dict[FlowKey, tuple[float, float]] = {}
         for packet in traffic.packets[first_packet:]:
-            if packet.time < self.end:
+            if packet.time < self.end and packet not in traffic.implied:
                 key = flow_key(packet)
                 key = reverse(key) if reverse(key) in flows else key
                 first, last = flows.get(key, (packet.time, packet.time))
