@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from oddflow.common.flows import ICMP, ICMPV6, TCP
 from oddflow.common.pointers import address_of, call
+from oddflow.common.raw import be32
 from oddflow.common.tables import Record, Table
 from oddflow.signals.contract import Signal
 from oddflow.signals.reading import OUTPUT, PACKET
@@ -56,9 +58,11 @@ def subscribe(readers: Readers, slot: Record) -> None:
 
 
 @inlined
-def read(readers: Readers, index: int, slot: Record, side: int, payload: Table, size: int, icmp_type: int) -> None:
+def read(readers: Readers, index: int, slot: Record, side: int, payload: Table, size: int, transport: Table) -> None:
     packet = readers.packet[0]
-    packet["side"], packet["size"], packet["icmp_type"] = side, size, icmp_type
+    packet["side"], packet["size"] = side, size
+    packet["icmp_type"] = transport[0] if slot["protocol"] in (ICMP, ICMPV6) else 0
+    packet["sequence"] = be32(transport, 4) if slot["protocol"] == TCP and len(transport) >= 8 else 0
     packet["protocol"], packet["state"], packet["time"] = slot["protocol"], slot["state"], slot["last"]
     packet["client_port"], packet["server_port"] = slot["src_port"], slot["dst_port"]
     packet["payload"], packet["captured"] = address_of(payload, 0), len(payload)

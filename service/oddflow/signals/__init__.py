@@ -1,10 +1,11 @@
 """What the traffic says of itself, beyond its flows' sizes and times. A signal is one folder and one line here."""
 
-from oddflow.signals import dns, echo, logins
+from oddflow.signals import dns, echo, logins, tls
 from oddflow.signals.contract import Signal
 
 SIGNALS: tuple[Signal, ...] = (
     logins.SIGNAL,
     echo.SIGNAL,
     dns.SIGNAL,
+    tls.SIGNAL,
 )

@@ -22,6 +22,7 @@ PACKET = np.dtype(
         ("icmp_type", "i8"),
         ("state", "i8"),  # the flow's, with this packet
         ("time", "i8"),
+        ("sequence", "i8"),  # TCP's number for the payload's first byte, which tells repeats and gaps
         # The rest is for the functions below.
         *[(name, "i8") for name in ("payload", "captured", "row", "notes", "noted", "output", "most_open")],
     ]
