@@ -81,7 +81,20 @@ TOTAL = np.dtype(
 )
 
 # What nDPI or a log made of a flow. Text from the wire.
-APPLICATION = np.dtype([("row", "i8"), ("application", "S40"), ("server_name", "S80")], align=True)
+# From packets, it is of the first flow with data in each channel, and comes when nDPI is done and when the flow ends.
+APPLICATION = np.dtype(
+    [
+        ("row", "i8"),
+        ("risks", "u8"),  # the bits of common.risks
+        ("application", "S40"),  # "Unknown" if nDPI could not name it
+        ("server_name", "S80"),
+        ("category", "S24"),
+        ("provider", "S24"),  # the large provider that owns the server's address, if one does
+        ("ja4", "S36"),
+        ("is_guessed", "?"),  # named only by its port or address, and not by its content
+    ],
+    align=True,
+)
 
 # From a labelled flow log, one for each ended flow: "benign", "background", an attack's name in UTF-8, or nothing.
 LABEL = np.dtype([("row", "i8"), ("label", "S120")], align=True)

@@ -18,7 +18,10 @@ PCAP_HEADER_SIZE = 24
 
 
 class Meter:
-    """`name_all` has nDPI name every flow, and not only the first of each channel."""
+    """`name_all` has nDPI name every flow, and not only the first of each channel.
+
+    Without `statistics`, those of each flow's totals are NaN, and most packets never reach nfstream's flows.
+    """
 
     def __init__(
         self,
@@ -26,6 +29,7 @@ class Meter:
         name_all: bool = False,
         max_flows: int = MAX_FLOWS,
         signals: Sequence[Signal] = SIGNALS,
+        statistics: bool = True,
     ) -> None:
         buffers = [np.zeros(room_for(batch_rows), signal.table) for signal in signals]
         state = self._state = new_state(batch_rows, max_flows, new_readers(signals, buffers, max_flows))
@@ -35,7 +39,7 @@ class Meter:
             **{each.name: (buffers[at], state.readers.outputs[at]) for at, each in enumerate(signals)},
         }
         self._meter = state.meter[0]
-        self._meter["name_all"] = name_all
+        self._meter["name_all"], self._meter["statistics"] = name_all, statistics
         self._meter["dissector"] = native.open_dissector()
         self._delivered_until = 0
 

@@ -1,4 +1,4 @@
-"""nfstream's own record of a flow: its totals, its statistics and nDPI's name for it."""
+"""nfstream's own record of a flow, which keeps its statistics."""
 
 import math
 from typing import Any
@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 
 from oddflow.common.flows import ACK, FIN, PSH, REVERSED, RST, STATISTICS, SYN
-from oddflow.common.pointers import prefetch, view
+from oddflow.common.pointers import address_of, prefetch, view
 from oddflow.common.tables import Record, Table
 from oddflow.meter import native
-from oddflow.meter.native import DOUBLE, FLOW, STATISTIC_OFFSETS, STATISTIC_TYPES, UINT16
+from oddflow.meter.native import DOUBLE, IP_BYTES, NO_TIMEOUT, PACKET, STATISTIC_OFFSETS, STATISTIC_TYPES, UINT16
 from oddflow_detectors.compiled import helper, inlined
 
-IP_BYTES = 1  # the accounting mode that does not vary with the link type
-DISSECTED_PACKETS = 12  # enough for a TCP handshake and a TLS one
-NO_TIMEOUT = 1 << 62  # the flow table ends flows
 STATISTIC_COUNT = len(STATISTICS)
 MIN_SIZE, MEAN_SIZE, STDDEV_SIZE, MAX_SIZE, STDDEV_GAP, FIRST_FLAG = (
     STATISTICS.index(name)
@@ -25,12 +22,22 @@ COUNTED_FLAGS = (SYN, ACK, PSH, RST, FIN)
 
 
 @helper
-def add(slot: Record, packet_address: int, dissector: int) -> None:
-    flow, dissections = slot["engine_flow"], DISSECTED_PACKETS if slot["dissecting"] else 0
-    if flow:
-        native.update_flow(flow, packet_address, NO_TIMEOUT, NO_TIMEOUT, IP_BYTES, 1, 0, dissections, dissector, 0)
-    else:
-        slot["engine_flow"] = native.initialize_flow(packet_address, IP_BYTES, 1, 0, dissections, dissector, 0)
+def add(slot: Record, first_packets: Table, packet_address: int, side: int) -> None:
+    """The first packet of each side is held back, since many flows have no more."""
+    if not slot["engine_flow"]:
+        if slot["held"] == side ^ (slot["state"] & REVERSED != 0):
+            first_packets[slot["held"]] = view(packet_address, 1, PACKET)[0]
+            slot["held"] += 1
+            return
+        slot["engine_flow"] = native.initialize_flow(address_of(first_packets, 0), IP_BYTES, 1, 0, 0, 0, 0)
+        if slot["held"] == 2:
+            _update(slot["engine_flow"], address_of(first_packets, 1))
+    _update(slot["engine_flow"], packet_address)
+
+
+@inlined
+def _update(flow: int, packet_address: int) -> None:
+    native.update_flow(flow, packet_address, NO_TIMEOUT, NO_TIMEOUT, IP_BYTES, 1, 0, 0, 0, 0)
 
 
 @inlined
@@ -40,54 +47,18 @@ def prefetch_counts(slot: Record) -> None:
 
 
 @helper
-def record_of(slot: Record) -> Record:
-    return view(slot["engine_flow"], 1, FLOW)[0]
-
-
-@helper
-def write_name(slot: Record, dissector: int, application: Record) -> None:
-    """End the dissection if it still runs, and write its result in the form of flows.APPLICATION."""
-    flow = record_of(slot)
-    if slot["dissecting"]:
-        native.expire_flow(slot["engine_flow"], DISSECTED_PACKETS, dissector)
-        native.free_dissection(flow["ndpi_flow"])  # now, and not when the flow ends
-        flow["ndpi_flow"] = 0
-        slot["dissecting"] = False
-        slot["dissected"] = True
-    _copy_string(flow["application_name"][:], application["application"][:])
-    _copy_string(flow["requested_server_name"][:], application["server_name"][:])
-
-
-@helper
-def _copy_string(string: Table, text: Table) -> None:
-    ended = False
-    for place in range(len(text)):
-        ended |= string[place] == 0
-        text[place] = 0 if ended else string[place]
-
-
-@helper
-def finish(slot: Record, first_packets: Table, total: Record) -> None:
-    """Write the flow's totals, by client and server, and free it."""
+def finish(slot: Record, first_packets: Table, statistics: Table) -> None:
+    """Write the flow's statistics, by client and server, and free it."""
     first_side = 1 if slot["state"] & REVERSED else 0  # the engine's source is whoever it saw first
-    statistics = total["statistics"]
     if slot["engine_flow"]:
-        flow = record_of(slot)
-        packets = (flow["src2dst_packets"], flow["dst2src_packets"])
-        sizes = (flow["src2dst_bytes"], flow["dst2src_bytes"])
         for side in range(2):
-            _read_statistics(slot["engine_flow"], side, packets[side], statistics[side ^ first_side])
-        native.free_flow(slot["engine_flow"], 1, 0, 1)
+            packets = slot["packets"][side ^ first_side]
+            _read_statistics(slot["engine_flow"], side, packets, statistics[side ^ first_side])
+        native.free_flow(slot["engine_flow"], 0, 0, 1)
     else:
-        is_answered = len(first_packets) == 2
-        packets = (1, np.int64(is_answered))
-        sizes = (np.int64(first_packets[0]["ip_size"]), np.int64(first_packets[-1]["ip_size"]) * is_answered)
-        _describe_lone_packet(sizes[0], first_packets[0]["flags"] * 1, statistics[first_side])
-        _describe_lone_packet(sizes[1], first_packets[-1]["flags"] * is_answered, statistics[1 - first_side])
-    total["up_packets"], total["down_packets"] = packets[first_side], packets[1 - first_side]
-    total["up_bytes"], total["down_bytes"] = sizes[first_side], sizes[1 - first_side]
-    total["up_payload"], total["down_payload"] = slot["up_payload"], slot["down_payload"]
-    total["turns"], total["handshake_ms"] = slot["turns"], slot["handshake_ms"]
+        for side in range(2):
+            flags = first_packets[side]["flags"] * (side < slot["held"])
+            _describe_lone_packet(slot["bytes"][side ^ first_side], flags, statistics[side ^ first_side])
 
 
 @helper

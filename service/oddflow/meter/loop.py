@@ -22,18 +22,27 @@ from oddflow.common.flows import (
     TICK_MS,
     UDP,
 )
-from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of, prefetch, view
 from oddflow.common.ports import DNS_PORT
 from oddflow.common.tables import Record, Table
-from oddflow.meter import conversation, decoding, engine_flow, icmp, native, readers, table
-from oddflow.meter.state import APPLICATIONS, MAX_TICK_RECORDS, NONE, ROWS, TOTALS, State
+from oddflow.meter import conversation, decoding, engine_flow, icmp, naming, native, readers, table
+from oddflow.meter.state import (
+    APPLICATIONS,
+    DISSECTING,
+    MAX_TICK_RECORDS,
+    NAMED,
+    NAMELESS,
+    NONE,
+    ROWS,
+    TOTALS,
+    UNASKED,
+    State,
+)
 from oddflow.meter.table import Key
 from oddflow.signals.dns.reader import is_query
 from oddflow.signals.echo.reader import is_echo_reply
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
-DISSECTIONS_PER_TICK = 16  # nDPI costs several times the rest of the meter
 ROW_SIZE = ROW.itemsize
 
 
@@ -59,7 +68,7 @@ def run(state: State, until: int) -> bool:
                 meter["clock"] = min(now, deadline) // TICK_MS * TICK_MS  # skip the ticks in which nothing happens
                 meter["until"] = max(meter["until"], meter["clock"])
                 meter["tick_end"] = meter["clock"] + TICK_MS
-                meter["dissections_left"] = DISSECTIONS_PER_TICK
+                meter["dissections_left"] = naming.DISSECTIONS_PER_TICK
         elif has_packet:
             ending = _meter_packet(state)
         else:
@@ -135,6 +144,8 @@ def _meter_packet(state: State) -> int:
     if is_new:
         row["events"] = slot["state"]
     conversation.follow(slot, row, packet, side)
+    slot["packets"][side] += 1
+    slot["bytes"][side] += size
     queue = conversation.queue_for(slot)
     if was_idle or queue != slot["queue"]:
         if not is_new:
@@ -146,8 +157,11 @@ def _meter_packet(state: State) -> int:
     elif key.protocol == TCP and side == 0 and slot["state"] & ESTABLISHED and len(transport) >= 16:
         row["stalls"] += transport[14] == 0 and transport[15] == 0 and not transport[13] & (RST | FIN)  # closed window
     if slot["readers"] and (len(payload) or is_icmp):
-        readers.read(state.readers, index, slot, side, payload, packet["payload_size"], transport[0] if is_icmp else 0)
-    _pass_to_engine(state, index, side)
+        readers.read(state.readers, index, slot, side, payload, packet["payload_size"], transport)
+    if meter["statistics"]:
+        first_packets = state.first_packets[2 * index : 2 * index + 2]
+        engine_flow.add(slot, first_packets, address_of(state.packets, meter["next_packet"]), side)
+    _name_flow(state, index, packet)
     meter["clock"] = packet["time"]
     meter["used"] += 1
     meter["next_packet"] += 1
@@ -167,8 +181,9 @@ def _open_flow(meter: Record, slot: Record, key: Key, packet: Record, side: int,
     slot["start"], slot["flow_id"] = packet["time"], meter["flows"]
     slot["row"] = slot["speaker"] = NONE
     slot["engine_flow"] = slot["up_payload"] = slot["down_payload"] = slot["turns"] = slot["handshake_ms"] = 0
-    slot["held"] = slot["finished"] = 0
-    slot["dissecting"] = slot["dissected"] = False
+    slot["packets"][0] = slot["packets"][1] = slot["bytes"][0] = slot["bytes"][1] = 0
+    slot["held"] = slot["finished"] = slot["dissection"] = 0
+    slot["naming"] = UNASKED
     meter["flows"] += 1
 
 
@@ -203,43 +218,20 @@ def _refuse_quoted_flow(state: State, slot: Record, row: Record, quote: Table) -
 
 
 @inlined
-def _pass_to_engine(state: State, index: int, side: int) -> None:
+def _name_flow(state: State, index: int, packet: Record) -> None:
     meter, slot = state.meter[0], state.slots[index]
-    packet, held = state.packets[meter["next_packet"]], state.first_packets[2 * index : 2 * index + slot["held"]]
-    if not slot["engine_flow"]:
-        if meter["name_all"] or packet["payload_size"] or (len(held) and not packet["flags"] & RST):
-            slot["dissecting"] = meter["name_all"] or _deserves_name(meter, slot, state.named_channels)
-        if not slot["dissecting"] and len(held) == side ^ (slot["state"] & REVERSED != 0):
-            state.first_packets[2 * index + len(held)] = packet
-            state.first_packets[2 * index + len(held)]["ip_content_len"] = 0  # its bytes will be gone
-            slot["held"] += 1
-            return
-        for earlier in range(len(held)):
-            engine_flow.add(slot, address_of(held, earlier), meter["dissector"])
-    engine_flow.add(slot, address_of(state.packets, meter["next_packet"]), meter["dissector"])
-    if slot["dissecting"] and engine_flow.record_of(slot)["detection_completed"]:
-        _report_name(slot, meter["dissector"], state.outputs[APPLICATIONS], state.applications)
+    if slot["naming"] == UNASKED and (packet["payload_size"] or meter["name_all"]):
+        slot["naming"] = DISSECTING if naming.deserves_name(meter, slot, state.named_channels) else NAMELESS
+    if slot["naming"] == DISSECTING and naming.dissect(meter, slot, address_of(state.packets, meter["next_packet"])):
+        _report_name(meter, slot, state.names[index : index + 1], state.outputs[APPLICATIONS], state.applications)
 
 
 @helper
-def _deserves_name(meter: Record, slot: Record, named_channels: Table) -> bool:
-    """nDPI sees the first flow of each channel, as far as the tick's allowance goes."""
-    if meter["dissections_left"] == 0 or slot["dst_port"] in (0, DNS_PORT):
-        return False
-    channel = mix_address(mix(slot["dst_port"], slot["src_low"]), slot["dst_high"], slot["dst_low"])
-    place, tag = np.int64(channel) & (len(named_channels) - 1), np.uint32(channel >> np.uint64(32))
-    if named_channels[place] == tag:
-        return False
-    named_channels[place] = tag
-    meter["dissections_left"] -= 1
-    return True
-
-
-@helper
-def _report_name(slot: Record, dissector: int, output: Record, applications: Table) -> None:
-    application = applications[_append(output)]
-    application["row"] = slot["row"]
-    engine_flow.write_name(slot, dissector, application)
+def _report_name(meter: Record, slot: Record, name: Table, output: Record, applications: Table) -> None:
+    if slot["naming"] == DISSECTING:
+        naming.conclude(meter, slot, name[0])
+    name[0]["row"] = slot["row"]
+    applications[_append(output)] = name[0]
 
 
 @inlined
@@ -247,11 +239,17 @@ def _end_flow(state: State, index: int) -> None:
     meter, slot = state.meter[0], state.slots[index]
     _prefetch_next_to_end(state, index)
     conversation.reach(slot, _row_of(slot, state.outputs[ROWS], state.rows, slot["last"]), FINAL)
-    if slot["dissecting"] or slot["dissected"]:
-        _report_name(slot, meter["dissector"], state.outputs[APPLICATIONS], state.applications)
+    if slot["naming"] in (DISSECTING, NAMED):
+        _report_name(meter, slot, state.names[index : index + 1], state.outputs[APPLICATIONS], state.applications)
     total = state.totals[_append(state.outputs[TOTALS])]
-    total["row"] = slot["row"]
-    engine_flow.finish(slot, state.first_packets[2 * index : 2 * index + slot["held"]], total)
+    total["row"], total["turns"], total["handshake_ms"] = slot["row"], slot["turns"], slot["handshake_ms"]
+    total["up_packets"], total["down_packets"] = slot["packets"][0], slot["packets"][1]
+    total["up_bytes"], total["down_bytes"] = slot["bytes"][0], slot["bytes"][1]
+    total["up_payload"], total["down_payload"] = slot["up_payload"], slot["down_payload"]
+    if meter["statistics"]:
+        engine_flow.finish(slot, state.first_packets[2 * index : 2 * index + 2], total["statistics"])
+    else:
+        total["statistics"].fill(np.nan)
     table.dequeue(state.queues[slot["queue"]], state.links, index)
     table.release(meter, state.slots, state.buckets, index)
 
@@ -261,6 +259,7 @@ def _prefetch_next_to_end(state: State, index: int) -> None:
     following = state.links[index]["newer"]
     if following != NONE:
         engine_flow.prefetch_counts(state.slots[following])
-        prefetch(address_of(state.first_packets, 2 * following), 2 * state.first_packets.itemsize)
+        if state.meter[0]["statistics"]:
+            prefetch(address_of(state.first_packets, 2 * following), 2 * state.first_packets.itemsize)
         if state.links[following]["newer"] != NONE:
             prefetch(address_of(state.slots, state.links[following]["newer"]), state.slots.itemsize + 1)

@@ -14,6 +14,9 @@ from oddflow.common.flows import STATISTICS
 ffi, lib = _lib_engine.ffi, _lib_engine.lib
 library = ctypes.CDLL(_lib_engine.__file__)
 
+IP_BYTES = 1  # the accounting mode that does not vary with the link type
+NO_TIMEOUT = 1 << 62  # the flow table ends flows
+
 
 def bind(name: str, result: Any, *arguments: Any) -> Any:
     """A function of the engine, libpcap or libc, for compiled code to call."""
@@ -42,11 +45,13 @@ _SIDES = ("src2dst", "dst2src")
 _FLOW_FIELDS = dict(ffi.typeof("struct nf_flow").fields)
 FLOW = _layout(
     "struct nf_flow",
-    {f"{side}_{count}": "i8" for side in _SIDES for count in ("packets", "bytes")}
-    | {"application_name": ("u1", 40), "requested_server_name": ("u1", 80), "detection_completed": "u1"}
-    | {"ndpi_flow": "i8"},
+    {"application_name": ("u1", 40), "category_name": ("u1", 40), "requested_server_name": ("u1", 80)}
+    | {"c_hash": ("u1", 48), "detection_completed": "u1", "bidirectional_packets": "i8", "ndpi_flow": "i8"},
     {},
 )
+NDPI_FLOW = _layout("struct ndpi_flow_struct", {"state": "u4", "confidence": "u4", "risk": "u8"}, {})
+CLASSIFIED = int(lib.NDPI_STATE_CLASSIFIED)
+GUESSES = (int(lib.NDPI_CONFIDENCE_MATCH_BY_PORT), int(lib.NDPI_CONFIDENCE_MATCH_BY_IP))
 # Where each of flows.STATISTICS lies in a flow, for each side, and its C type.
 STATISTIC_OFFSETS = np.array([[_FLOW_FIELDS[f"{side}_{name}"].offset for name in _C_STATISTICS] for side in _SIDES])
 UINT16, UINT64, DOUBLE = range(3)
@@ -60,7 +65,9 @@ initialize_flow = bind("meter_initialize_flow", _pointer, _pointer, _u8, _u8, _u
 update_flow = bind("meter_update_flow", _u8, _pointer, _pointer, _u64, _u64, _u8, _u8, _u16, _u8, _pointer, _u8)
 expire_flow = bind("meter_expire_flow", types.void, _pointer, _u8, _pointer)
 free_flow = bind("meter_free_flow", types.void, _pointer, _u8, _u16, _u8)
-free_dissection = bind("ndpi_flow_free", types.void, _pointer)
+owner_of_ipv4 = bind("ndpi_network_ptree_match", _u16, _pointer, _pointer)
+owner_of_ipv6 = bind("ndpi_network_ptree6_match", _u16, _pointer, _pointer)
+protocol_name = bind("ndpi_get_proto_name", _pointer, _pointer, _u16)
 memset = bind("memset", _pointer, _pointer, _int, _pointer)
 
 

@@ -22,6 +22,8 @@ CLOSED, UNANSWERED, LOOKUP, DATAGRAM, STREAM = range(5)
 TIMEOUTS_MS = np.array([3, 30, 5, 120, 600]) * 1000
 QUEUE_COUNT = len(TIMEOUTS_MS)
 
+UNASKED, NAMELESS, DISSECTING, NAMED = range(4)  # how far nDPI has come with a flow
+
 SLOT = np.dtype(
     [
         *FLOW_KEY,
@@ -33,7 +35,10 @@ SLOT = np.dtype(
         ("flow_id", "i8"),
         ("last", "i8"),
         ("row", "i8"),  # the number of its newest row
-        ("engine_flow", "i8"),  # nfstream's own flow; 0 until a side sends a second packet, as few flows do
+        ("engine_flow", "i8"),  # nfstream's flow for statistics; 0 until a side sends a second packet, as few do
+        ("dissection", "i8"),  # and for nDPI, while that runs
+        ("packets", "i8", 2),  # up, then down
+        ("bytes", "i8", 2),
         ("up_payload", "i8"),
         ("down_payload", "i8"),
         ("client_spoke_at", "i8"),
@@ -44,8 +49,7 @@ SLOT = np.dtype(
         ("speaker", "i1"),  # who sent payload last: 0 the client, 1 the server
         ("finished", "u1"),  # a bit for each side that sent FIN
         ("held", "u1"),  # first packets that wait for the engine's flow: one from each side at most
-        ("dissecting", "?"),
-        ("dissected", "?"),
+        ("naming", "u1"),
     ],
     align=True,
 )
@@ -60,11 +64,13 @@ METER = np.dtype(
         *[(name, "i8") for name in ("clock", "tick_end", "until", "batch_rows", "dissector", "dissections_left")],
         ("most_closed", "i8"),  # records of closed ticks, in the table that has most
         *[(name, "i8") for name in ("capture", "record", "decoded", "next_packet")],
+        ("open_dissections", "i8"),
         ("free", "i8"),
         ("slots_touched", "i8"),
         ("seed", "u8"),
         ("flushing", "?"),
         ("name_all", "?"),
+        ("statistics", "?"),
     ],
     align=True,
 )
@@ -80,6 +86,7 @@ class State(NamedTuple):
     links: Table
     queues: Table
     named_channels: Table
+    names: Table  # for each slot, nDPI's word on its flow
     port_roles: Table
     outputs: Table
     rows: Table
@@ -109,7 +116,8 @@ def new_state(batch_rows: int, max_flows: int, readers: Readers) -> State:
         buckets=np.full(2 << max_flows.bit_length(), NONE, np.int32),
         links=np.zeros(max_flows, LINK),
         queues=queues,
-        named_channels=np.zeros(1 << 16, np.uint32),
+        named_channels=np.zeros(1 << 18, np.uint32),
+        names=np.zeros(max_flows, with_bytes(APPLICATION)),
         port_roles=PORT_ROLES,
         outputs=np.zeros(3, OUTPUT),
         rows=np.zeros(room, ROW),
