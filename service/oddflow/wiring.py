@@ -59,20 +59,27 @@ class Traffic:
         return " ".join([*self.interfaces, *(path.name for path in self.paths)][:3])
 
 
-def _open(traffic: Traffic) -> "Source":
+def _open(traffic: Traffic, statistics: bool) -> "Source":
     from oddflow.inputs.opening import open_inputs
     from oddflow.kinds.loading import signals_needed
 
     return open_inputs(
-        traffic.paths, interfaces=traffic.interfaces, bpf=traffic.bpf, follow=traffic.follow, signals=signals_needed()
+        traffic.paths,
+        interfaces=traffic.interfaces,
+        bpf=traffic.bpf,
+        follow=traffic.follow,
+        signals=signals_needed(),
+        statistics=statistics,
     )
 
 
-def _read(stack: ExitStack, traffic: Traffic) -> tuple["Source", Iterable["FlowBatch"], threading.Event]:
+def _read(
+    stack: ExitStack, traffic: Traffic, statistics: bool
+) -> tuple["Source", Iterable["FlowBatch"], threading.Event]:
     """The source, its batches at the pace that was asked for, and the event that a signal sets as it stops them."""
     from oddflow.inputs.pacing import paced
 
-    source = _open(traffic)
+    source = _open(traffic, statistics)
     stopping = stack.enter_context(stop_on_signals(source.stop))
     stack.enter_context(source)
     return source, paced(source, traffic.speed, stopping) if traffic.speed else source, stopping
@@ -93,7 +100,7 @@ class Detection:
         from oddflow.runtime.sensor import Sensor
 
         self._settings, self._paths, health = settings, traffic.paths, Health()
-        self.source, self._batches, self.stopping = _read(stack, traffic)
+        self.source, self._batches, self.stopping = _read(stack, traffic, statistics=bool(settings.model))
         self._sensor = Sensor(self.source, traffic.name, health)
         health.sensor = self._sensor.status
         stored = serve or settings.state or settings.notifies()
@@ -144,7 +151,7 @@ def replayed_alerts(settings: Settings, paths: Sequence[Path]) -> dict[str, Aler
     from oddflow.runtime.sensor import Sensor
 
     alerts = LatestAlerts()
-    with _open(Traffic(paths)) as source:
+    with _open(Traffic(paths), statistics=True) as source:
         Sensor(source, "", Health()).run(source, lambda: _engine(settings), [alerts.take])
     return alerts.by_id
 
@@ -174,7 +181,7 @@ def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: 
 
     name, health = _sensor_name(name, traffic), Health()
     with ExitStack() as stack:
-        source, batches, stopping = _read(stack, traffic)
+        source, batches, stopping = _read(stack, traffic, statistics)
         publisher = Publisher(Kafka(settings, health), name, settings.buffer_mb, stopping, live=source.live)
         log.info("Publishing to %s as %s.", settings.kafka, name)
         for batch in batches:

@@ -32,6 +32,7 @@ class Options:
     batch_rows: int = BATCH_ROWS
     name_all: bool = False  # nDPI names every flow, and not only the first of each channel
     signals: Sequence["Signal"] = ()  # those whose tables the meter fills
+    statistics: bool = True  # the meter keeps each flow's packet sizes, gaps and flags, which no kind reads
 
 
 class Input(ABC):

@@ -26,12 +26,13 @@ def open_inputs(
     batch_rows: int = BATCH_ROWS,
     name_all: bool = False,
     signals: Sequence[Signal] = SIGNALS,
+    statistics: bool = True,
 ) -> Source:
     """Captures and flow logs, from files, folders or `-`, and interfaces, as one stream in time order.
 
     A bad file is refused here. A bad pipe is refused by the iteration, so that waiting for it can be stopped.
     """
-    ledger, options = Ledger(), Options(follow, batch_rows, name_all, signals)
+    ledger, options = Ledger(), Options(follow, batch_rows, name_all, signals, statistics)
     listed = list_files(paths) if paths or not interfaces else {}
     pipes = [path for path in listed if is_pipe(path)]
     inputs: list[Input]

@@ -31,7 +31,7 @@ class Metered(Input):
 
     def batches(self) -> Generator[FlowBatch, None, None]:
         ledger, options, normaliser = self.ledger, self._options, Normaliser()
-        meter = Meter(batch_rows=options.batch_rows, name_all=options.name_all, signals=options.signals)
+        meter = Meter(options.batch_rows, options.name_all, signals=options.signals, statistics=options.statistics)
         with closing(meter), closing(self.frames()) as blocks:
             for frames, until in blocks:
                 left = len(frames)
