@@ -151,7 +151,7 @@ def replayed_alerts(settings: Settings, paths: Sequence[Path]) -> dict[str, Aler
     from oddflow.runtime.sensor import Sensor
 
     alerts = LatestAlerts()
-    with _open(Traffic(paths), statistics=True) as source:
+    with _open(Traffic(paths), statistics=bool(settings.model)) as source:
         Sensor(source, "", Health()).run(source, lambda: _engine(settings), [alerts.take])
     return alerts.by_id
 

@@ -84,8 +84,8 @@ def _owner_of_server(slot: Record, dissector: int) -> int:
     halves = view(address, 2, np.uint64)
     halves[0], halves[1] = swap_bytes(slot["dst_high"]), swap_bytes(slot["dst_low"])
     if slot["dst_high"] == 0 and slot["dst_low"] >> np.uint64(32) == np.uint64(IPV4_PREFIX >> 32):
-        return int(native.owner_of_ipv4(dissector, address + 12))
-    return int(native.owner_of_ipv6(dissector, address))
+        return int(native.owner_of_ipv4(dissector, address + 12, 0))
+    return int(native.owner_of_ipv6(dissector, address, 0))
 
 
 @helper

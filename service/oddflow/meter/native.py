@@ -65,8 +65,8 @@ initialize_flow = bind("meter_initialize_flow", _pointer, _pointer, _u8, _u8, _u
 update_flow = bind("meter_update_flow", _u8, _pointer, _pointer, _u64, _u64, _u8, _u8, _u16, _u8, _pointer, _u8)
 expire_flow = bind("meter_expire_flow", types.void, _pointer, _u8, _pointer)
 free_flow = bind("meter_free_flow", types.void, _pointer, _u8, _u16, _u8)
-owner_of_ipv4 = bind("ndpi_network_ptree_match", _u16, _pointer, _pointer)
-owner_of_ipv6 = bind("ndpi_network_ptree6_match", _u16, _pointer, _pointer)
+owner_of_ipv4 = bind("ndpi_network_port_ptree_match", _u16, _pointer, _pointer, _u16)
+owner_of_ipv6 = bind("ndpi_network_port_ptree6_match", _u16, _pointer, _pointer, _u16)
 protocol_name = bind("ndpi_get_proto_name", _pointer, _pointer, _u16)
 memset = bind("memset", _pointer, _pointer, _int, _pointer)
 
