@@ -81,3 +81,12 @@ def test_a_few_servers_are_popular_and_most_are_rare():
     _, traffic = new_site()
     visits = Counter(traffic.popular() for _ in range(2000))
     assert max(visits.values()) > 50 and Counter(visits.values())[1] > len(visits) / 2
+
+
+def test_an_office_has_apps_on_most_hosts_and_others_on_one():
+    site, traffic = new_site(seconds=3600)
+    site.add_office(hosts=12)
+    calls = {(packet.src, packet.dst) for packet in traffic.packets if packet.src in site.hosts}
+    callers = Counter(server for _, server in calls)
+    assert all(callers[traffic.provider(app)] > 6 for app in ("updates", "push", "chat", "connectivity", "web 1"))
+    assert Counter(callers.values())[1] > len(callers) / 2

@@ -5,16 +5,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
+from itertools import cycle, islice
 from pathlib import Path
 
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
-from oddflow.kinds.simulating import simulations
-from oddflow.simulate.benign import BEHAVIOURS, machines, people
+from oddflow.kinds.simulating import Attack, simulations
+from oddflow.simulate.benign import BEHAVIOURS, apps, machines, people
 from oddflow.simulate.dice import Dice
 from oddflow.simulate.traffic import Traffic
 from oddflow.simulate.wire import Address, Link, Packet, write_capture
 
 START = 1_767_607_200  # a Monday morning
+SHARE_WITH_AN_APP, HOSTS_TO_A_RARE_APP, HOSTS_TO_A_DEVICE = 0.75, 3, 6
 TRUTH_COLUMNS = (
     *("Start time", "Last time", "Attack category", "Attack subcategory", "Protocol"),
     *("Source IP", "Source Port", "Destination IP", "Destination Port", "Attack Name", "Attack Reference", "."),
@@ -51,16 +53,28 @@ class Scenario:
         self.incidents: list[Incident] = []
 
     def add_office(self, hosts: int, addresses: Sequence[Address] = ()) -> None:
-        """Hosts that browse and keep time throughout. About once an hour, each takes up one of the office's habits."""
-        dice, traffic = self.dice, self.traffic
+        """Hosts that browse, keep time and run the usual apps throughout, and a few devices beside them.
+
+        About once an hour, each host takes up one of the office's habits. Some also run an app that no other has.
+        """
+        dice, traffic, seconds = self.dice, self.traffic, self.end - self.start
         habits = dice.sample(BEHAVIOURS, 6)
-        for number in range(hosts):
-            host = addresses[number] if addresses else traffic.local()
-            self.hosts.append(host)
-            people.browsing(traffic, host, self.start, self.end, pages=1 + int((self.end - self.start) / 240))
+        office = [addresses[number] if addresses else traffic.local() for number in range(hosts)]
+        for host in office:
+            apps.surfing(traffic, host, self.start, self.end, pages=int(seconds / 300))
+            people.browsing(traffic, host, self.start, self.end, pages=1 + int(seconds / 1800))
             machines.housekeeping(traffic, host, self.start, self.end)
-            for time in dice.arrivals(self.start, self.end, 1 + int((self.end - self.start) / 3600)):
+            for app in apps.ON_MOST_HOSTS:
+                if dice.chance(SHARE_WITH_AN_APP):
+                    app(traffic, host, self.start, self.end)
+            for time in dice.arrivals(self.start, self.end, 1 + int(seconds / 3600)):
                 dice.choice(habits)(traffic, host, time, min(time + 3600, self.end))
+        rare_apps = dice.sample(apps.ON_ONE_HOST, len(apps.ON_ONE_HOST))
+        for app in islice(cycle(rare_apps), hosts // HOSTS_TO_A_RARE_APP):
+            app(traffic, dice.choice(office), self.start, self.end)
+        for device in islice(cycle(apps.DEVICES), hosts // HOSTS_TO_A_DEVICE):
+            device(traffic, traffic.local(), self.start, self.end)
+        self.hosts += office
 
     def add_attack(
         self,
@@ -68,7 +82,9 @@ class Scenario:
         start: float,
         parties: Sequence[Address] = (),
         seconds: float = math.inf,
+        variant: Attack | None = None,
     ) -> Incident:
+        """Without a `variant`, the kind's simulation picks one."""
         traffic, dice, simulation = self.traffic, self.dice, simulations()[kind]
         insider = dice.choice(self.hosts) if self.hosts else traffic.local()
         if not parties and simulation.is_outbound:
@@ -76,7 +92,7 @@ class Scenario:
         elif not parties:
             parties = (insider if dice.chance(0.3) else traffic.anyone(), traffic.local())
         first_packet = len(traffic.packets)
-        simulation.attack(traffic, parties[0], parties[1], start, min(start + seconds, self.end))
+        (variant or simulation.attack)(traffic, parties[0], parties[1], start, min(start + seconds, self.end))
         flows: dict[FlowKey, tuple[float, float]] = {}
         for packet in traffic.packets[first_packet:]:
             if packet.time < self.end and packet not in traffic.implied:
