@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from publicsuffixlist import PSLFILE
 
+from oddflow.common.hashing import mix
 from oddflow.common.tables import Table
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
@@ -79,3 +80,30 @@ def domain_start(name: Table, suffixes: Table) -> int:
         if public < 0:
             return at + 1
     return 0
+
+
+@inlined
+def _hash(seed: int, text: Table) -> Any:
+    digest = np.int64(seed)
+    for at in range(len(text)):
+        digest = digest * 0x100000001B3 + np.int64(text[at])
+    return mix(0, digest)
+
+
+@helper
+def name_hashes(name: Table, domain: int) -> tuple[Any, Any]:
+    """Every signal's hashes of a lower-case, dotted name, and of its registered domain, which starts at `domain`."""
+    return _hash(DOT, name), _hash(0, name[domain:])
+
+
+@inlined
+def lower(character: Any) -> int:
+    return int(np.int64(character) | 0x20 if 65 <= character <= 90 else np.int64(character))
+
+
+@helper
+def keep_tail(field: Table, name: Table) -> None:
+    """Copy as much of a name's end as fits into a text column, with ? for what cannot be printed."""
+    skipped = max(len(name) - len(field), 0)
+    for at in range(skipped, len(name)):
+        field[at - skipped] = name[at] if 32 < name[at] < 127 else 63

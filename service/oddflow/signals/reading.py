@@ -80,10 +80,16 @@ def new_record(packet: Record, dtype: Any) -> Record:
 
 
 @inlined
+def has_open_record(packet: Record, note: Record) -> bool:
+    """Whether the record that `row_record` last gave is of this tick, and so can still be added to."""
+    return bool(note["record"] > _output(packet)["closed"])
+
+
+@inlined
 def row_record(packet: Record, note: Record, dtype: Any) -> Record:
     """The one record of the packet's row, for counts that many packets add to. The note needs ('record', 'i8')."""
     output = _output(packet)
-    if note["record"] > output["closed"]:
+    if has_open_record(packet, note):
         return view(output["buffer"] + (note["record"] - 1 - output["taken"]) * output["record_size"], 1, dtype)[0]
     record = new_record(packet, dtype)
     note["record"] = output["written"]

@@ -3,10 +3,9 @@
 import numpy as np
 
 from oddflow.common.flows import TCP
-from oddflow.common.hashing import mix
 from oddflow.common.pointers import stack_bytes
 from oddflow.common.tables import Record, Table, with_bytes
-from oddflow.signals.domains import DOT, domain_start
+from oddflow.signals.domains import DOT, domain_start, keep_tail, lower, name_hashes
 from oddflow.signals.reading import CLIENT, lookup_of, new_record, payload_of
 from oddflow_detectors.compiled import helper
 
@@ -34,7 +33,7 @@ def read(packet: Record) -> bool:
     message = payload_of(packet)[2 * (packet["protocol"] == TCP) :]  # TCP puts the length first
     if packet["side"] == CLIENT and is_query(message):
         name = stack_bytes(MAX_NAME)
-        length, longest = _spell(message, name)
+        length, longest = spell(message, name)
         if length:
             question, end = new_record(packet, _QUESTION), HEADER_SIZE + length + 1
             question["type"], question["longest_label"] = message[end + 1] << 8 | message[end + 2], longest
@@ -48,7 +47,7 @@ def is_query(message: Table) -> bool:
 
 
 @helper
-def _spell(message: Table, name: Table) -> tuple[int, int]:
+def spell(message: Table, name: Table) -> tuple[int, int]:
     """Write the name with dots, and in lower case, which resolvers vary at random.
 
     Gives its length and its longest label's, or zeros unless the message holds a whole, plain question.
@@ -60,24 +59,20 @@ def _spell(message: Table, name: Table) -> tuple[int, int]:
         if longest > MAX_LABEL or end + 2 >= len(message) or end > HEADER_SIZE + MAX_NAME:
             return 0, 0
         for at in range(label + 1, end):
-            name[at - HEADER_SIZE - 1] = message[at] | 0x20 if 65 <= message[at] <= 90 else message[at]
+            name[at - HEADER_SIZE - 1] = lower(message[at])
         name[end - HEADER_SIZE - 1], label = DOT, end
     return max(label - HEADER_SIZE - 1, 0), longest
 
 
 @helper
 def _digest(name: Table, domain: int, question: Record) -> None:
-    name_hash, domain_hash, symbols = DOT, 0, 0
-    for at in range(len(name)):
+    symbols = 0
+    for at in range(domain):
         character = int(np.int64(name[at]))
-        name_hash = name_hash * 0x100000001B3 + character
-        if at >= domain:
-            domain_hash = domain_hash * 0x100000001B3 + character
-            if at - domain < DOMAIN_SIZE:
-                question["domain"][at - domain] = character if 32 < character < 127 else 63
-        elif character != DOT:
+        if character != DOT:
             symbol = 1 << ((character if character < 64 else character - 96) & 63)
             question["prefix_symbols"] += symbols & symbol == 0
             symbols |= symbol
-    question["name_hash"], question["domain_hash"] = mix(0, name_hash), mix(0, domain_hash)
+    keep_tail(question["domain"][:], name[domain : domain + DOMAIN_SIZE])
+    question["name_hash"], question["domain_hash"] = name_hashes(name, domain)
     question["prefix_length"] = max(domain - 1, 0)

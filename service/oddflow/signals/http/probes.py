@@ -1,0 +1,93 @@
+"""Whether a request's text looks like an attempt at injection or traversal. It goes by the syntax that those need."""
+
+import numpy as np
+
+from oddflow.common.pointers import stack_bytes
+from oddflow.common.raw import byte
+from oddflow.common.tables import Record, Table
+from oddflow.signals.domains import lower
+from oddflow.signals.http.message import SLASH, SPACE, extended, has_at, is_digit
+from oddflow_detectors.compiled import helper, inlined
+
+TRAVERSAL, SQL, SCRIPT, COMMAND, TEMPLATE = 1, 2, 4, 8, 16
+SEARCHED_BYTES = 1024  # of each piece of text; tools keep their requests short
+PERCENT, PLUS, BACKSLASH = b"%+\\"
+
+_COMMANDS = ("cat ", "echo ", "wget ", "curl ", "sleep ", "ping ", "nslookup ", "whoami", "uname", "cd /", "sh -c")
+# In lower case, decoded, with / for \ and with single spaces.
+SIGNS = {
+    TRAVERSAL: ("../..", "..;/", "/etc/passwd", "/win.ini", "/boot.ini", "/proc/self/", "php://", "file:///"),
+    SQL: (
+        *(f"{end}{gap}{word} " for end in "'\")" for gap in ("", " ") for word in ("or", "and", "order by")),
+        *("union select", "union all select", "(select ", ";select ", "sleep(", "benchmark(", "waitfor delay"),
+        *("extractvalue(", "updatexml(", "information_schema", "@@version", "'--", "'||", "-- -", " or 1=", " and 1="),
+    ),
+    SCRIPT: ("<script", "javascript:", "onerror=", "onload=", "onmouseover=", "alert(", "<svg/", "<!entity"),
+    COMMAND: (
+        *(f"{start}{gap}{name}" for start in (";", "|", "&&", "`", "$(") for gap in ("", " ") for name in _COMMANDS),
+        *("/bin/sh", "/bin/bash", "cmd.exe", "() {", "<?php", "system(", "exec(", "eval(", "phpinfo(", "md5("),
+    ),
+    TEMPLATE: ("${", "#{", "%{", "<%=", *(f"{{{{{digit}" for digit in range(10))),
+}
+
+
+def _tables() -> tuple[Table, Table]:
+    """The signs in order, as rows of bit, length and text; and by two first letters, 1 more than the first such row."""
+    signs = sorted((text.encode(), bit) for bit, texts in SIGNS.items() for text in texts)
+    width = max(len(text) for text, _ in signs)
+    firsts = np.zeros((128, 128), np.uint16)
+    for number, (text, _) in reversed(list(enumerate(signs))):
+        firsts[text[0], text[1]] = number + 1
+    return np.array([[bit, len(text), *text.ljust(width)] for text, bit in signs], np.uint8), firsts
+
+
+_SIGNS, _FIRSTS = _tables()
+
+
+@helper
+def add_probes(message: Record, raw: Table) -> None:
+    text, probes = stack_bytes(SEARCHED_BYTES), 0
+    text = text[: _decode(raw[:SEARCHED_BYTES], text)]
+    for at in range(len(text) - 1):
+        sign = np.int64(_FIRSTS[text[at], text[at + 1]]) - 1
+        while 0 <= sign < len(_SIGNS) and _SIGNS[sign, 2] == text[at] and _SIGNS[sign, 3] == text[at + 1]:
+            if has_at(text, at, _SIGNS[sign, 2 : 2 + _SIGNS[sign, 1]]):
+                probes |= _SIGNS[sign, 0]
+            sign += 1
+    if probes:
+        digest = np.uint64(message["probe_hash"])
+        for at in range(len(text)):
+            digest = extended(digest, text[at])
+        message["probes"] |= probes
+        message["probe_hash"] = digest >> np.uint64(48)
+
+
+@inlined
+def _hex(character: int) -> int:
+    """Negative, even after a shift and an `or` with another, if it is no hex digit."""
+    return character - 48 if is_digit(character) else lower(character) - 87 if 97 <= lower(character) <= 102 else -1
+
+
+@helper
+def _decode(raw: Table, text: Table) -> int:
+    """Undo the usual disguises: percent signs, even nested, and case, spacing and empty comments."""
+    at = length = 0
+    while at < len(raw):
+        character, at = byte(raw, at), at + 1
+        while character == PERCENT and at + 1 < len(raw):
+            value = _hex(byte(raw, at)) << 4 | _hex(byte(raw, at + 1))
+            if value < 0:
+                break
+            character, at = value, at + 2
+        if character == SLASH and has_at(text[:length], length - 3, _OPEN_COMMENT):
+            character, length = SPACE, length - 3
+        if character <= SPACE or character == PLUS:
+            if length and text[length - 1] == SPACE:
+                continue
+            character = SPACE
+        text[length] = SLASH if character == BACKSLASH else min(lower(character), 127)
+        length += 1
+    return length
+
+
+_OPEN_COMMENT = np.frombuffer(b"/**", np.uint8)
