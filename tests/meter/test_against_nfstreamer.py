@@ -1,4 +1,4 @@
-"""The meter drives nfstream's private engine, so its flows are held against the public iterator's."""
+"""The meter drives nfstream's C code, so its flows are held against the public iterator's."""
 
 import subprocess
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""The flow meter: nfstream's engine inside a bounded flow table, yielding FlowBatches in packet time."""
+"""The flow meter: nfstream's C code inside a bounded flow table, yielding FlowBatches in packet time."""
 
 from collections.abc import Iterator, Sequence
 
@@ -61,7 +61,7 @@ class Meter:
 
     def close(self) -> None:
         if self._meter["dissector"]:
-            for _ in self.flush():  # frees the engine's flows
+            for _ in self.flush():  # frees nfstream's flows
                 pass
             native.close_dissector(int(self._meter["dissector"]))
             self._meter["dissector"] = 0

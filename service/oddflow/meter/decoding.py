@@ -1,11 +1,11 @@
-"""Has nfstream's engine decode packets a block ahead of the flow table."""
+"""Has nfstream's C code decode packets a block ahead of the flow table."""
 
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.pointers import address_of, prefetch, swap_bytes, view
 from oddflow.common.tables import Record
-from oddflow.meter import engine_flow, native, table
+from oddflow.meter import native, nfstream_flow, table
 from oddflow.meter.state import BLOCK, NONE, ROWS, State
 from oddflow.meter.table import Key
 from oddflow_detectors.compiled import inlined
@@ -46,7 +46,7 @@ def _prefetch_flows(state: State, count: int) -> None:
     for bucket in state.packet_buckets[:count]:
         if state.buckets[bucket] != NONE:
             slot = state.slots[state.buckets[bucket]]
-            engine_flow.prefetch_counts(slot)
+            nfstream_flow.prefetch_counts(slot)
             if slot["row"] >= state.outputs[ROWS]["closed"]:
                 prefetch(address_of(state.rows, slot["row"] - state.outputs[ROWS]["taken"]), state.rows.itemsize)
 

@@ -25,7 +25,7 @@ from oddflow.common.flows import (
 from oddflow.common.pointers import address_of, prefetch, view
 from oddflow.common.ports import DNS_PORT
 from oddflow.common.tables import Record, Table
-from oddflow.meter import conversation, decoding, engine_flow, icmp, naming, native, readers, table
+from oddflow.meter import conversation, decoding, icmp, naming, native, nfstream_flow, readers, table
 from oddflow.meter.state import (
     APPLICATIONS,
     DISSECTING,
@@ -160,7 +160,7 @@ def _meter_packet(state: State) -> int:
         readers.read(state.readers, index, slot, side, payload, packet["payload_size"], transport)
     if meter["statistics"]:
         first_packets = state.first_packets[2 * index : 2 * index + 2]
-        engine_flow.add(slot, first_packets, address_of(state.packets, meter["next_packet"]), side)
+        nfstream_flow.add(slot, first_packets, address_of(state.packets, meter["next_packet"]), side)
     _name_flow(state, index, packet)
     meter["clock"] = packet["time"]
     meter["used"] += 1
@@ -180,7 +180,7 @@ def _open_flow(meter: Record, slot: Record, key: Key, packet: Record, side: int,
     slot["state"] = FIRST | (REVERSED if side else 0) | (OPENED if packet["flags"] & (SYN | ACK) == SYN else 0)
     slot["start"], slot["flow_id"] = packet["time"], meter["flows"]
     slot["row"] = slot["speaker"] = NONE
-    slot["engine_flow"] = slot["up_payload"] = slot["down_payload"] = slot["turns"] = slot["handshake_ms"] = 0
+    slot["nfstream_flow"] = slot["up_payload"] = slot["down_payload"] = slot["turns"] = slot["handshake_ms"] = 0
     slot["packets"][0] = slot["packets"][1] = slot["bytes"][0] = slot["bytes"][1] = 0
     slot["held"] = slot["finished"] = slot["dissection"] = 0
     slot["naming"] = UNASKED
@@ -247,7 +247,7 @@ def _end_flow(state: State, index: int) -> None:
     total["up_bytes"], total["down_bytes"] = slot["bytes"][0], slot["bytes"][1]
     total["up_payload"], total["down_payload"] = slot["up_payload"], slot["down_payload"]
     if meter["statistics"]:
-        engine_flow.finish(slot, state.first_packets[2 * index : 2 * index + 2], total["statistics"])
+        nfstream_flow.finish(slot, state.first_packets[2 * index : 2 * index + 2], total["statistics"])
     else:
         total["statistics"].fill(np.nan)
     table.dequeue(state.queues[slot["queue"]], state.links, index)
@@ -258,7 +258,7 @@ def _end_flow(state: State, index: int) -> None:
 def _prefetch_next_to_end(state: State, index: int) -> None:
     following = state.links[index]["newer"]
     if following != NONE:
-        engine_flow.prefetch_counts(state.slots[following])
+        nfstream_flow.prefetch_counts(state.slots[following])
         if state.meter[0]["statistics"]:
             prefetch(address_of(state.first_packets, 2 * following), 2 * state.first_packets.itemsize)
         if state.links[following]["newer"] != NONE:

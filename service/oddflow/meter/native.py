@@ -1,4 +1,4 @@
-"""The one door to nfstream's C engine, and to the libpcap inside it. None of this is nfstream's public API."""
+"""The one door to nfstream's C code, and to the libpcap inside it. None of this is nfstream's public API."""
 
 import ctypes
 from typing import Any
@@ -19,7 +19,7 @@ NO_TIMEOUT = 1 << 62  # the flow table ends flows
 
 
 def bind(name: str, result: Any, *arguments: Any) -> Any:
-    """A function of the engine, libpcap or libc, for compiled code to call."""
+    """A function of nfstream, libpcap or libc, for compiled code to call."""
     llvmlite.binding.add_symbol(name, ctypes.cast(library[name], ctypes.c_void_p).value)
     return types.ExternalFunction(name, result(*arguments))
 
@@ -91,7 +91,7 @@ def open_image(image: np.ndarray[Any, Any]) -> int:
     reason = ctypes.create_string_buffer(256)
     handle: int | None = _pcap_fopen_offline(stream, reason)
     if not handle:
-        raise OddflowError(f"nfstream's engine refused the packets: {reason.value.decode()}")
+        raise OddflowError(f"nfstream's C code refused the packets: {reason.value.decode()}")
     return handle
 
 

@@ -35,7 +35,7 @@ SLOT = np.dtype(
         ("flow_id", "i8"),
         ("last", "i8"),
         ("row", "i8"),  # the number of its newest row
-        ("engine_flow", "i8"),  # nfstream's flow for statistics; 0 until a side sends a second packet, as few do
+        ("nfstream_flow", "i8"),  # nfstream's flow for statistics; 0 until a side sends a second packet, as few do
         ("dissection", "i8"),  # and for nDPI, while that runs
         ("packets", "i8", 2),  # up, then down
         ("bytes", "i8", 2),
@@ -48,7 +48,7 @@ SLOT = np.dtype(
         ("handshake_ms", "f4"),
         ("speaker", "i1"),  # who sent payload last: 0 the client, 1 the server
         ("finished", "u1"),  # a bit for each side that sent FIN
-        ("held", "u1"),  # first packets that wait for the engine's flow: one from each side at most
+        ("held", "u1"),  # first packets that wait for nfstream's flow: one from each side at most
         ("naming", "u1"),
     ],
     align=True,

@@ -32,26 +32,26 @@ class Database:
         is_sqlite = url.get_backend_name() == "sqlite"
         # Without the query, which can hold a password too.
         self.name = url.database if is_sqlite else url.set(drivername="postgresql", query={}).render_as_string()
-        self._engine = create_engine(url, pool_size=3, max_overflow=60, pool_use_lifo=True, pool_pre_ping=not is_sqlite)
+        self._pool = create_engine(url, pool_size=3, max_overflow=60, pool_use_lifo=True, pool_pre_ping=not is_sqlite)
         if is_sqlite:
-            event.listen(self._engine, "connect", _configure_sqlite)
-            event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+            event.listen(self._pool, "connect", _configure_sqlite)
+            event.listen(self._pool, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
 
     def __enter__(self) -> Self:
         try:
             self._bring_up_to_date()
         except BaseException:
-            self._engine.dispose()
+            self._pool.dispose()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._engine.dispose()
+        self._pool.dispose()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         try:
-            with self._engine.begin() as connection:
+            with self._pool.begin() as connection:
                 yield connection
         except DBAPIError as error:
             raise StoreError(f"{self.name}: {error.orig}") from error
@@ -68,7 +68,7 @@ class Database:
     @contextmanager
     def turn(self, task: str) -> Iterator[bool]:
         """Whether this process may do a task that several share. A state folder has only one process."""
-        if self._engine.dialect.name == "sqlite":
+        if self._pool.dialect.name == "sqlite":
             yield True
             return
         with self.reading() as connection:
@@ -86,8 +86,8 @@ class Database:
             version = connection.scalar(text("SELECT version_num FROM alembic_version")) if tables else None
             if version != schema.VERSION:
                 self._migrate(connection, version)
-        if self._engine.dialect.name == "sqlite":
-            with self._engine.connect() as connection:  # outside a transaction, and only now: it changes the file
+        if self._pool.dialect.name == "sqlite":
+            with self._pool.connect() as connection:  # outside a transaction, and only now: it changes the file
                 connection.connection.cursor().execute("PRAGMA journal_mode = WAL")
 
     def _check_pages(self, connection: Connection) -> None:

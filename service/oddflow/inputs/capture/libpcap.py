@@ -1,4 +1,4 @@
-"""The libpcap inside nfstream's engine, as Python calls it."""
+"""The libpcap inside nfstream's C code, as Python calls it."""
 
 import ctypes
 from ctypes import c_char_p, c_int, c_uint, c_void_p

@@ -1,4 +1,4 @@
-"""Rewrites frames into the one form that nfstream's engine always decodes: a pcap image of plain IP packets."""
+"""Rewrites frames into the one form that nfstream's C code always decodes: a pcap image of plain IP packets."""
 
 import struct
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ FILE_HEADER = struct.pack("<IHHiIII", MICRO_MAGIC, 2, 4, 0, 0, 1 << 18, LINK_RAW
 FILE_HEADER_BYTES, RECORD_HEADER_BYTES = len(FILE_HEADER), 16
 LARGEST_RECORD = RECORD_HEADER_BYTES + 0xFFFF + 60
 EMPTY_TCP_HEADER, OPEN_WINDOW = 0x5000, 0xFFFF
-SHORTEST_PACKET = 28  # the engine drops anything shorter
+SHORTEST_PACKET = 28  # nfstream drops anything shorter
 
 # Why a frame is left out, by the negative number that stands for it. The first four come from `layers`.
 REASONS = ("not_ip", "malformed", "encrypted_wifi", "unknown_link_type", "duplicate")
@@ -151,11 +151,11 @@ def _rewrite(
         if has_first and first.ports == IN_TUNNEL:
             places[index] = TUNNEL_FRAGMENT
             continue
-        if protocol in (IP_IN_IP, IPV6_IN_IP):  # with no packet inside, which the engine would look for unchecked
+        if protocol in (IP_IN_IP, IPV6_IN_IP):  # with no packet inside, which nfstream would look for unchecked
             places[index] = MALFORMED
             continue
 
-        # The engine reads the transport header whether or not it was captured, and wants all of an IPv6 packet.
+        # nfstream reads the transport header whether or not it was captured, and wants all of an IPv6 packet.
         if offset and kind != IPV4:
             header = 40  # without the fragment header
         needed = header + (20 if protocol == TCP else 8)

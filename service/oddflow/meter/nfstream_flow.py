@@ -24,15 +24,15 @@ COUNTED_FLAGS = (SYN, ACK, PSH, RST, FIN)
 @helper
 def add(slot: Record, first_packets: Table, packet_address: int, side: int) -> None:
     """The first packet of each side is held back, since many flows have no more."""
-    if not slot["engine_flow"]:
+    if not slot["nfstream_flow"]:
         if slot["held"] == side ^ (slot["state"] & REVERSED != 0):
             first_packets[slot["held"]] = view(packet_address, 1, PACKET)[0]
             slot["held"] += 1
             return
-        slot["engine_flow"] = native.initialize_flow(address_of(first_packets, 0), IP_BYTES, 1, 0, 0, 0, 0)
+        slot["nfstream_flow"] = native.initialize_flow(address_of(first_packets, 0), IP_BYTES, 1, 0, 0, 0, 0)
         if slot["held"] == 2:
-            _update(slot["engine_flow"], address_of(first_packets, 1))
-    _update(slot["engine_flow"], packet_address)
+            _update(slot["nfstream_flow"], address_of(first_packets, 1))
+    _update(slot["nfstream_flow"], packet_address)
 
 
 @inlined
@@ -42,19 +42,19 @@ def _update(flow: int, packet_address: int) -> None:
 
 @inlined
 def prefetch_counts(slot: Record) -> None:
-    if slot["engine_flow"]:
-        prefetch(slot["engine_flow"], COUNTS_END)
+    if slot["nfstream_flow"]:
+        prefetch(slot["nfstream_flow"], COUNTS_END)
 
 
 @helper
 def finish(slot: Record, first_packets: Table, statistics: Table) -> None:
     """Write the flow's statistics, by client and server, and free it."""
-    first_side = 1 if slot["state"] & REVERSED else 0  # the engine's source is whoever it saw first
-    if slot["engine_flow"]:
+    first_side = 1 if slot["state"] & REVERSED else 0  # nfstream's source is whoever it saw first
+    if slot["nfstream_flow"]:
         for side in range(2):
             packets = slot["packets"][side ^ first_side]
-            _read_statistics(slot["engine_flow"], side, packets, statistics[side ^ first_side])
-        native.free_flow(slot["engine_flow"], 0, 0, 1)
+            _read_statistics(slot["nfstream_flow"], side, packets, statistics[side ^ first_side])
+        native.free_flow(slot["nfstream_flow"], 0, 0, 1)
     else:
         for side in range(2):
             flags = first_packets[side]["flags"] * (side < slot["held"])
@@ -71,7 +71,7 @@ def _read_statistics(flow: int, side: int, packets: int, out: Table) -> None:
             out[index] = view(field, 1, np.uint16)[0]
         else:
             out[index] = view(field, 1, np.int64)[0]
-    # The engine keeps sums of squared deviations.
+    # nfstream keeps sums of squared deviations.
     out[STDDEV_SIZE] = math.sqrt(out[STDDEV_SIZE] / (packets - 1)) if packets > 1 else 0
     out[STDDEV_GAP] = math.sqrt(out[STDDEV_GAP] / (packets - 2)) if packets > 2 else 0
 
