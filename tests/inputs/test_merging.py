@@ -147,3 +147,20 @@ def test_a_live_input_with_a_backlog_is_waited_for(impatient):
     ledger = Ledger()
     with Source(merging.Merged([OneRow(9000, live=False), OneRow(2000, live=True)], ledger)) as source:
         assert [tick for batch in source for tick in batch.rows["tick"]] == [2000, 9000]
+
+
+def test_ticks_that_a_flood_closed_early_lose_no_rows_beside_another_input():
+    class Ticks(Input):
+        def __init__(self, *ticks):
+            super().__init__(ledger.branch())
+            self.ticks = ticks
+
+        def batches(self):
+            for tick in self.ticks:
+                rows = np.zeros(1, ROW)
+                rows["tick"] = tick
+                yield FlowBatch(tick, rows)
+
+    ledger = Ledger()
+    with Source(merging.Merged([Ticks(1000, 1300, 1600, 2000), Ticks(2000)], ledger)) as source:
+        assert [tick for batch in source for tick in batch.rows["tick"]] == [1000, 1300, 1600, 2000, 2000]

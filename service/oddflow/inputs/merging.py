@@ -76,7 +76,9 @@ class _Feed:
             self.left_behind, self.delay_seconds = False, 0.0
         rows = batch.rows
         rows["flow_id"] = rows["flow_id"] * self._inputs + self._place
-        rows["tick"] = np.maximum(rows["tick"], released + TICK_MS)  # a late row counts in the current tick
+        rows["tick"] = np.maximum(
+            rows["tick"], released + 1
+        )  # a late row counts now; a flood's ticks can be that short
         self.held = replace(batch, until=released + TICK_MS) if self.left_behind else batch
 
     def take_batch_or_fall_behind(self, released: int) -> None:
