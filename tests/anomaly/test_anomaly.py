@@ -114,6 +114,18 @@ def test_baselines_survive_a_restart(tmp_path):
     assert final_alerts(Engine(), batches) == []
 
 
+@pytest.mark.parametrize("finish", [True, False])
+def test_an_anomaly_that_is_replayed_again_after_a_restart_keeps_its_id(tmp_path, finish):
+    before, after = Engine(), Engine()
+    final_alerts(before, batches_of(written(site := quiet_site(HOUR)[0], tmp_path)))
+    later, _ = new_site(1, 600, start=site.end)
+    upload(later, site.hosts[0], 10, 14)
+    before.start_afresh()
+    [first] = final_alerts(before, batches := batches_of(written(later, tmp_path)), finish)
+    after.restore(before.snapshot())
+    assert [alert.id for alert in final_alerts(after, batches)] == [first.id]
+
+
 def test_a_verdict_of_false_is_learned(tmp_path):
     engine = Engine()
     site, _ = quiet_site(HOUR)

@@ -55,6 +55,16 @@ def test_a_spoofed_flood_gives_few_alerts_and_hides_no_attacker(model, tmp_path)
     assert len(alerts) <= 5
 
 
+def test_neither_restarts_nor_an_earlier_replay_change_the_alerts(model, tmp_path):
+    batches = batches_of(write(tmp_path / "log.csv", spoofed(40, 2) + exploits(10, first=0)), batch_rows=1)
+    settings = DetectionSettings(model=model)
+    expected, engine = final_alerts(Engine(settings), batches), Engine(settings)
+    for cut in (len(batches) // 2, 0):
+        alerts, saved = final_alerts(engine, batches[:cut], finish=False), engine.snapshot()
+        (engine := Engine(settings)).restore(saved)
+        assert list({each.id: each for each in alerts + final_alerts(engine, batches[cut:])}.values()) == expected
+
+
 def test_findings_and_shedding_do_not_depend_on_the_batch_size(model, tmp_path, monkeypatch):
     monkeypatch.setattr(flow_model, "MAX_FLOWS_A_TICK", 100)
     log = write(tmp_path / "log.csv", spoofed(750, 250) + browsing(200, seconds=60) + exploits(40, first=5))

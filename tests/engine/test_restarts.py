@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from oddflow.engine import snapshots
@@ -11,6 +12,7 @@ from oddflow.kinds.simulating import simulations
 from oddflow.lab.scenes.scenario import office_under_attack
 from tests.engine.test_engine import beacon, scan
 from tests.kinds import toy
+from tests.kinds.toy.detector import Listener
 from tests.replaying import batches_of, final_alerts, new_site, written
 
 
@@ -71,3 +73,13 @@ def test_a_resumed_incident_keeps_its_severity_whatever_its_sentence_says(tmp_pa
     engine.resume(stored)
     after = {alert.id: alert.severity for alert in final_alerts(engine, batches[len(early) :])}
     assert after == {alert.id: "medium" for alert in stored}
+
+
+def test_a_detector_that_cannot_read_its_state_fails_alone_until_the_next_snapshot(monkeypatch):
+    monkeypatch.setattr(Listener, "snapshot", lambda _: {"old_name": np.zeros(1)})
+    monkeypatch.setattr(Listener, "restore", lambda _, saved: saved["new_name"])
+    with_toy = [*KINDS, toy.KIND]
+    engine = restarted(Engine(kinds=with_toy), with_toy)
+    assert engine.status().failing == ["toy"]
+    engine.snapshot()
+    assert (engine.status().failing, engine.status().failures) == ([], {"toy": 1})

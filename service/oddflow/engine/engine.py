@@ -77,6 +77,7 @@ class Engine:
             self._is_restored = False
             if batch.rows["tick"][0] <= self._windows.clock:  # other traffic than the snapshot's, and older
                 self._incidents.close_until(END_OF_TIME)
+                self._end_stream()
                 self.start_afresh()
         with self._guard.timed("site"):
             self._site.mark_local(batch.rows)
@@ -98,6 +99,7 @@ class Engine:
     def finish(self) -> list[Alert]:
         """The stream has ended: judge the last partial windows, and close every incident."""
         self._examine_all(self._windows.finish())
+        self._end_stream()
         self._is_finished = True
         return self._changes(END_OF_TIME)
 
@@ -128,12 +130,12 @@ class Engine:
         if not self._is_finished:
             saved |= under("windows", self._windows.snapshot())
         for name, part in self._stateful().items():
-            with self._guard.contained(name.partition("/")[2], "saving"):
+            with self._guard.contained(name.partition("/")[2], "keeping its state"):
                 saved |= under(name, part.snapshot())
         return saved
 
     def restore(self, saved: Mapping[str, Table]) -> None:
-        """Only for a new engine. A part that the snapshot lacks starts afresh."""
+        """Only for a new engine. A part that the snapshot lacks starts afresh, and a detector fails alone."""
         from oddflow.engine.snapshots import refusing_damage
 
         with refusing_damage():
@@ -141,8 +143,9 @@ class Engine:
             self._incidents.restore(saving.from_array(saved["incidents"]))
             if windows := part_of(saved, "windows"):
                 self._windows.restore(windows)
-            for name, part in self._stateful().items():
-                if own := part_of(saved, name):
+        for name, part in self._stateful().items():
+            if own := part_of(saved, name):
+                with self._guard.contained(name.partition("/")[2], "keeping its state"):
                     part.restore(own)
         self._is_restored = True
 
@@ -155,9 +158,17 @@ class Engine:
         """The analyst has marked an alert false."""
         self._anomaly.accept(alert)
 
+    def _all_detectors(self) -> dict[str, Detector]:
+        return self._detectors | ({"flow_model": self._flow_model} if self._flow_model else {})
+
     def _stateful(self) -> dict[str, Detector | Memory]:
-        detectors = self._detectors | ({"flow_model": self._flow_model} if self._flow_model else {})
-        return {**under("site", self._site.memories), **under("detectors", detectors)}
+        return {**under("site", self._site.memories), **under("detectors", self._all_detectors())}
+
+    def _end_stream(self) -> None:
+        self._anomaly.reported.clear()
+        for name, detector in self._all_detectors().items():
+            with self._guard.contained(name, "ending a stream"):
+                detector.end_stream()
 
     def _examine_all(self, all_readings: Iterator[Readings]) -> None:
         while True:

@@ -17,6 +17,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.common.flows import FLOW_KEY, SOURCE_SIDE, TCP, UDP
 from oddflow.common.hashing import mix_address
+from oddflow.common.saved import from_json, to_json
 from oddflow.common.tables import Record, Table, conformed
 from oddflow.engine.flow_features import FLOW_FEATURES, flow_features
 from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector
@@ -112,12 +113,20 @@ class FlowModel(Detector):
                 ", ".join(np.array(self.forest.feature_names)[missing.any(axis=0)][:3]),
             )
 
+    def end_stream(self) -> None:
+        self._suspects = np.zeros(SUSPECTS, SUSPECT)
+        self._named.clear()
+
     def snapshot(self) -> dict[str, Table]:
-        return {"classes": np.array(self.forest.classes), "suspects": self._suspects.copy()}
+        named = [(*group, sorted(keys)) for group, keys in self._named.items()]
+        facts = to_json({"hour": self._hour, "named": named})
+        return {"classes": np.array(self.forest.classes), "suspects": self._suspects.copy(), "facts": facts}
 
     def restore(self, saved: Mapping[str, Table]) -> None:
         if saved["classes"].tolist() == list(self.forest.classes) and len(saved["suspects"]) == SUSPECTS:
-            self._suspects = conformed(saved["suspects"], SUSPECT)
+            self._suspects, facts = conformed(saved["suspects"], SUSPECT), from_json(saved["facts"])
+            self._hour = facts["hour"]
+            self._named.update({(kind, severity): set(keys) for kind, severity, keys in facts["named"]})
 
     def examine(self, batch: FlowBatch) -> list[Finding]:
         ended = batch.totals

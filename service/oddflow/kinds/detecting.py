@@ -44,6 +44,9 @@ class Detector:
     def name_oddity(self, oddity: Oddity) -> Finding | None:
         return None
 
+    def end_stream(self) -> None:
+        """The next traffic may be of any date, or the same again. Forget what was going on, and keep what is usual."""
+
     def snapshot(self) -> dict[str, Table]:
         """A copy of what it remembers."""
         return {}
