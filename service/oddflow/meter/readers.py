@@ -31,8 +31,14 @@ def _compiled(read: Callable[[Record], bool]) -> Any:
     return callback(read, numba.boolean(numba.from_dtype(PACKET)))
 
 
+@cache
+def _kept(lookup: Callable[[], Table]) -> Table:
+    """Compiled code holds only the array's address, so it must never be freed."""
+    return np.ascontiguousarray(lookup())
+
+
 def new_readers(signals: Sequence[Signal], buffers: Sequence[Table], max_flows: int) -> Readers:
-    """The caller keeps the buffers alive, and a reader's `lookup` its own array."""
+    """The caller keeps the buffers alive."""
     if len(signals) > MOST_READERS:
         raise ValueError(f"the meter takes at most {MOST_READERS} signals")
     outputs, note_bytes = np.zeros(len(signals), OUTPUT), 0
@@ -48,7 +54,7 @@ def new_readers(signals: Sequence[Signal], buffers: Sequence[Table], max_flows: 
             output["note_offset"], output["note_size"] = note_bytes, reader.note.itemsize
             note_bytes += reader.note.itemsize + -reader.note.itemsize % 8
         if reader.lookup:
-            output["lookup"], output["lookup_length"] = reader.lookup().ctypes.data, len(reader.lookup())
+            output["lookup"], output["lookup_length"] = _kept(reader.lookup).ctypes.data, len(_kept(reader.lookup))
     return Readers(np.zeros(1, PACKET), outputs, by_protocol, by_port, np.zeros((max_flows, note_bytes), np.uint8))
 
 

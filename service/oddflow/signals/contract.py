@@ -46,7 +46,7 @@ class Reader(NamedTuple):
     protocols: Collection[int]
     ports: Collection[int] | None = None  # the server's; None for all
     note: np.dtype[Any] | None = None  # what it remembers of each flow
-    lookup: Callable[[], Table] | None = None  # makes an array that it reads
+    lookup: Callable[[], Table] | None = None  # called once, to make an array that it reads
 
 
 @dataclass(frozen=True, eq=False)
