@@ -140,6 +140,7 @@ def _reading(inputs: list[Path]) -> Iterator[tuple["Source", Callable[[str], Non
     from rich.table import Table
 
     from oddflow.inputs.opening import open_inputs
+    from oddflow.kinds.loading import signals_needed
 
     def render() -> Table:
         now, row = source.stats(), Table.grid(padding=(0, 1))
@@ -151,7 +152,7 @@ def _reading(inputs: list[Path]) -> Iterator[tuple["Source", Callable[[str], Non
 
     terminal.announce_compiling()
     doing, console = [""], Console(stderr=True)
-    with open_inputs(inputs) as source:
+    with open_inputs(inputs, signals=signals_needed()) as source:
         if console.is_terminal:
             with Live(console=console, get_renderable=render, transient=True, redirect_stdout=False):
                 yield source, doing.append
