@@ -3,7 +3,7 @@
 A folder's `__init__` holds only facts and rules, so the console can read this list without loading any detector.
 """
 
-from functools import cache
+from functools import lru_cache
 
 from oddflow.kinds import (
     anomaly,
@@ -34,7 +34,7 @@ KINDS: list[Kind] = [
 ]
 
 
-@cache
+@lru_cache(1024)  # names also come from models and from the wire
 def kind_named(name: str) -> Kind:
     """A user's model names classes of its own, and those follow the plainest rules."""
     return next((kind for kind in KINDS if kind.name == name), Kind(name, technique=None, advice=""))
