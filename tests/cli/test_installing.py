@@ -21,7 +21,7 @@ def test_the_wheel_holds_every_file_and_serves_from_outside_the_checkout(tmp_pat
 
     with new_database(tmp_path) as database:
         save(database, alert("kept"))
-    (site / "oddflow/web/static/index.html").write_text("from the wheel")
+    (site / "oddflow/console/web/static/index.html").write_text("from the wheel")
     environment = os.environ | {"PYTHONPATH": str(site)}
     with Process("serve", "--state", ".", "--port", 0, cwd=tmp_path, env=environment) as process:
         assert process.client().get("/").text == "from the wheel"
