@@ -125,8 +125,9 @@ def test_regularity_alone_is_low_and_a_second_sign_raises_it(tmp_path):
     beacon(site, innocent)
     beacon(site, taken)
     scan(site, taken, traffic.local(), after=300)
-    beacons = {alert.src: alert for alert in alerts_of(written(site, tmp_path)) if alert.kind == "beacon"}
-    assert (beacons[text(innocent)].severity, beacons[text(taken)].severity) == ("low", "medium")
+    beacons = {alert.src: alert for alert in alerts_of(written(site, tmp_path)) if alert.kind != "port_scan"}
+    assert (beacons[text(innocent)].kind, beacons[text(innocent)].severity) == ("beacon", "low")
+    assert (beacons[text(taken)].kind, beacons[text(taken)].severity) == ("command_and_control", "medium")
     assert beacons[text(taken)].summary.endswith("; the host is also behind a port scan.")
 
 

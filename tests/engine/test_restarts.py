@@ -68,7 +68,10 @@ def test_a_resumed_incident_keeps_its_severity_whatever_its_sentence_says(tmp_pa
     batches = batches_of(written(site, tmp_path), batch_rows=1)
     early = [batch for batch in batches if batch.until < (site.start + 250) * 1000]
     stored = [replace(alert, summary="Reworded.") for alert in final_alerts(Engine(), early, finish=False)]
-    assert [(alert.kind, alert.severity) for alert in stored] == [("beacon", "medium"), ("port_scan", "medium")]
+    assert [(alert.kind, alert.severity) for alert in stored] == [
+        ("command_and_control", "medium"),
+        ("port_scan", "medium"),
+    ]
     engine = Engine()
     engine.resume(stored)
     after = {alert.id: alert.severity for alert in final_alerts(engine, batches[len(early) :])}

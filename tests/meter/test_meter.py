@@ -10,8 +10,7 @@ from oddflow.meter import Meter
 from oddflow.meter.packets import PacketChunk
 from oddflow.meter.state import MAX_TICK_RECORDS
 from oddflow.signals.logins.reader import ATTEMPTS
-from oddflow.simulate import protocols
-from oddflow.simulate import dns
+from oddflow.simulate import dns, protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, TXT, Say
 from tests.replaying import batches_of, new_site, text, written
 

@@ -106,5 +106,6 @@ class Finding:
     dst_port: int | None = None
     protocol: int | None = None
     from_outside: bool = False  # the source is not on a local network
+    to_local: bool = False  # the target is on one
     domain: str | None = None
     sensors: tuple[str, ...] = ()

@@ -47,6 +47,11 @@ def find(table: Keyed, key: Any) -> int:
     return NONE
 
 
+@inlined
+def clear_record(table: Keyed, place: int) -> None:
+    clear(view(address_of(table.records, place), table.records.itemsize, np.uint8), 0, table.records.itemsize)
+
+
 @helper
 def claim(table: Keyed, key: Any) -> int:
     """The key's place. If it had none, its record and its worth are zeros."""
@@ -61,7 +66,7 @@ def claim(table: Keyed, key: Any) -> int:
             chosen = place
     table.counts[int(table.keys[chosen] != 0)] += 1
     table.keys[chosen], table.worths[chosen] = np.int64(key) | 1, 0
-    clear(view(address_of(table.records, chosen), table.records.itemsize, np.uint8), 0, table.records.itemsize)
+    clear_record(table, chosen)
     return chosen
 
 

@@ -22,7 +22,7 @@ def conformed(table: Table, dtype: np.dtype[Any]) -> Table:
     fitted = np.zeros(table.shape, dtype)
     for name in set(dtype.names or ()) & set(table.dtype.names or ()):
         if table.dtype[name].shape == dtype[name].shape:
-            fitted[name] = table[name]
+            fitted[name] = conformed(table[name], dtype[name].base) if dtype[name].base.names else table[name]
     return fitted
 
 

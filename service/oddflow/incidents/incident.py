@@ -89,6 +89,15 @@ class Incident:
         if len(self.series) > MAX_POINTS:
             self.series = self.series[::2]
 
+    @property
+    def kind(self) -> str:
+        return (self.second_sign and kind_named(self.whole.kind).graver_kind) or self.whole.kind
+
+    def toward(self, dst: str | None) -> Finding:
+        """The whole, as about this target if that is one of its own."""
+        is_another = dst != self.whole.dst and dst in self.parties["dst"]
+        return replace(self.whole, dst=dst, dst_port=None) if is_another else self.whole
+
     def alert(self) -> Alert:
         many = {party: len(values) for party, values in self.parties.items() if len(values) > 1}
         named: dict[str, Any] = dict.fromkeys(many)
@@ -103,7 +112,7 @@ class Incident:
             remarks = []
         return Alert(
             id=self.id,
-            kind=whole.kind,
+            kind=self.kind,
             severity=SEVERITIES[max(rank, SEVERITIES.index(self.stored_severity))],
             src=whole.src,
             dst=whole.dst,
@@ -135,7 +144,7 @@ class Incident:
             Finding(
                 tick=last,
                 kind=alert.kind,
-                severity="low" if kind.is_vague else alert.severity,
+                severity="low" if kind.takes_second_signs else alert.severity,
                 first=milliseconds(alert.first_seen),
                 last=last,
                 scores=stored.scores,

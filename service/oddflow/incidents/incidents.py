@@ -28,7 +28,7 @@ class Incidents:
     def add(self, finding: Finding) -> None:
         self.close_until(finding.tick)
         related = self._related(finding)
-        if any(explains(other.whole, finding) for other in related.values()):
+        if any(explains(other.toward(finding.dst), finding) for other in related.values()):
             return
         key = self._key_for(finding)
         incident = self._by_key.get(key)
@@ -126,9 +126,18 @@ class Incidents:
         self._next_closing = min(self._next_closing, incident.closes_at)
 
     def _corroborate(self, incident: Incident, other: Incident) -> None:
-        if incident.is_open and not incident.second_sign and (sign := second_sign(incident.whole, other.whole)):
-            incident.second_sign = sign
+        sign = second_sign(incident.whole, other.whole)
+        if not incident.is_open or not sign or sign in (incident.second_sign or ""):
+            return
+        if incident.second_sign or not self._is_told_already(incident):
+            incident.second_sign = f"{incident.second_sign} and {sign}" if incident.second_sign else sign
             self._changed[incident.id] = incident
+
+    def _is_told_already(self, incident: Incident) -> bool:
+        """Whether its host has an incident of the graver kind that it would become: one infection is one alert."""
+        src, graver = incident.whole.src, kind_named(incident.whole.kind).graver_kind
+        others = self._by_address.get(src or "", {}).values()
+        return any(other.is_open and other.whole.src == src and other.kind == graver for other in others)
 
     def _forget(self, key: Key) -> Incident:
         incident = self._by_key.pop(key)

@@ -2,11 +2,12 @@
 
 from oddflow.common.alerts import Finding
 from oddflow.kinds import kind_named
-from oddflow.kinds.contract import same_source
+from oddflow.kinds.contract import same_source, same_target
 
 Key = tuple[str, ...]
 
 SLACK_MS = 10_000  # the windows of one attack are read up to a short pane apart
+RELATED_MS = 1_800_000  # two things that a host begins this close together may have one cause
 
 
 def key_of(finding: Finding) -> Key:
@@ -15,7 +16,7 @@ def key_of(finding: Finding) -> Key:
         case "victim":
             return finding.kind, finding.dst or ""
         case "pair":
-            return finding.kind, *sorted([finding.src or "", finding.dst or ""])
+            return finding.kind, *sorted([finding.src or "", finding.domain or finding.dst or ""])
     return (finding.kind, finding.src) if finding.src else crowd_key(finding)
 
 
@@ -37,7 +38,12 @@ def explains(strong: Finding, weak: Finding) -> bool:
 
 
 def second_sign(finding: Finding, other: Finding) -> str | None:
-    """What else the same host was doing, if that makes a vague finding graver."""
-    if not kind_named(finding.kind).is_vague or other.kind == finding.kind or other.severity == "low":
+    """What else the same host was doing, if that is related in time or party and makes the finding graver."""
+    if not kind_named(finding.kind).takes_second_signs or other.kind == finding.kind or other.severity == "low":
         return None
-    return kind_named(other.kind).as_second_sign if same_source(finding, other) else None
+    if kind_named(finding.kind).graver_kind and finding.to_local:  # too many harmless things poll within a site
+        return None
+    is_related = same_target(finding, other) or abs(finding.first - other.first) <= RELATED_MS
+    if not kind_named(finding.kind).is_vague:  # what a controlled host does meanwhile is its controller's doing
+        is_related |= finding.first <= other.last and other.first <= finding.last + RELATED_MS
+    return kind_named(other.kind).as_second_sign if is_related and same_source(finding, other) else None

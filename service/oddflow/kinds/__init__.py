@@ -8,6 +8,7 @@ from functools import lru_cache
 from oddflow.kinds import (
     anomaly,
     beacon,
+    command_and_control,
     dns_tunnel,
     exfiltration,
     flood,
@@ -28,6 +29,7 @@ KINDS: list[Kind] = [
     password_guessing.KIND,
     dns_tunnel.KIND,
     icmp_tunnel.KIND,
+    command_and_control.KIND,
     beacon.KIND,
     exfiltration.KIND,
     anomaly.KIND,

@@ -15,8 +15,10 @@ class Kind:
     advice: str  # what the analyst should check first
     merges_by: Literal["source", "victim", "pair"] = "source"  # findings with that in common are one incident
     longest_pause_ms: int = 900_000  # an attack that is back this soon only paused, and its incident reopens
-    is_vague: bool = False  # often innocent: a second sign makes it graver, and baselines still learn from its host
-    as_second_sign: str | None = None  # ends "the host is also behind ...", if it makes vague findings graver
+    is_vague: bool = False  # often innocent: baselines still learn from its host, and it explains little
+    takes_second_signs: bool = False  # a related attack by the same host makes it graver
+    graver_kind: str | None = None  # whose name it then takes
+    as_second_sign: str | None = None  # ends "the host is also behind ...", if it makes others graver
     from_anomaly_stage: bool = False
     # Whether, of two findings that overlap in time, the second is only another view of the first's traffic.
     explains: Callable[[Finding, Finding], bool] = lambda own, other: False

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure, Severity
 from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import FLOW_KEY, ICMP, ICMPV6, TCP, UDP
+from oddflow.common.flows import FLOW_KEY, ICMP, ICMPV6, LOCAL_CLIENT, LOCAL_SERVER, TCP, UDP
 from oddflow.common.tables import Table
 from oddflow.windows.readings import Readings
 from oddflow.windows.window import Window
@@ -58,7 +58,9 @@ class Detector:
 def window_finding(window: Window, **judged: Any) -> Finding:
     parts = ("tick", "first", "last", "flows", "src", "dst", "dst_port", "protocol")
     seen = {part: getattr(window, part) for part in parts}
-    return Finding(**seen | judged, domain=window.name, from_outside=not window["local_src"])
+    return Finding(
+        **seen | judged, domain=window.name, from_outside=not window["local_src"], to_local=bool(window["local_dst"])
+    )
 
 
 def row_finding(batch: FlowBatch, place: int, **judged: Any) -> Finding:
@@ -74,6 +76,8 @@ def row_finding(batch: FlowBatch, place: int, **judged: Any) -> Finding:
         "dst": to_text(row["dst_high"], row["dst_low"]),
         "dst_port": int(row["dst_port"]) if row["protocol"] in (TCP, UDP) else None,
         "protocol": int(row["protocol"]),
+        "from_outside": not row["state"] & LOCAL_CLIENT,
+        "to_local": bool(row["state"] & LOCAL_SERVER),
         "sensors": batch.sensors_of(bits),
     }
     return Finding(**seen | judged)

@@ -13,18 +13,20 @@ from oddflow.common.tables import Table
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 DOT, STAR, BANG, NEWLINE = b".*!\n"
+COMPANIES_MARK = b"// ===BEGIN PRIVATE DOMAINS==="
 PLACES = 1 << 15  # three times the list's rules, so that a search ends soon
-SUFFIX, WILDCARD, EXCEPTION = 1, 2, 4  # what the rules say of a name, in the low bits of its entry
-RULE_BITS = 7
+SUFFIX, WILDCARD, EXCEPTION, OF_A_COMPANY = 1, 2, 4, 8  # what the rules say of a name, in the low bits of its entry
+RULE_BITS = 15
 
 
 @cache
 def suffix_table() -> Table:
     """The list as a hash table, since compiled code cannot call the library."""
-    rules = re.findall(rb"^[^/\s]\S*", Path(PSLFILE).read_bytes(), re.MULTILINE)
-    text = b"".join(b"\n" + (rule if rule.isascii() else _punycode(rule.decode())) for rule in rules)
     table = np.zeros(PLACES, np.int64)
-    _enter_rules(np.frombuffer(text, np.uint8), table)
+    for owner, part in zip((0, OF_A_COMPANY), Path(PSLFILE).read_bytes().split(COMPANIES_MARK), strict=True):
+        rules = re.findall(rb"^[^/\s]\S*", part, re.MULTILINE)
+        text = b"".join(b"\n" + (rule if rule.isascii() else _punycode(rule.decode())) for rule in rules)
+        _enter_rules(np.frombuffer(text, np.uint8), owner, table)
     return table
 
 
@@ -47,11 +49,11 @@ def _place_of(table: Table, digest: int) -> int:
 
 
 @lean_kernel
-def _enter_rules(text: Table, table: Table) -> None:
+def _enter_rules(text: Table, owner: int, table: Table) -> None:
     digest, rule = 0, SUFFIX
     for at in range(len(text) - 1, -1, -1):
         if text[at] == NEWLINE:
-            table[_place_of(table, digest)] |= digest & ~RULE_BITS | rule
+            table[_place_of(table, digest)] |= digest & ~RULE_BITS | rule | owner
             digest, rule = 0, SUFFIX
         elif text[at] == BANG:
             rule = EXCEPTION
@@ -80,6 +82,17 @@ def domain_start(name: Table, suffixes: Table) -> int:
         if public < 0:
             return at + 1
     return 0
+
+
+@helper
+def is_rented(name: Table, suffixes: Table) -> bool:
+    """Whether the name lies under a suffix that a company hands out, as dynamic DNS and web hosting do."""
+    digest = 0
+    for at in range(len(name) - 1, 0, -1):
+        digest = _extended(digest, name[at])
+        if name[at - 1] == DOT and suffixes[_place_of(suffixes, digest)] & OF_A_COMPANY:
+            return True
+    return False
 
 
 @inlined

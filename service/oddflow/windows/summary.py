@@ -28,7 +28,7 @@ def is_backwards(row: Record) -> bool:
 
 @helper
 def _reach_of(row: Record) -> int:
-    if row["state"] & flows.SOLICITED or _is_to_group(row):
+    if row["state"] & flows.SOLICITED or is_to_group(row):
         return IGNORED
     if row["events"] == flows.FINAL and row["up_packets"] + row["down_packets"] == 0:
         return EVERYWHERE if row["state"] & flows.ESTABLISHED else IGNORED
@@ -41,7 +41,7 @@ def _reach_of(row: Record) -> int:
 
 
 @helper
-def _is_to_group(row: Record) -> bool:
+def is_to_group(row: Record) -> bool:
     low = np.int64(row["dst_low"])
     if row["dst_high"] != 0 or low >> 32 != IPV4_PREFIX >> 32:
         return bool(row["dst_high"] >> np.uint64(56) == 0xFF)

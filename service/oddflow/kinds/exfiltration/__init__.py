@@ -8,6 +8,7 @@ KIND = Kind(
     Technique("T1048", "Exfiltration Over Alternative Protocol"),
     "Is this a backup or a sync that you know? If not, find the process, and what it could read.",
     is_vague=True,
+    takes_second_signs=True,
     as_second_sign="exfiltration",
     from_anomaly_stage=True,
 )
