@@ -31,7 +31,8 @@ def is_by_victim(finding: Finding) -> bool:
 
 def explains(strong: Finding, weak: Finding) -> bool:
     """Whether the weak finding is only another view of the traffic behind the strong one."""
-    if strong.kind == weak.kind or strong.last + SLACK_MS < weak.first or weak.last + SLACK_MS < strong.first:
+    overlap = weak.first <= strong.last + SLACK_MS and strong.first <= weak.last + SLACK_MS
+    if strong.kind == weak.kind or not (overlap or strong.kind == kind_named(weak.kind).graver_kind):
         return False
     kind = kind_named(strong.kind)
     return kind.explains(strong, weak) or kind_named(weak.kind).is_explained_by(weak, strong, kind)

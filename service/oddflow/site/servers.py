@@ -44,7 +44,7 @@ LIFE = np.dtype([("channel", with_bytes(CHANNEL)), ("rhythms", RHYTHM, RHYTHMS)]
 class State(NamedTuple):
     clock: Table
     channels: keyed.Keyed
-    names: keyed.Keyed  # of a server's address: as the whole site's DNS gave it, and as one client uses it
+    server_names: keyed.Keyed  # of a server's address: as the whole site's DNS gave it, and as one client uses it
     clients: keyed.Keyed
     sightings: keyed.Keyed
     suffixes: Table
@@ -60,7 +60,7 @@ class Servers(Memory):
             "clients": keyed.new_table(1 << 16, CLIENT),
             "sightings": keyed.new_table(1 << 18, prevalence.SIGHTED),
         }
-        self._state = State(np.zeros(1, CLOCK), *self.tables.values(), suffix_table())
+        self._state = State(clock=np.zeros(1, CLOCK), suffixes=suffix_table(), **self.tables)
 
     def snapshot(self) -> dict[str, Table]:
         return super().snapshot() | {"clock": self._state.clock.copy()}
@@ -152,18 +152,18 @@ def _note_answer(state: State, answer: Record, row: Record) -> None:
         _client_of(state, row)["lookups"] += 1
         address = mix_address(0, answer["address_high"], answer["address_low"])
         for key in (address, mix(_client_key(row), address)):
-            place = keyed.claim(state.names, key) if key == address else keyed.find(state.names, key)
-            if place != keyed.NONE and not state.names.records[place]["traits"] & traits.ASKED_BY_NAME:
-                known = state.names.records[place]
+            place = keyed.claim(state.server_names, key) if key == address else keyed.find(state.server_names, key)
+            if place != keyed.NONE and not state.server_names.records[place]["traits"] & traits.ASKED_BY_NAME:
+                known = state.server_names.records[place]
                 known["name_hash"], known["domain_hash"] = answer["name_hash"], answer["domain_hash"]
-                known["traits"], state.names.worths[place] = traits.LOOKED_UP, state.clock[0]["watched"]
+                known["traits"], state.server_names.worths[place] = traits.LOOKED_UP, state.clock[0]["watched"]
                 _copy_text(answer["name"][:], known["name"][:])
 
 
 @inlined
 def _name_of(state: State, client: Any, address: Any, told: Record, is_contact: bool) -> int:
     """The place of the name by which this client knows the address. A flow's own word goes before DNS."""
-    names, key = state.names, mix(client, address)
+    names, key = state.server_names, mix(client, address)
     place = keyed.find(names, key)
     if told["name"][0] or (place == keyed.NONE and is_contact):
         given = keyed.find(names, address)
@@ -203,7 +203,7 @@ def _note_row(state: State, row: Record, told: Record) -> int:
         return keyed.NONE
     client, address = _client_key(row), _address_key(row)
     named = _name_of(state, client, address, told, is_contact)
-    identity = address if named == keyed.NONE else state.names.records[named]["name_hash"]
+    identity = address if named == keyed.NONE else state.server_names.records[named]["name_hash"]
     key = mix(mix(client, identity), _service_of(row))
     place = keyed.claim(state.channels, key) if is_contact or told["name"][0] else keyed.find(state.channels, key)
     if place == keyed.NONE:
@@ -243,8 +243,8 @@ def _begin(state: State, place: int, key: Any, row: Record, named: int) -> None:
     channel["key"], channel["stream"], channel["first"] = key, state.clock[0]["stream"], row["start"]
     channel["server"], channel["next_reading"] = _address_key(row), 2
     if named != keyed.NONE:
-        channel["server"] = state.names.records[named]["domain_hash"]
-        name = channel["name"][: _copy_text(state.names.records[named]["name"][:], channel["name"][:])]
+        channel["server"] = state.server_names.records[named]["domain_hash"]
+        name = channel["name"][: _copy_text(state.server_names.records[named]["name"][:], channel["name"][:])]
         channel["traits"] = traits.RENTED_NAME * is_rented(name, state.suffixes)
     channel["client"], client = _client_key(row), _client_of(state, row)
     if row["state"] & (flows.ANSWERED | flows.SERVER_SPOKE):
@@ -283,7 +283,7 @@ def _note_contact(state: State, channel: Record, row: Record, named: int) -> Non
     channel["unanswered"] += is_dead_end
     channel["addresses"] |= prevalence.bit_of(address)
     channel["traits"] |= (
-        (state.names.records[named]["traits"] if named != keyed.NONE else 0)
+        (state.server_names.records[named]["traits"] if named != keyed.NONE else 0)
         | traits.INSIDE * (flow & flows.LOCAL_SERVER != 0)
         | traits.LOGGED * (flow & flows.SUMMARISED != 0)
         | traits.BEGUN * (flow & flows.OPENED != 0)

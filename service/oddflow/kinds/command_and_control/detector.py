@@ -35,7 +35,7 @@ class Implants(Detector):
 def _finding(batch: FlowBatch, channel: Record, signs: list[Sign]) -> Finding:
     points = float(sum(sign.points for sign in signs))
     words = [sign.words if isinstance(sign.words, str) else sign.words(channel) for sign in signs]
-    reasons = ", ".join(words[: min(sum(sign.points > 0 for sign in signs), MOST_REASONS)])
+    reasons = ", ".join(words[: min(sum(bool(sign.points > 0) for sign in signs), MOST_REASONS)])
     return channel_finding(
         batch,
         channel,
