@@ -19,9 +19,11 @@ REGULAR = 3.5  # surprise; of the channels with a few contacts, chance makes one
 SURELY_REGULAR = 5.5  # enough to stand out among all the channels of a large site
 LEARNED_SECONDS = 2 * 3600  # watched before a server appeared, for it to count as new
 NEW_SECONDS = 2 * 86400  # for which it then stays new
+SOON_SECONDS = 1800  # after a download; loaders wait some minutes to outlast sandboxes
 LEAST_SITE_HOSTS = 5  # among fewer, a server that only one host uses is nothing rare
 SWARM = 25  # unnamed peers on odd ports, from which a client is taken for file sharing or a call
-SAME_SIZE = 0.35  # spread of the log sizes; check-ins with nothing to say are all alike
+SAME_SIZE = 0.3  # spread of the log sizes; check-ins with nothing to say are all alike
+SAME_DATAGRAM = 0.12  # the same for UDP, where ordinary DNS questions differ by little more
 # Beside the web's, login and housekeeping ports. IRC's is left out, since bots are most of its use.
 USUAL_PORTS = np.array([25, 43, 119, 554, 563, 636, 873, 989, 990, 992, *set(OTHER_SERVICE_PORTS) - {6667}])
 
@@ -46,6 +48,10 @@ class Channels:
         self.is_odd_port = (self.roles & (WEB | LOGIN | HOUSEKEEPING) == 0) & ~np.isin(self.port, USUAL_PORTS)
         self.is_regular = readings["surprise"] >= REGULAR
         self.is_answered = readings["down_payload"] > 0
+        is_rare = (readings["server_hosts"] <= 1) & (readings["site_hosts"] >= LEAST_SITE_HOSTS) & self.is_outside
+        is_new = readings["site_seconds"] - readings["server_seconds"] >= LEARNED_SECONDS
+        is_new &= self.has_packets  # a log has no names, and the addresses behind one keep changing
+        self.is_rare_and_new = is_rare & is_new & (readings["server_seconds"] < NEW_SECONDS)
 
     def has(self, bits: int) -> Table:
         shown: Table = self._traits & bits != 0
@@ -61,20 +67,33 @@ def _rhythm_words(channel: Record) -> str:
     return f"it {deed} every {duration(channel['period']).removeprefix('about a ')}"
 
 
+def _spread(each: Table, side: str) -> Table:
+    ended = np.maximum(each["ended"], 1)
+    spread: Table = np.sqrt(np.maximum(each[f"{side}_log_squared"] / ended - (each[f"{side}_log"] / ended) ** 2, 0))
+    return spread
+
+
 def _timing(channels: Channels) -> list[Sign]:
-    each, ended = channels.of, np.maximum(channels.of["ended"], 1)
-    spread = np.sqrt(np.maximum(each["up_log_squared"] / ended - (each["up_log"] / ended) ** 2, 0))
-    reconnects = (each["rhythm"] != MESSAGES) & (each["surprise"] >= SURELY_REGULAR) & (spread < SAME_SIZE)
-    reconnects &= channels.is_answered & channels.is_outside
+    each, has = channels.of, channels.has
     lasts = ((each["slots"] >= 4) & (np.maximum(each["contacts"], each["beats"]) >= 15)) | (each["contacts"] >= 200)
+    # A check-in is a new flow with the same few bytes, and the channel holds little else.
+    checks_in = (each["rhythm"] != MESSAGES) & (each["surprise"] >= SURELY_REGULAR) & channels.is_answered
+    checks_in &= (_spread(each, "up") < np.where(channels.is_tcp, SAME_SIZE, SAME_DATAGRAM)) & (
+        channels.roles & LOGIN == 0
+    )
+    checks_in &= 3 * each["beats"] >= each["contacts"]
     # Software that polls keeps exact time, and mostly keeps its connection.
-    is_jittered = reconnects & (each["jitter"] >= 0.1) & (each["beats"] >= 25)
-    all_day = reconnects & (each["slots"] >= 48) & (each["contacts"] >= np.where(is_jittered, 150, 1000))
+    is_jittered = checks_in & (each["jitter"] >= 0.1) & (each["beats"] >= 25)
+    is_jittered &= channels.is_outside | has(traits.TLS | traits.HTTP)
+    is_obscure = checks_in & channels.is_outside & channels.has_packets & ~has(traits.PROVIDER | traits.GREASE)
+    all_day = checks_in & channels.is_outside & (each["slots"] >= 48) & (each["server_hosts"] <= 2)
+    all_day &= each["contacts"] >= np.where(is_jittered, 150, 500)
     return [
         Sign("rhythm", 2 * channels.is_regular, _rhythm_words),
         Sign("persistence", 1 * lasts, "it persists"),
         Sign("jitter", 1 * is_jittered, "its pauses are varied as if on purpose"),
-        Sign("all_day", 2 * (all_day & (each["server_hosts"] <= 2)), "it has sent the same few bytes for hours on end"),
+        Sign("check_ins", 0.5 * is_obscure, "each call is alike"),
+        Sign("all_day", 2 * all_day, "it has sent the same few bytes for hours on end"),
     ]
 
 
@@ -96,15 +115,23 @@ def _server(channels: Channels) -> list[Sign]:
 def _protocol(channels: Channels) -> list[Sign]:
     has, each = channels.has, channels.of
     is_web = has(traits.TLS | traits.HTTP)
+    is_logged_talk = has(traits.LOGGED) & channels.is_tcp & channels.is_answered
     plain_on_tls_port = has(traits.HTTP) & ~has(traits.TLS) & (channels.port % 1000 == 443) & ~has(traits.LOGGED)
-    is_misplaced = (is_web & channels.is_odd_port) | plain_on_tls_port
+    is_misplaced = ((is_web | is_logged_talk) & channels.is_odd_port) | plain_on_tls_port
     # Only a connection's start tells its protocol.
     is_unknown = has(traits.UNKNOWN_PROTOCOL) & ~is_web & has(traits.BEGUN) & channels.is_answered
     unknown_points = np.where(channels.is_outside, np.where(channels.is_odd_port, 3, 1.5), 1)
-    is_hunting = (each["unanswered"] >= 3) & (each["client_dead_ends"] >= 3) & (each["client_dead_ends"] < SWARM)
-    is_hunting &= channels.is_unnamed & channels.is_outside & (each["client_servers"] > 0) & ~channels.is_answered
+    is_loner = channels.is_outside & (each["client_strangers"] < SWARM / 3)
+    is_long_talk = is_unknown & channels.is_tcp & is_loner & channels.is_odd_port & (each["longest_seconds"] >= 60)
+    # Where the client hears from nobody, the sensor may simply not see the replies.
+    is_dead = (each["unanswered"] >= 3) & ~channels.is_answered & channels.has_packets & (each["client_servers"] > 0)
+    is_dead_port = is_dead & is_loner & channels.is_odd_port
+    is_hunting = is_dead & channels.is_unnamed & channels.is_outside
+    is_hunting &= (each["client_dead_ends"] >= 3) & (each["client_dead_ends"] < SWARM)
     return [
-        Sign("odd_port", is_misplaced * np.where(channels.is_outside, 1.5, 0.5), "the port is not that protocol's"),
+        Sign("odd_port", is_misplaced * np.where(channels.is_outside, 1.5, 0.5), "the port is an odd one"),
+        Sign("long_talk", 1 * is_long_talk, "the connection stays open"),
+        Sign("dead_port", 1 * is_dead_port, "the odd port never answers"),
         Sign("unknown_protocol", is_unknown * unknown_points, "the protocol is no known one"),
         Sign(
             "dead_ends", 1.5 * is_hunting, lambda one: f"it tries {one['client_dead_ends']:.0f} dead addresses in turn"
@@ -134,38 +161,46 @@ def _client(channels: Channels) -> list[Sign]:
 
 
 def _history(channels: Channels) -> list[Sign]:
-    each = channels.of
-    is_rare = (each["server_hosts"] <= 1) & (each["site_hosts"] >= LEAST_SITE_HOSTS) & channels.is_outside
-    is_new = (each["site_seconds"] - each["server_seconds"] >= LEARNED_SECONDS) & (each["server_seconds"] < NEW_SECONDS)
+    each, has = channels.of, channels.has
     is_new_client = (each["fingerprint"] != 0) & (each["fingerprint_hosts"] <= 1) & (each["fingerprint_servers"] <= 2)
     is_new_client &= each["client_seconds"] - each["fingerprint_seconds"] >= LEARNED_SECONDS
-    followed = (each["since_program"] >= 0) & (each["since_program"] < 1800)
+    follows_program = (each["since_program"] >= 0) & (each["since_program"] < SOON_SECONDS)
+    is_stealthy = has(traits.BARE_HOST | traits.FALSE_BROWSER | traits.NO_AGENT) & channels.is_outside
     return [
+        Sign("new_server", 1 * channels.is_rare_and_new, _rarity_words),
+        Sign("new_client", 0.5 * (channels.is_rare_and_new & is_new_client), "the client software is new here too"),
+        Sign("program", has(traits.PROGRAM) * (2 + is_stealthy), "it fetched a program"),
         Sign(
-            "new_server",
-            1 * (is_rare & is_new),
-            lambda one: f"no other of {one['site_hosts']:.0f} hosts calls the server, which is new here",
+            "after_program",
+            2 * (follows_program & ~has(traits.PROGRAM | traits.GREASE)),
+            lambda one: f"it began {duration(one['since_program'])} after a program was downloaded",
         ),
-        Sign("new_client", 0.5 * (is_rare & is_new & is_new_client), "the client software is new here too"),
-        Sign("program", 2 * (followed | channels.has(traits.PROGRAM)), "a program was downloaded just before"),
     ]
+
+
+def _rarity_words(channel: Record) -> str:
+    return f"the server is new here and no other of {channel['site_hosts']:,.0f} hosts calls it"
 
 
 def _excuses(channels: Channels) -> list[Sign]:
     has, each = channels.has, channels.of
-    is_common = (each["server_hosts"] >= 3) & (
-        each["server_seconds"] >= np.minimum(each["site_seconds"] / 2, NEW_SECONDS)
-    )
     is_dns = channels.port == DNS_PORT  # naming DNS says nothing of who asks
+    # Implants borrow well-known names, but the name's owner does not have their address.
+    only_claims_name = (
+        has(traits.ASKED_BY_NAME) & ~has(traits.LOOKED_UP | traits.PROVIDER) & (each["client_lookups"] > 0)
+    )
+    is_known = has(traits.KNOWN_PROTOCOL) & ~is_dns & ~only_claims_name & (each["application"] != b"IRC")
+    is_hosted = has(traits.PROVIDER) & ~has(traits.SELF_SIGNED) & ~channels.is_rare_and_new
+    is_browser = has(traits.GREASE) & has(traits.SELF_SIGNED | traits.NO_SERVER_NAME)
     on_a_timer_by_design = (channels.roles & HOUSEKEEPING != 0) & ~(is_dns & channels.is_outside)
-    in_a_swarm = (each["client_strangers"] >= SWARM) & channels.is_unnamed
+    in_a_swarm = (each["client_strangers"] >= SWARM) & ~has(traits.LOOKED_UP | traits.ASKED_BY_NAME)
+    is_common = each["server_hosts"] >= 3
+    is_common &= each["server_seconds"] >= np.minimum(each["site_seconds"] / 2, NEW_SECONDS)
     return [
-        Sign("known_application", -5 * (has(traits.KNOWN_PROTOCOL) & ~is_dns), "it is a known application"),
-        Sign("provider", -1 * has(traits.PROVIDER), "a large provider hosts the server"),
-        Sign(
-            "browser", -1.5 * (has(traits.GREASE) & has(traits.SELF_SIGNED | traits.NO_SERVER_NAME)), "it is a browser"
-        ),
+        Sign("known_application", -5 * is_known, "it is a known application"),
+        Sign("provider", -1 * is_hosted, "a large provider hosts the server"),
+        Sign("browser", -1.5 * is_browser, "the client is a browser"),
         Sign("housekeeping", -3 * on_a_timer_by_design, "the service runs on a timer by design"),
-        Sign("swarm", -5 * in_a_swarm, "the host has many such peers"),
+        Sign("swarm", -5 * (in_a_swarm & ~has(traits.BARE_HOST)), "the host has many such peers"),
         Sign("common", -3 * is_common, "several hosts have long called the server"),
     ]
