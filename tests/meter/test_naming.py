@@ -22,7 +22,9 @@ def test_each_channel_is_named_once_by_its_first_flow_with_data(tmp_path):
     client, servers = traffic.local(), [traffic.remote() for _ in range(100)]
     for server in servers:
         for second, script in enumerate([[], protocols.http(100, 100), protocols.http(100, 100)]):
-            traffic.connect(site.start + 2 * second, client, server, 8001, script, hold=30)
+            traffic.connect(
+                site.start + 2 * second, client, server, 8001, script, hold=30, name="www.example", looks_up=False
+            )
     batches = batches_of(written(site, tmp_path))
     for final in (False, True):
         found = named(batches, final)

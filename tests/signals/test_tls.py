@@ -11,6 +11,7 @@ from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
 from tests.needs import program, shared
 from tests.replaying import batches_of, new_site, written
+from tests.signals.fuzzing import Sample
 
 YEAR_2030 = 1_893_456_000
 
@@ -57,6 +58,13 @@ def server_flight(issuer=b"Some CA", subject=b"shop.example", until=b"2031030100
     head = der(0xA0, der(2, b"\2")) + der(2, bytes(16)) + der(0x30, der(6, bytes(9)), der(5))
     certificate = der(0x30, der(0x30, head, name(issuer, b"NL"), validity, name(subject, country), bytes(300)))
     return b"\2" + sized(3, bytes(70)) + b"\x0b" + sized(3, sized(3, sized(3, certificate)))
+
+
+SAMPLES = [
+    Sample(SIGNAL, [(CLIENT, records(hello(grease=0x1A1A, seed=seed), most)), (SERVER, records(server_flight(), most))])
+    for seed, most in enumerate([16384, 16384, 16384, 90])
+]
+SAMPLES.append(Sample(SIGNAL, [(SERVER, records(server_flight(b"i" * 200, b"s" * 200)))]))
 
 
 def pieces(side, data, size=400):

@@ -9,6 +9,7 @@ from oddflow.kinds import (
     anomaly,
     beacon,
     command_and_control,
+    cryptomining,
     dns_tunnel,
     exfiltration,
     flood,
@@ -16,6 +17,7 @@ from oddflow.kinds import (
     icmp_tunnel,
     password_guessing,
     port_scan,
+    reverse_shell,
     slow_dos,
 )
 from oddflow.kinds.contract import Kind
@@ -30,6 +32,8 @@ KINDS: list[Kind] = [
     dns_tunnel.KIND,
     icmp_tunnel.KIND,
     command_and_control.KIND,
+    reverse_shell.KIND,
+    cryptomining.KIND,
     beacon.KIND,
     exfiltration.KIND,
     anomaly.KIND,

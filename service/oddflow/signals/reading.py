@@ -94,3 +94,21 @@ def row_record(packet: Record, note: Record, dtype: Any) -> Record:
     record = new_record(packet, dtype)
     note["record"] = output["written"]
     return record
+
+
+@inlined
+def report_counts(packet: Record, note: Record, dtype: Any) -> None:
+    """Make the note's `counts`, which are of the whole flow so far, the record of the packet's row."""
+    note["counts"]["row"] = packet["row"]
+    row_record(packet, note, dtype)
+    output = _output(packet)
+    view(output["buffer"], output["room"], dtype)[note["record"] - 1 - output["taken"]] = note["counts"]
+
+
+@inlined
+def is_repeat(packet: Record, note: Record) -> bool:
+    """Whether TCP or a mirror has sent its side's last packet again. The note needs ('sequences', 'u4', 2)."""
+    end = (packet["sequence"] + packet["size"]) & 0xFFFFFFFF
+    is_same = end == note["sequences"][packet["side"]]
+    note["sequences"][packet["side"]] = end
+    return bool(is_same)
