@@ -17,6 +17,8 @@ COMPANIES_MARK = b"// ===BEGIN PRIVATE DOMAINS==="
 PLACES = 1 << 15  # three times the list's rules, so that a search ends soon
 SUFFIX, WILDCARD, EXCEPTION, OF_A_COMPANY = 1, 2, 4, 8  # what the rules say of a name, in the low bits of its entry
 RULE_BITS = 15
+# The list would split reverse look-ups by their first octet, though they are one habit and nobody registers those.
+REVERSE_ZONES = (b"in-addr.arpa", b"ip6.arpa")
 
 
 @cache
@@ -24,7 +26,7 @@ def suffix_table() -> Table:
     """The list as a hash table, since compiled code cannot call the library."""
     table = np.zeros(PLACES, np.int64)
     for owner, part in zip((0, OF_A_COMPANY), Path(PSLFILE).read_bytes().split(COMPANIES_MARK), strict=True):
-        rules = re.findall(rb"^[^/\s]\S*", part, re.MULTILINE)
+        rules = [rule for rule in re.findall(rb"^[^/\s]\S*", part, re.MULTILINE) if rule not in REVERSE_ZONES]
         text = b"".join(b"\n" + (rule if rule.isascii() else _punycode(rule.decode())) for rule in rules)
         _enter_rules(np.frombuffer(text, np.uint8), owner, table)
     return table
