@@ -26,12 +26,14 @@ DAMAGE = (ValueError, KeyError, IndexError, TypeError, EOFError, OSError, Runtim
 
 def pack(snapshot: Mapping[str, Table]) -> bytes:
     arrays: dict[str, Any] = {"version": np.array(VERSION), **snapshot}
-    np.savez(archive := io.BytesIO(), allow_pickle=False, **arrays)
     options: dict[int, int] = {
         zstd.CompressionParameter.compression_level: 1,
         zstd.CompressionParameter.checksum_flag: 1,
     }
-    return zstd.compress(archive.getbuffer(), options=options)
+    packed = io.BytesIO()
+    with zstd.ZstdFile(packed, "w", options=options) as stream:  # so that no second copy of full tables is held
+        np.savez(stream, allow_pickle=False, **arrays)
+    return packed.getvalue()
 
 
 def unpack(packed: bytes) -> dict[str, Table]:
