@@ -1,5 +1,6 @@
 import numba
 import numpy as np
+import pytest
 
 from oddflow.common import keyed
 
@@ -26,3 +27,9 @@ def test_what_is_worth_most_outlasts_a_flood_and_a_change_of_size_and_columns():
     keyed.restore(larger := keyed.new_table(1024, np.dtype([("new", "i8"), ("number", "i8")])), keyed.saved(table))
     assert numbers(table, KEYS)[:20] == list(range(20))
     assert numbers(larger, KEYS) == numbers(table, KEYS)
+
+
+@pytest.mark.parametrize("capacity", [0, 4, 1000])
+def test_a_capacity_that_keys_would_not_fit_is_refused(capacity):
+    with pytest.raises(ValueError, match="power of two"):
+        keyed.new_table(capacity, RECORD)

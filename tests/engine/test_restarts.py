@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from oddflow.common.errors import OddflowError
 from oddflow.engine import snapshots
 from oddflow.engine.engine import Engine
 from oddflow.kinds import KINDS
@@ -86,3 +87,16 @@ def test_a_detector_that_cannot_read_its_state_fails_alone_until_the_next_snapsh
     assert engine.status().failing == ["toy"]
     engine.snapshot()
     assert (engine.status().failing, engine.status().failures) == ([], {"toy": 1})
+
+
+@pytest.mark.parametrize("name", ["ways", "ways_places", "waiting"])
+def test_windows_whose_indexes_disagree_are_refused(tmp_path, name):
+    site, traffic = new_site()
+    for _ in range(3):
+        scan(site, traffic.remote(), traffic.local(), seconds=100, ports=1000)
+    final_alerts(engine := Engine(), batches_of(written(site, tmp_path), batch_rows=1)[:32], finish=False)
+    saved = engine.snapshot()
+    assert len(saved[f"windows/pair/{name}"]) > 1
+    saved[f"windows/pair/{name}"][:] = 0
+    with pytest.raises(OddflowError, match="pair windows are damaged"):
+        Engine().restore(saved)

@@ -23,6 +23,8 @@ class Keyed(NamedTuple):
 
 def new_table(capacity: int, dtype: np.dtype[Any]) -> Keyed:
     """`capacity` is a power of two. Text columns become bytes."""
+    if capacity < WAYS or capacity & (capacity - 1):
+        raise ValueError(f"a table's capacity must be a power of two, and {WAYS} at least")
     records = np.zeros(capacity, with_bytes(dtype))
     return Keyed(np.zeros(capacity, np.int64), np.zeros(capacity, np.int64), records, np.zeros(2, np.int64))
 

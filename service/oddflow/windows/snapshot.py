@@ -86,6 +86,7 @@ def take(
 
 def restore(state: State, layout: Layout, seen_items: Mapping[str, Table], saved: Mapping[str, Table]) -> None:
     state.clock[:] = conformed(saved["clock"], state.clock.dtype)
+    state.clock["touched"] = 0  # an index, and nothing is touched between ticks
     _fill_sparse(state.doorkeeper, "doorkeeper", saved)
     for signal, seen in seen_items.items():
         _fill_sparse(seen, f"seen/{signal}", saved)
@@ -128,9 +129,10 @@ def _check(scope: Scope, parts: Mapping[str, Table], used: int, capacity: int) -
     indexes = np.concatenate([parts["ways"]["slot"], parts["waiting"]])
     is_sound = (
         len(parts["ways"]) == len(parts["slots"]) == used <= capacity
+        and np.count_nonzero(parts["ways"]["tag"]) == len(np.unique(parts["ways_places"] % capacity)) == used
         and ((indexes >= 0) & (indexes < used)).all()
         and (parts["slots"]["scope"] == scope).all()
-        and parts["slots"]["waiting"].sum() == len(parts["waiting"])
+        and np.array_equal(np.flatnonzero(parts["slots"]["waiting"]), np.sort(parts["waiting"]))
     )
     if not is_sound:
         raise ValueError(f"its {scope.name} windows are damaged")
