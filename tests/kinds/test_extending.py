@@ -8,13 +8,17 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from oddflow import kinds
+from oddflow.engine.engine import Engine
+from oddflow.kinds.detecting import row_finding
 from oddflow.kinds.forests import Forest
 from oddflow.kinds.loading import forests_of
 from oddflow.lab import training
 from oddflow.simulate.traffic import TXT
 from tests import needs
+from tests.engine.test_engine import scan
 from tests.kinds import toy
-from tests.replaying import alerts_of, new_site, text, written
+from tests.kinds.toy.detector import Listener
+from tests.replaying import alerts_of, batches_of, final_alerts, new_site, text, written
 from tests.serving import Process, metric
 
 WITH_THE_TOY = """
@@ -86,3 +90,16 @@ def test_training_gives_usable_forests_that_a_new_kind_leaves_as_they_are(tmp_pa
     for port in range(1, 500):
         traffic.knock(site.start + port / 100, *ends, port, "refuse")
     assert "port_scan" in [alert.kind for alert in alerts_of(written(site, tmp_path))]
+
+
+def test_a_finding_without_a_measure_fails_only_its_own_kind(tmp_path, monkeypatch):
+    def examine(_, batch):
+        judged = {"kind": "toy", "severity": "high", "scores": {}, "weight": 1, "summary": "Hit.", "measures": []}
+        return [row_finding(batch, 0, **judged)] if len(batch.rows) else []
+
+    monkeypatch.setattr(Listener, "examine", examine)
+    site, traffic = new_site()
+    scan(site, traffic.remote(), traffic.local(), ports=100)
+    engine = Engine(kinds=[toy.KIND, *kinds.KINDS])
+    assert [alert.kind for alert in final_alerts(engine, batches_of(written(site, tmp_path)))] == ["port_scan"]
+    assert list(engine.status().failures) == ["toy"]

@@ -109,3 +109,8 @@ class Finding:
     to_local: bool = False  # the target is on one
     domain: str | None = None
     sensors: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Here a mistake fails its own detector. Among the incidents it would cost the others' findings."""
+        if not self.measures or self.severity not in SEVERITIES:
+            raise ValueError(f"a finding of {self.kind} needs a measure, and one of {SEVERITIES} as its severity")
