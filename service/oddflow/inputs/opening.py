@@ -30,6 +30,7 @@ def open_inputs(
 ) -> Source:
     """Captures and flow logs, from files, folders or `-`, and interfaces, as one stream in time order.
 
+    An interface's capture starts now, and even a silent link gives a batch each second.
     A bad file is refused here. A bad pipe is refused by the iteration, so that waiting for it can be stopped.
     """
     ledger, options = Ledger(), Options(follow, batch_rows, name_all, signals, statistics)
@@ -52,11 +53,6 @@ def open_inputs(
             inputs.append(on_failure.enter_context(closing(Interface(name, bpf, ledger.branch(), options))))
         on_failure.pop_all()
     return Source(Merged(inputs, ledger))
-
-
-def open_interface(name: str, bpf: str | None = None, signals: Sequence[Signal] = SIGNALS) -> Source:
-    """Capture starts now. Even a silent link gives a batch each second."""
-    return open_inputs([], interfaces=[name], bpf=bpf, signals=signals)
 
 
 def _open_files(files: Sequence[File], ledger: Ledger, options: Options) -> list[Input]:

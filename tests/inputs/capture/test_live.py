@@ -10,12 +10,16 @@ import time
 import pytest
 
 from oddflow.common.errors import OddflowError
-from oddflow.inputs.opening import open_inputs, open_interface
+from oddflow.inputs.opening import open_inputs
 from tests import needs
 from tests.inputs.logs.samples import zeek_text
 from tests.inputs.reading import endpoints
 
 NEW_NETWORK = 0x40000000
+
+
+def open_interface(name, bpf=None):
+    return open_inputs([], interfaces=[name], bpf=bpf)
 
 
 def ip(command):
@@ -94,7 +98,7 @@ def test_mistakes_are_named(network):
 
 
 def test_without_privilege_the_error_says_how_to_grant_it(network):
-    script = "from oddflow.inputs.opening import open_interface; open_interface('near')"
+    script = "from oddflow.inputs.opening import open_inputs; open_inputs([], interfaces=['near'])"
     command = [needs.program("setpriv"), "--bounding-set=-net_raw", sys.executable, "-c", script]
     assert "grant CAP_NET_RAW" in subprocess.run(command, capture_output=True, text=True).stderr
 
