@@ -12,7 +12,6 @@ import numpy as np
 from sqlalchemy import insert
 
 from oddflow.common.alerts import SEVERITIES, rfc3339
-from oddflow.console.metrics import KINDS
 from oddflow.console.store import saving, schema, traffic
 from oddflow.console.store.database import advance
 from oddflow.console.store.folder import StateFolder
@@ -20,6 +19,8 @@ from tests.serving import Process
 from tests.stored import START, alert
 
 COUNT, DAYS, ROUNDS = 1_000_000, 90, 40
+KIND_WEIGHTS = {"port_scan": 40, "host_sweep": 20, "flood": 1, "slow_dos": 0.01, "password_guessing": 10}
+KIND_WEIGHTS |= {"dns_tunnel": 0.5, "icmp_tunnel": 0.1, "beacon": 20, "exfiltration": 1, "anomaly": 8}
 
 
 def day(number):
@@ -34,7 +35,7 @@ def made_up(number, dice):
         f"{dice.getrandbits(64):016x}",
         start=number * DAYS * 86400 / COUNT,
         seconds=min(dice.lognormvariate(3, 2.5), 30 * 86400),
-        kind=dice.choices(KINDS, [40, 20, 1, 0.01, 10, 0.5, 0.1, 20, 1, 8])[0],
+        kind=dice.choices(list(KIND_WEIGHTS), KIND_WEIGHTS.values())[0],
         severity=dice.choices(SEVERITIES, [70, 25, 4.9, 0.1])[0],
         src=f"172.16.0.{host % 256}" if noisy else f"10.0.{host >> 8}.{host & 255}",
         dst=dice.choice([f"2001:db8::{dice.getrandbits(16):x}", f"198.18.{dice.randrange(256)}.{dice.randrange(256)}"]),
