@@ -96,9 +96,10 @@ def test_ongoing_incidents_are_sent_again_so_that_alertmanager_keeps_them(databa
         notifier = alertmanager_notifier("am", f"http://127.0.0.1:{hook.server_port}", "medium", None)
         with running(database, replace(notifier, repeat_seconds=0.01, pause_seconds=0)):
             save(database, alert("ended"), alert("ongoing", status="open"))
-            eventually(lambda: len(hook.received) > 1)
-    sent = [[each["labels"]["incident"] for each in post] for post in hook.received[:2]]
-    assert sent == [["ended", "ongoing"], ["ongoing"]]
+            eventually(lambda: len(hook.received) > 2)
+    sent = [[each["labels"]["incident"] for each in post] for post in hook.received[:3]]
+    # In any order, since a repeat can come just before the news.
+    assert sorted(sent) == [["ended", "ongoing"], ["ongoing"], ["ongoing"]]
 
 
 def test_a_real_alertmanager_notifies_even_of_an_incident_that_ended_in_2015(database, tmp_path):
