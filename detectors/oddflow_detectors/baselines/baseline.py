@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from river.drift import ADWIN
 
 DAY = 86_400
-DAYPARTS = 6
+DAYPARTS = 6  # of four hours: enough to tell night from day, and each still gets many samples
 OVERALL = DAYPARTS
 OVERALL_FADING, DAYPART_FADING = 0.005, 0.01  # at a sample every five minutes, memories of 17 hours and 2 days
 DEVIATIONS = 2  # the usual ceiling lies this far above the mean

@@ -4,7 +4,7 @@ import numpy as np
 
 from oddflow_detectors.estimator import Array
 
-DAYS_TO_LAST, LONGEST_BREAK_DAYS = 4, 7
+DAYS_TO_LAST, LONGEST_BREAK_DAYS = 4, 7  # three days can be chance; a weekly job must still add up
 
 
 class Habit:

@@ -25,8 +25,8 @@ from oddflow.common.suppression import Rule
 
 PREFIX = "ODDFLOW_"
 CONFIG_VARIABLE = "ODDFLOW_CONFIG"
-LARGEST_FILE = 4_000_000
-SHORTEST_TOKEN = 8
+LARGEST_FILE = 4_000_000  # bytes; room for thousands of suppressions, and a capture given by mistake is refused
+SHORTEST_TOKEN = 8  # characters; a shorter one can be guessed over the network
 PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "fc00::/7", "fe80::/10")
 
 

@@ -15,7 +15,7 @@ from oddflow.common.health import PROTOCOLS, UNITS
 from oddflow.console.metrics import every_kind_and_severity, family
 from oddflow.console.traffic_sums import by_protocol
 
-STEP_MS = 15_000
+STEP_MS = 15_000  # between samples, as a usual scrape would take them
 # Those of the supplied Prometheus configuration, so that the same dashboards show both.
 TARGET = {"job": "oddflow", "instance": "replay"}
 

@@ -36,7 +36,7 @@ ATTACKERS_SHARE = 0.2  # of an attacker's flows, those that the forest flags at 
 NAMED_SOURCES: dict[Severity, int] = {"low": 3, "medium": 20}
 SURE_OF_KIND = 0.7  # with fewer votes for one kind, a flow joins its source's incident instead of opening another
 HOUR_MS = 3_600_000
-SAMPLE_FLOWS, MEASURES = 3, 3
+SAMPLE_FLOWS, MEASURES = 3, 3  # shown as evidence in one finding: as many as a window gives
 
 SUSPECT = np.dtype(
     [("key", "u8"), ("evidence", "f8"), *[(n, "i8") for n in ("flagged_at", "flagged", "flows", "label")]]

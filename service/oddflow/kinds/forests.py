@@ -19,6 +19,7 @@ from oddflow_detectors.forests.flat import FlatForest
 
 MIN_VOTE = 0.6  # of the trees; a little over half, since a false alert costs more than a later one
 QUIET_PAUSES = 10  # an attack is over once it has been silent for this many of its own pauses
+# A fast attack may catch its breath, and the longest window is sure to span only half a day.
 MIN_QUIET_MS, MAX_QUIET_MS = 120_000, 12 * 3_600_000
 
 

@@ -15,7 +15,7 @@ from oddflow.windows.scopes import LONG, PANES_MS, SOURCE
 from oddflow.windows.state import NAME_SIZE, NONE
 from oddflow_detectors.compiled import lean_kernel
 
-RECORDS_AHEAD = 8
+RECORDS_AHEAD = 8  # whose sightings are fetched from memory meanwhile
 
 
 class DomainRecords(NamedTuple):

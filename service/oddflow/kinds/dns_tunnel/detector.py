@@ -9,7 +9,7 @@ from oddflow.windows.window import Window
 
 SIGNALS = (dns.SIGNAL,)
 FEATURES = ("new_names", "new_name_share", "new_name_rate", "subdomain_length", "label_length", "odd_query_share")
-FORESTS = (
+FORESTS = (  # one web page can ask for a few dozen new names
     Forest(Scope.domain, "new_names", 30, (*FEATURES, "subdomain_symbols")),
     Forest(Scope.channel, "new_names", 30, FEATURES),
 )

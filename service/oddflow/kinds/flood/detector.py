@@ -10,7 +10,9 @@ FEATURES = (
     *("bare_rate", "bare_share", "bare_size", "bare_data_share", "peers"),
     *("flows_per_port", "packets_per_flow", "opened_share", "reflected_share", "is_icmp", "bare_tcp_share"),
 )
-FORESTS = (Forest(Scope.destination, "bare_packets", 500, FEATURES),)
+FORESTS = (Forest(Scope.destination, "bare_packets", 500, FEATURES),)  # fewer packets harm nobody
+MOSTLY = 0.8  # the share from which a flood is worded as SYNs, or as reflected
+HUGE_PACKET_RATE, HUGE_BIT_RATE = 50_000, 1e9  # a second; either fills a small firewall or link, and so is critical
 
 
 def detector() -> Detector:
@@ -18,15 +20,15 @@ def detector() -> Detector:
 
 
 def describe(window: Window) -> Description:
-    what = "reflected replies" if window["reflected_share"] > 0.8 else "packets"
+    what = "reflected replies" if window["reflected_share"] > MOSTLY else "packets"
     what = (
         "SYNs"
-        if window["opened"] > 0.8 * window["bare_packets"]
+        if window["opened"] > MOSTLY * window["bare_packets"]
         else f"{PROTOCOL_NAMES.get(window.protocol, 'mixed')} {what}"
     )
     senders = window.src or f"{window['peers']:,.0f} sources"
     sentence = f"{window.dst} was flooded with {window['bare_packets']:,.0f} {what} from {senders} in {span(window)}."
-    is_huge = window["bare_rate"] >= 50_000 or window["bare_rate"] * window["bare_size"] * 8 >= 1e9
+    is_huge = window["bare_rate"] >= HUGE_PACKET_RATE or window["bare_rate"] * window["bare_size"] * 8 >= HUGE_BIT_RATE
     return Description(
         "critical" if is_huge else "high", sentence, ("bare_packets", "bare_rate", "peers", "bare_share")
     )

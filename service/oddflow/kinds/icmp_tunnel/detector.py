@@ -9,7 +9,7 @@ from oddflow.windows.window import Window
 
 SIGNALS = (echo.SIGNAL,)
 FEATURES = ("odd_echoes", "odd_echo_share", "odd_echo_size", "jitter")
-FORESTS = (Forest(Scope.channel, "odd_echoes", 15, FEATURES),)
+FORESTS = (Forest(Scope.channel, "odd_echoes", 15, FEATURES),)  # a few odd pings are a diagnostic tool's
 
 
 def detector() -> Detector:

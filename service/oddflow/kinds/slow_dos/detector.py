@@ -7,6 +7,7 @@ from oddflow.kinds.slow_dos import KIND
 from oddflow.windows.window import Window
 
 FEATURES = ("stalls", "stalls_per_flow", "conversed_share", "upload_per_packet")
+# One browser holds a dozen connections open, and fewer than these tie up no server.
 FORESTS = (Forest(Scope.destination, "open_flows", 20, FEATURES), Forest(Scope.channel, "open_flows", 15, FEATURES))
 
 
