@@ -51,7 +51,7 @@ class StateSettings(BaseModel):
         default=90, gt=0, le=36500, description="Days that an alert is kept after it was last written."
     )
     max_alerts: int = Field(default=1_000_000, ge=1, description="The most alerts kept. The oldest go first.")
-    checkpoint_seconds: float = Field(default=60, gt=0, description="Seconds between saves of the baselines.")
+    checkpoint_seconds: float = Field(default=60, gt=0, description="Seconds between saves of what is remembered.")
 
 
 class AccessSettings(BaseModel):
