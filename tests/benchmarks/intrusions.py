@@ -121,7 +121,7 @@ class Learned:
         return list(filter(is_loud, final_alerts(self._new_engine(), steps(recording.flows))))
 
     def mixed(self, recording):
-        """The notifying alerts that the office does not raise alone."""
+        """The notifying alerts that the office does not raise alone. An attack that joins one of those is missed."""
         if not len(recording.flows.rows):
             return []
         flows = moved(recording.flows, self._office.learned_at + 1000)
@@ -129,8 +129,8 @@ class Learned:
         engine = self._new_engine()
         engine.restore(snapshots.unpack(self._snapshot))
         alerts = final_alerts(engine, steps(FlowBatch.joined([self._office.future.split_at(until)[0], flows], until)))
-        own = {(alert.kind, alert.src, alert.dst) for alert in self.false_alerts}
-        return [alert for alert in alerts if is_loud(alert) and (alert.kind, alert.src, alert.dst) not in own]
+        own = {alert.id for alert in self.false_alerts}
+        return [alert for alert in alerts if is_loud(alert) and alert.id not in own]
 
 
 def score(recording, alerts):
