@@ -15,8 +15,8 @@ def in_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=_turn)
 
 
-def _turn(finding: Finding) -> tuple[int, bool, bool, str]:
+def _turn(finding: Finding) -> tuple[int, bool, bool, str, bool]:
     by_victim = is_by_victim(finding)
     # Of the findings about a victim, only a channel's has a name, and that comes from its source's partition.
     party = finding.domain if by_victim else finding.src
-    return finding.tick, kind_named(finding.kind).from_anomaly_stage, not by_victim, party or ""
+    return finding.tick, kind_named(finding.kind).from_anomaly_stage, not by_victim, party or "", bool(finding.src)
