@@ -11,6 +11,7 @@ from oddflow.common import flows
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import DESTINATION_SIDE, SOURCE_SIDE, whole_shares
 from oddflow.common.hashing import mix, mix_address
+from oddflow.common.ports import is_mail
 from oddflow.common.scopes import Scope
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.loading import signals_needed
@@ -25,23 +26,50 @@ def route(batch: FlowBatch, partitions: int) -> Iterator[FlowBatch]:
     """One batch for each partition, empty or not."""
     keys = np.empty((len(batch.rows), len(Scope)), np.uint64)
     _write_all_keys(batch.rows, keys)
-    sides = []
+    sides = [_for_no_side(batch, partitions)]
     for side, scope, wanted in (
-        (SOURCE_SIDE, Scope.source, tuple(batch.tables)),
+        (SOURCE_SIDE, Scope.source, tuple(batch.tables.keys() - _site_wide_tables())),
         (DESTINATION_SIDE, Scope.destination, _tables_for_destinations()),
     ):
         shares = whole_shares(len(batch.rows))
         shares["side"] = side * (keys[:, scope] != 0)
         if side == DESTINATION_SIDE:
             _thin_floods(batch.rows, keys[:, scope], shares)
-        owners = ((keys[:, scope] >> np.uint64(40)) % np.uint64(partitions)).astype(np.int16)  # tables use the low bits
-        places = np.flatnonzero(shares["side"])
-        places = places[np.argsort(owners[places], kind="stable")]
-        edges = np.searchsorted(owners[places], np.arange(partitions + 1)).tolist()
+        places, edges = _by_owner(np.flatnonzero(shares["side"]), _owners(keys[:, scope], partitions), partitions)
         tables = {name: table for name, table in batch.tables.items() if name in wanted and len(table)}
         sides.append((replace(batch, tables=tables | {"shares": shares}).select(places), edges))
     for number in range(partitions):
         yield FlowBatch.joined([side.cut(*edges[number : number + 2]) for side, edges in sides], batch.until)
+
+
+def _for_no_side(batch: FlowBatch, partitions: int) -> tuple[FlowBatch, list[int]]:
+    """Site-wide signals go to the first partition, and the mail that a host receives joins what it sends."""
+    rows, tables = batch.rows, {name: batch.tables[name] for name in _site_wide_tables() if name in batch.tables}
+    owners, mail = np.full(len(rows), -1, np.int16), np.flatnonzero(is_mail(rows))
+    mail = mail[rows["state"][mail] & flows.CONVERSED != 0]
+    turned, keys = rows.take(mail), np.empty((len(mail), len(Scope)), np.uint64)
+    turned["src_high"], turned["src_low"] = turned["dst_high"], turned["dst_low"]
+    _write_all_keys(turned, keys)
+    owners[mail] = _owners(keys[:, Scope.source], partitions)
+    for table in tables.values():
+        owners[table["row"]] = 0
+    places, edges = _by_owner(np.flatnonzero(owners >= 0), owners, partitions)
+    return replace(batch, tables=tables | {"shares": whole_shares(len(rows))}).select(places), edges
+
+
+def _owners(keys: Table, partitions: int) -> Table:
+    return ((keys >> np.uint64(40)) % np.uint64(partitions)).astype(np.int16)  # tables use the low bits
+
+
+def _by_owner(places: Table, owners: Table, partitions: int) -> tuple[Table, list[int]]:
+    """The places in their owners' order, and where each owner's begin."""
+    places = places[np.argsort(owners[places], kind="stable")]
+    return places, np.searchsorted(owners[places], np.arange(partitions + 1)).tolist()
+
+
+@cache
+def _site_wide_tables() -> tuple[str, ...]:
+    return tuple(each.name for each in signals_needed() if each.is_site_wide)
 
 
 @cache

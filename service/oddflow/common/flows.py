@@ -7,6 +7,9 @@ import numpy as np
 
 TICK_MS = 1000
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+# A row with this protocol and `dst_port` is no flow: it counts nothing, never ends, and only carries an ARP record.
+ARP, ARP_PORT = 255, 0x0806
+ARP_MARK = 0xFFFF  # in place of the checksum, it tells the meter ARP from real packets of that reserved protocol
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 
 # Bits of a row's `state` (true by now) and `events` (became true in this row).

@@ -7,7 +7,7 @@ import numpy as np
 
 from oddflow.common.pointers import address_of, prefetch, view
 from oddflow.common.raw import clear
-from oddflow.common.tables import Table, conformed, with_bytes
+from oddflow.common.tables import Record, Table, conformed, with_bytes
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 NONE = -1
@@ -72,9 +72,17 @@ def claim(table: Keyed, key: Any) -> int:
     return chosen
 
 
+@helper
+def used(table: Keyed, key: Any, worth: int) -> Record:
+    """The key's record, claimed, and given this worth."""
+    place = claim(table, key)
+    table.worths[place] = worth
+    return table.records[place]
+
+
 def saved(table: Keyed) -> dict[str, Table]:
-    used = np.flatnonzero(table.keys)
-    return {"keys": table.keys[used], "worths": table.worths[used], "records": table.records.take(used)}
+    taken = np.flatnonzero(table.keys)
+    return {"keys": table.keys[taken], "worths": table.worths[taken], "records": table.records.take(taken)}
 
 
 def restore(table: Keyed, saved: Mapping[str, Table]) -> None:

@@ -2,7 +2,12 @@
 
 import numpy as np
 
+from oddflow.common.flows import TCP
+from oddflow.common.tables import Table
+
 DNS_PORT = 53
+SMTP_PORT = 25
+MAIL_PORTS = (SMTP_PORT, 465, 587)  # to which mail is sent
 WEB_PORTS = (80, 81, 443, 3000, 3128, 5000, 8000, 8008, 8080, 8081, 8088, 8443, 8888, 9000)
 SHELL_PORTS = (22, 23, 512, 513, 2222, 2323, 3389, 5900, 5901, 5902)
 # Services whose first act is a login.
@@ -31,3 +36,9 @@ PORT_ROLES[list(LOGIN_PORTS)] |= LOGIN
 PORT_ROLES[list(HOUSEKEEPING_PORTS)] |= HOUSEKEEPING
 
 FIRST_EPHEMERAL_PORT = 32768
+_IS_MAIL_PORT = np.isin(np.arange(65536), MAIL_PORTS)
+
+
+def is_mail(rows: Table) -> Table:
+    chosen: Table = _IS_MAIL_PORT[rows["dst_port"]] & (rows["protocol"] == TCP)
+    return chosen

@@ -7,7 +7,7 @@ import communityid
 
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, SampleFlow, rfc3339
-from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
+from oddflow.common.flows import ARP, ICMP, ICMPV6, TCP, UDP
 
 BPF_PROTOCOLS: dict[int | None, str] = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "icmp6"}
 ECHO_REQUESTS = {(ICMP, 0): 8, (ICMPV6, 129): 128}  # a flow first seen by its reply still runs from the asker
@@ -29,6 +29,9 @@ def sample_flow(key: tuple[Any, ...]) -> SampleFlow:
 
 def bpf(finding: Finding) -> str:
     """Made of addresses and numbers alone, so no text from the wire reaches a filter."""
+    if finding.protocol == ARP:  # `arp` would not compile for `oddflow extract`, which filters IP packets
+        host = finding.src if finding.kind == "host_sweep" else finding.dst
+        return f"host {host} and " * bool(host) + "not (tcp or udp or icmp or ip6)"
     terms = [f"host {address}" for address in (finding.src, finding.dst) if address]
     if finding.dst_port is not None:
         terms.append(f"{BPF_PROTOCOLS.get(finding.protocol, '')} port {finding.dst_port}".strip())

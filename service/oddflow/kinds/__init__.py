@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from oddflow.kinds import (
     anomaly,
+    arp_spoofing,
     beacon,
     command_and_control,
     cryptomining,
@@ -15,10 +16,12 @@ from oddflow.kinds import (
     flood,
     host_sweep,
     icmp_tunnel,
+    name_poisoning,
     password_guessing,
     port_scan,
     reverse_shell,
     slow_dos,
+    spam,
 )
 from oddflow.kinds.contract import Kind
 
@@ -35,6 +38,9 @@ KINDS: list[Kind] = [
     reverse_shell.KIND,
     cryptomining.KIND,
     beacon.KIND,
+    spam.KIND,
+    arp_spoofing.KIND,
+    name_poisoning.KIND,
     exfiltration.KIND,
     anomaly.KIND,
 ]

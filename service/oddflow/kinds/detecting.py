@@ -7,6 +7,7 @@ from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure, Severity
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import FLOW_KEY, ICMP, ICMPV6, LOCAL_CLIENT, LOCAL_SERVER, TCP, UDP
+from oddflow.common.saved import part_of, under
 from oddflow.common.tables import Table
 from oddflow.windows.readings import Readings
 from oddflow.windows.window import Window
@@ -53,6 +54,31 @@ class Detector:
 
     def restore(self, saved: Mapping[str, Table]) -> None:
         """Not called if the state was saved without this detector."""
+
+
+class Together(Detector):
+    """Several detectors of one kind, each saved under its name."""
+
+    def __init__(self, **parts: Detector) -> None:
+        self._parts = parts
+
+    def examine(self, batch: FlowBatch) -> list[Finding]:
+        return [finding for part in self._parts.values() for finding in part.examine(batch)]
+
+    def examine_windows(self, readings: Readings) -> dict[int, Finding]:
+        return dict(found for part in self._parts.values() for found in part.examine_windows(readings).items())
+
+    def end_stream(self) -> None:
+        for part in self._parts.values():
+            part.end_stream()
+
+    def snapshot(self) -> dict[str, Table]:
+        return dict(saved for name, part in self._parts.items() for saved in under(name, part.snapshot()).items())
+
+    def restore(self, saved: Mapping[str, Table]) -> None:
+        for name, part in self._parts.items():
+            if own := part_of(saved, name):
+                part.restore(own)
 
 
 def window_finding(window: Window, **judged: Any) -> Finding:

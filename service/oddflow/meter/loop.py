@@ -5,6 +5,9 @@ import numpy as np
 from oddflow.common.flows import (
     ACK,
     ANSWERED,
+    ARP,
+    ARP_MARK,
+    ARP_PORT,
     ESTABLISHED,
     FIN,
     FINAL,
@@ -24,6 +27,7 @@ from oddflow.common.flows import (
 )
 from oddflow.common.pointers import address_of, prefetch, view
 from oddflow.common.ports import DNS_PORT
+from oddflow.common.raw import be16, int64
 from oddflow.common.tables import Record, Table
 from oddflow.meter import conversation, decoding, icmp, naming, native, nfstream_flow, readers, table
 from oddflow.meter.state import (
@@ -119,6 +123,9 @@ def _meter_packet(state: State) -> int:
     key = decoding.key_of(packet)
     size = np.int64(packet["ip_size"])
     captured = view(packet["ip_content"], min(size, packet["ip_content_len"]), np.uint8)
+    if key.protocol == ARP and packet["ip_version"] == 4 and be16(captured, 10) == ARP_MARK:
+        _read_arp(state, key, packet["time"], captured[20:])
+        return NONE
     transport, payload = captured[size - packet["transport_size"] :], captured[size - packet["payload_size"] :]
     is_icmp = key.protocol in (ICMP, ICMPV6) and len(transport) > 0
     index, side = table.find(state.slots, state.buckets, bucket, key)
@@ -166,6 +173,19 @@ def _meter_packet(state: State) -> int:
     meter["used"] += 1
     meter["next_packet"] += 1
     return NONE
+
+
+@inlined
+def _read_arp(state: State, key: Key, time: int, message: Table) -> None:
+    meter, slot = state.meter[0], state.arp_slot[0]
+    slot["src_low"], slot["dst_low"], slot["protocol"], slot["dst_port"] = key.src_low, key.dst_low, ARP, ARP_PORT
+    slot["start"] = slot["last"] = meter["clock"] = time
+    slot["row"] = slot["flow_id"] = NONE
+    readers.subscribe(state.readers, slot)
+    if slot["readers"]:
+        _row_of(slot, state.outputs[ROWS], state.rows, time)
+        readers.read(state.readers, int64(0), slot, int64(0), message, len(message), message)
+    meter["next_packet"] += 1
 
 
 @helper

@@ -81,6 +81,7 @@ class State(NamedTuple):
     packets: Table
     packet_buckets: Table
     slots: Table
+    arp_slot: Table  # stands in for the flow that an ARP message lacks
     first_packets: Table
     buckets: Table
     links: Table
@@ -112,6 +113,7 @@ def new_state(batch_rows: int, max_flows: int, readers: Readers) -> State:
         packets=np.zeros(BLOCK, PACKET),
         packet_buckets=np.zeros(BLOCK, np.int64),
         slots=np.zeros(max_flows, SLOT),
+        arp_slot=np.zeros(1, SLOT),
         first_packets=np.zeros(2 * max_flows, PACKET),
         buckets=np.full(2 << max_flows.bit_length(), NONE, np.int32),
         links=np.zeros(max_flows, LINK),

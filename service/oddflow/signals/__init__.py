@@ -1,6 +1,6 @@
 """What the traffic says of itself, beyond its flows' sizes and times. A signal is one folder and one line here."""
 
-from oddflow.signals import dns, dns_answers, echo, http, logins, tls
+from oddflow.signals import arp, dns, dns_answers, echo, http, logins, names, tls
 from oddflow.signals.contract import Signal
 
 SIGNALS: tuple[Signal, ...] = (
@@ -10,4 +10,6 @@ SIGNALS: tuple[Signal, ...] = (
     tls.SIGNAL,
     dns_answers.SIGNAL,
     http.SIGNAL,
+    arp.SIGNAL,
+    names.SIGNAL,
 )

@@ -62,6 +62,7 @@ class Signal:
     item: str | None = None  # the column with the hash that `only_new` goes by
     # Which records count in the window of their `domain` and `domain_hash` columns.
     in_domain: Callable[[Table], Table] | None = None
+    is_site_wide: bool = False  # in a cluster all its records meet in one partition, on rows that count for no side
 
     def __post_init__(self) -> None:
         if (self.table.names or ("",))[0] != "row" or self.table["row"] != np.int64 or self.table.itemsize % 8:

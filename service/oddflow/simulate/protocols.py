@@ -160,3 +160,12 @@ def failed_logins(dice: Dice) -> tuple[int, Script, Callable[[], Script]]:
     ]
     verdict = dice.choice([b"Login incorrect\r\n", b"% Bad passwords\r\n"])
     return dice.choice(services)
+
+
+def mail(size: int, pause: float = 0.0) -> Script:
+    """SMTP with a message of this size, or with none, as when the server refuses the sender."""
+    script = [Say(SERVER, b"220 mx.example ESMTP\r\n", pause), *alternating(b"EHLO host.example\r\n", 150)]
+    script += [Say(CLIENT, b"MAIL FROM:<a@host.example>\r\n", pause)]
+    if not size:
+        return [*script, Say(SERVER, b"554 5.7.1 Refused\r\n", pause)]
+    return script + alternating(14, 32, 14, b"DATA\r\n", 37, size, 40, b"QUIT\r\n", 15, first=SERVER)

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from scapy.data import DLT_EN10MB, DLT_LINUX_SLL
+from scapy.data import DLT_EN10MB, DLT_LINUX_SLL, ETH_P_ARP
 from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import IPv6
-from scapy.layers.l2 import CookedLinux, Ether
+from scapy.layers.l2 import ARP, CookedLinux, Ether
 from scapy.utils import RawPcapWriter
 
 from oddflow.common import flows
@@ -40,6 +40,24 @@ def _template(link: Link, is_ipv6: bool, protocol: int) -> tuple[bytes, bytes, b
     network = IPv6(src="::", dst="::", nh=protocol) if is_ipv6 else IP(src="0.0.0.0", dst="0.0.0.0", proto=protocol)
     transport = {flows.TCP: TCP, flows.UDP: UDP}.get(protocol, ICMP)(chksum=0)
     return bytes(frame / network)[: len(frame)], bytes(network), bytes(transport)
+
+
+def arp(time: float, mac: bytes, address: Address, target: Address, is_reply: bool) -> Packet:
+    """The sender says that `address` is at `mac`."""
+    message = _arp_template()[:6] + (1 + is_reply).to_bytes(2) + mac + address + bytes(6) + target
+    return Packet(time, address, target, flows.ARP, 0, 0, len(message), message)
+
+
+@cache
+def _arp_template() -> bytes:
+    return bytes(ARP(hwsrc="00:00:00:00:00:00", psrc="0.0.0.0"))
+
+
+def _frame(packet: Packet, link: Link) -> bytes:
+    if packet.protocol != flows.ARP:
+        return _template(link, len(packet.src) == 16, packet.protocol)[0] + datagram(packet, link)
+    header, mac = _template(link, False, flows.UDP)[0], packet.data[8:14]
+    return header[:6] + mac + header[12:-2] + ETH_P_ARP.to_bytes(2) + packet.data  # both links have the sender there
 
 
 def _checksum(data: bytes | bytearray, more: int = 0, zero: int = 0) -> bytes:
@@ -77,7 +95,7 @@ def write_capture(path: Path, packets: Iterable[Packet], link: Link = "ethernet"
     with RawPcapWriter(str(path), linktype=link_type, snaplen=SNAP_LENGTH, bufsz=1 << 20) as writer:
         writer.write_header(None)
         for packet in sorted(packets, key=lambda packet: packet.time):
-            frame = _template(link, len(packet.src) == 16, packet.protocol)[0] + datagram(packet, link)
+            frame = _frame(packet, link)
             length = len(frame) + packet.size - len(packet.data)
             seconds, micros = divmod(round(packet.time * 1e6), 1_000_000)
             captured = frame.ljust(min(length, SNAP_LENGTH), b"\0")[:SNAP_LENGTH]

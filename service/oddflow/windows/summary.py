@@ -11,6 +11,7 @@ from oddflow.common.hashing import mix, mix_address
 from oddflow.common.networks import is_local
 from oddflow.common.ports import SERVICE, SHELL
 from oddflow.common.tables import Record, Table
+from oddflow.signals.arp.reader import is_arp
 from oddflow.windows.keys import source_key
 from oddflow.windows.scopes import CHANNEL, DESTINATION, FAN_OUT, PAIR, SOURCE
 from oddflow.windows.state import Setting
@@ -28,7 +29,7 @@ def is_backwards(row: Record) -> bool:
 
 @helper
 def _reach_of(row: Record) -> int:
-    if row["state"] & flows.SOLICITED or is_to_group(row):
+    if row["state"] & flows.SOLICITED or is_to_group(row) or is_arp(row):
         return IGNORED
     if row["events"] == flows.FINAL and row["up_packets"] + row["down_packets"] == 0:
         return EVERYWHERE if row["state"] & flows.ESTABLISHED else IGNORED

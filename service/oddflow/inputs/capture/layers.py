@@ -8,11 +8,13 @@ from oddflow.common.raw import be16, be32, byte, le16, le32
 from oddflow.inputs.capture.frames import Bytes
 from oddflow_detectors.compiled import helper
 
-IPV4, IPV6, ETHERNET, PPP, PPPOE = 0x0800, 0x86DD, 0x6558, 0x880B, 0x8864
+IPV4, IPV6, ETHER_ARP, ETHERNET, PPP, PPPOE = 0x0800, 0x86DD, 0x0806, 0x6558, 0x880B, 0x8864
 VLAN, QINQ, OLD_QINQ, MPLS, MPLS_MULTICAST, ERSPAN_2, ERSPAN_3 = 0x8100, 0x88A8, 0x9100, 0x8847, 0x8848, 0x88BE, 0x22EB
 LONGEST_LLC = 1500  # a smaller EtherType is a length, before an LLC header
 ANY_IP = 0x10000  # told apart by its first four bits
 NOT_IP, MALFORMED, ENCRYPTED, UNKNOWN_LINK = -1, -2, -3, -4
+FOUND_ARP = -7  # no IP packet either, but an ARP message
+ARP_SIZE = 28
 
 LINK_NULL, LINK_ETHERNET, LINK_PPP, LINK_PPP_HDLC, LINK_PPPOE, LINK_RAW = 0, 1, 9, 50, 51, 101
 LINK_CISCO_HDLC, LINK_WIFI, LINK_LOOP, LINK_COOKED, LINK_RADIOTAP, LINK_COOKED_2 = 104, 105, 108, 113, 127, 276
@@ -117,6 +119,10 @@ def down_to_ip(data: Bytes, at: int, end: int, kind: int) -> tuple[int, int]:
         elif kind == ERSPAN_3:
             holds_ip = byte(data, at + 10) >> 2 & 0x1F == 2
             kind, at = ANY_IP if holds_ip else ETHERNET, at + (20 if byte(data, at + 11) & 1 else 12)
+        elif kind == ETHER_ARP and at + ARP_SIZE <= end:
+            # For IPv4 over six-byte addresses. Linux takes hardware type 6, IEEE 802, as well as Ethernet.
+            is_sound = be16(data, at) in (1, 6) and be32(data, at + 2) == IPV4 << 16 | 0x0604
+            return FOUND_ARP if is_sound and be16(data, at + 6) in (1, 2) else NOT_IP, at
         elif kind <= LONGEST_LLC and be32(data, at) >> 8 == 0xAAAA03:
             kind, at = be16(data, at + 6), at + 8
         else:

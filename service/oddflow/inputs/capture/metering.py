@@ -42,7 +42,7 @@ class Metered(Input):
                     _note_counts(normaliser, meter, ledger)
             yield from meter.flush()
             _note_counts(normaliser, meter, ledger)
-        if ledger.read and not ledger.used and not ledger.stopping:
+        if ledger.read and not ledger.used and not normaliser.arp_frames and not ledger.stopping:
             ledger.report("the capture", "none of its packets is readable IP traffic")
 
 

@@ -1,4 +1,7 @@
-"""Rewrites frames into the one form that nfstream's C code always decodes: a pcap image of plain IP packets."""
+"""Rewrites frames into the one form that nfstream's C code always decodes: a pcap image of plain IP packets.
+
+ARP goes along in an IP header, from its sender's address to its target's, and the meter keeps it out of the flows.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -6,17 +9,19 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from oddflow.common.flows import ACK, SYN, TCP
-from oddflow.common.raw import byte, clear, copy, int64, le32, le64, put_be16, put_byte, put_le32
+from oddflow.common.flows import ACK, ARP, ARP_MARK, SYN, TCP
+from oddflow.common.raw import be16, byte, clear, copy, int64, le32, le64, put_be16, put_byte, put_le32
 from oddflow.common.tables import Table
 from oddflow.inputs.capture.frames import MILLISECOND, SECOND, Bytes, Frames
 from oddflow.inputs.capture.layers import (
+    FOUND_ARP,
     IP_IN_IP,
     IPV4,
     IPV6_IN_IP,
     LINK_RAW,
     MALFORMED,
     MAX_LAYERS,
+    VLAN,
     down_to_ip,
     ip_layout,
     under_link,
@@ -28,7 +33,7 @@ from oddflow_detectors.compiled import helper, lean_kernel
 IMAGE_BYTES = 1 << 21  # of rewritten packets, handed to the meter at a time
 FILE_HEADER = struct.pack("<IHHiIII", MICRO_MAGIC, 2, 4, 0, 0, 1 << 18, LINK_RAW)
 FILE_HEADER_BYTES, RECORD_HEADER_BYTES = len(FILE_HEADER), 16
-LARGEST_RECORD = RECORD_HEADER_BYTES + 0xFFFF + 60
+LARGEST_RECORD = 2 * RECORD_HEADER_BYTES + 0xFFFF + 90  # with the ARP message that a tunnel may carry
 EMPTY_TCP_HEADER, OPEN_WINDOW = 0x5000, 0xFFFF
 SHORTEST_PACKET = 28  # nfstream drops anything shorter
 
@@ -36,6 +41,8 @@ SHORTEST_PACKET = 28  # nfstream drops anything shorter
 REASONS = ("not_ip", "malformed", "encrypted_wifi", "unknown_link_type", "duplicate")
 DUPLICATE = -5
 TUNNEL_FRAGMENT = -6  # left out, yet used: the inner packet's length covers it
+
+ARP_PACKET_SIZE = 30  # an IP header, the VLAN, and the operation and sender's MAC
 
 COPY_WINDOW = 5 * MILLISECOND  # a mirror's copy comes within this, and a retransmission later
 MOST_HOPS = 4  # places at which one packet may be seen; further copies are the sender's own repeats
@@ -84,6 +91,28 @@ def _is_copy(recent: Table, credit: NDArray[np.int64], key: int, path: int, time
     return bool(copies == 2 and credit[0] >= DOUBLING_CREDIT)
 
 
+@helper
+def _put_record_header(image: Bytes, at: int, time: int, written: int, length: int) -> None:
+    put_le32(image, at, time // SECOND)
+    put_le32(image, at + 4, time % SECOND // 1000)
+    put_le32(image, at + 8, written)
+    put_le32(image, at + 12, length)
+
+
+@helper
+def _put_arp(image: Bytes, out: int, data: Bytes, start: int, arp: int) -> None:
+    clear(image, out, ARP_PACKET_SIZE)
+    put_byte(image, out, 0x45)
+    put_be16(image, out + 2, ARP_PACKET_SIZE)
+    put_byte(image, out + 9, ARP)
+    put_be16(image, out + 10, ARP_MARK)
+    copy(image, out + 12, data, arp + 14, 4)
+    copy(image, out + 16, data, arp + 24, 4)
+    if arp - start >= 18 and be16(data, arp - 6) == VLAN:
+        put_be16(image, out + 20, be16(data, arp - 4) & 0xFFF)
+    copy(image, out + 22, data, arp + 6, 8)
+
+
 @lean_kernel
 def _rewrite(
     data: Bytes,
@@ -93,6 +122,7 @@ def _rewrite(
     recent: Table,
     credit: NDArray[np.int64],
     firsts: Table,
+    arp_frames: NDArray[np.int64],
     keep_copies: bool,
 ) -> tuple[int, int]:
     """Write frames until the image is full, and note the place of each, or why it has none.
@@ -130,6 +160,14 @@ def _rewrite(
             inner_kind, inner = under_tunnel(data, ip + header, end, protocol)
             if inner_kind < 0:
                 break
+        if inner_kind == FOUND_ARP:
+            _put_record_header(image, size, time, int64(ARP_PACKET_SIZE), int64(ARP_PACKET_SIZE))
+            _put_arp(image, size + RECORD_HEADER_BYTES, data, start, inner)
+            places[index] = size
+            size += RECORD_HEADER_BYTES + ARP_PACKET_SIZE
+            if kind == 0:
+                arp_frames[0] += 1
+                continue
         if kind == 0:
             places[index] = inner_kind
             continue
@@ -175,6 +213,8 @@ def _rewrite(
             clear(image, out + captured, written - captured)
         if kind == IPV4:
             put_be16(image, out + 2, length)
+            if protocol == ARP:
+                put_be16(image, out + 10, 0)  # so that no real packet passes for ARP
         else:
             put_be16(image, out + 4, length - 40)
 
@@ -194,10 +234,7 @@ def _rewrite(
             first.key, first.time, first.ports = datagram, time, le32(image, out + header)
             first.flags = byte(image, out + header + 13) if protocol == TCP else 0
 
-        put_le32(image, size, time // SECOND)
-        put_le32(image, size + 4, time % SECOND // 1000)
-        put_le32(image, size + 8, written)
-        put_le32(image, size + 12, max(length, written))
+        _put_record_header(image, size, time, written, max(length, written))
         places[index] = size
         size = out + written
     return len(frames), size
@@ -212,11 +249,18 @@ class Normaliser:
         self._image = np.empty(IMAGE_BYTES, np.uint8)
         self._image[:FILE_HEADER_BYTES] = np.frombuffer(FILE_HEADER, np.uint8)
         recent, firsts = np.zeros(1 << RECENT_BITS, RECENT), np.zeros(1 << FIRSTS_BITS, FIRST_FRAGMENT)
-        self._memory = recent, np.array([2 * DOUBLING_CREDIT]), firsts
+        self._arp_frames = np.zeros(1, np.int64)
+        self._memory = recent, np.array([2 * DOUBLING_CREDIT]), firsts, self._arp_frames
 
     @property
     def ignored(self) -> dict[str, int]:
-        return dict(zip(REASONS, self._left_out[:-1].tolist(), strict=True))
+        """ARP is among them, as it is part of no flow."""
+        ignored = dict(zip(REASONS, self._left_out[:-1].tolist(), strict=True))
+        return ignored | {"not_ip": ignored["not_ip"] + self.arp_frames}
+
+    @property
+    def arp_frames(self) -> int:
+        return int(self._arp_frames[0])
 
     @property
     def tunnel_fragments(self) -> int:

@@ -1,9 +1,10 @@
 """What its forests look at, and what is said of a window that they name."""
 
 from oddflow.common.scopes import Scope
-from oddflow.kinds.detecting import Detector, probes_through, service, span
+from oddflow.kinds.detecting import Detector, Together, probes_through, service, span
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.kinds.host_sweep import KIND
+from oddflow.kinds.host_sweep.arp import ArpSweeps
 from oddflow.windows.window import Window
 
 FEATURES = (
@@ -15,7 +16,7 @@ FORESTS = (Forest(Scope.fan_out, "peers", 16, FEATURES),)
 
 
 def detector() -> Detector:
-    return ForestDetector(KIND, FORESTS, describe)
+    return Together(forests=ForestDetector(KIND, FORESTS, describe), arp=ArpSweeps())
 
 
 def describe(window: Window) -> Description:

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from itertools import cycle, islice
 from pathlib import Path
 
-from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
+from oddflow.common.flows import ARP, ICMP, ICMPV6, TCP, UDP
 from oddflow.kinds.simulating import Attack, simulations
 from oddflow.simulate.benign import BEHAVIOURS, apps, machines, people
 from oddflow.simulate.dice import Dice
@@ -21,7 +21,7 @@ TRUTH_COLUMNS = (
     *("Start time", "Last time", "Attack category", "Attack subcategory", "Protocol"),
     *("Source IP", "Source Port", "Destination IP", "Destination Port", "Attack Name", "Attack Reference", "."),
 )
-PROTOCOL_NAMES = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "ipv6-icmp"}
+PROTOCOL_NAMES = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "ipv6-icmp", ARP: "arp"}
 FlowKey = tuple[Address, Address, int, int, int]  # client, server, protocol and their ports; ICMP has none
 
 
