@@ -49,12 +49,15 @@ CHANNEL = np.dtype(
         ("longest_seconds", "f4"),
         # Of the flows that have ended: their number, and the sums of their log sizes and of the squares.
         *[(name, "f4") for name in ("ended", "up_log", "up_log_squared", "down_log", "down_log_squared")],
+        ("alike", "f4"),  # those that sent about as much as the one before
+        ("last_up_log", "f4"),
         # The rest is filled in for a reading.
         ("surprise", "f4"),  # of its most regular rhythm: chance gives one as regular once in 10 ** surprise
         *[(name, "f4") for name in ("period", "jitter", "beats")],
         ("rhythm", "u1"),
         *[(name, "f4") for name in ("site_hosts", "site_seconds")],  # clients seen, and time watched
         *[(f"{what}_{name}", "f4") for what in ("server", "service", "fingerprint") for name in ("hosts", "seconds")],
+        ("server_addresses", "f4"),
         ("fingerprint_servers", "f4"),  # that this client has shown it to
         ("path_servers", "f4"),  # that this client has asked for the same path
         *[(name, "f4") for name in ("client_seconds", "client_lookups", "client_servers")],

@@ -26,6 +26,7 @@ LATELY_MS = 600_000  # a client's strangers and dead ends are those of this pane
 LONGEST_SILENCE_MS = 600_000  # counted as time watched; in a longer one the sensor was away
 REPEAT_BONUS_MS = 6 * 3_600_000  # a channel that has come back outlives one-off channels by this much
 GROWTH = 1.25  # in beats, after which a channel is read again
+ALIKE_TCP, ALIKE_UDP = 0.1, 0.01  # in log size; ordinary DNS questions differ by only a few bytes
 SERVERS, SERVICES, FINGERPRINTS, PATHS = range(1, 5)  # what is sighted
 
 CLOCK = np.dtype([(name, "i8") for name in ("tick", "watched", "stream")])
@@ -104,7 +105,7 @@ def _run(
             continue
         life = state.channels.records[place]
         if ends[index] >= 0:
-            _note_end(life["channel"], totals[ends[index]])
+            _note_end(life["channel"], totals[ends[index]], ALIKE_TCP if row["protocol"] == flows.TCP else ALIKE_UDP)
         if _is_due(life):
             readings[count] = life["channel"]
             _describe(state, life, row, readings[count])
@@ -153,10 +154,13 @@ def _note_answer(state: State, answer: Record, row: Record) -> None:
         address = mix_address(0, answer["address_high"], answer["address_low"])
         for key in (address, mix(_client_key(row), address)):
             place = keyed.claim(state.server_names, key) if key == address else keyed.find(state.server_names, key)
-            if place != keyed.NONE and not state.server_names.records[place]["traits"] & traits.ASKED_BY_NAME:
-                known = state.server_names.records[place]
+            if place == keyed.NONE:
+                continue
+            known = state.server_names.records[place]
+            known["traits"] |= traits.LOOKED_UP
+            if not known["traits"] & traits.ASKED_BY_NAME:
                 known["name_hash"], known["domain_hash"] = answer["name_hash"], answer["domain_hash"]
-                known["traits"], state.server_names.worths[place] = traits.LOOKED_UP, state.clock[0]["watched"]
+                state.server_names.worths[place] = max(state.server_names.worths[place], state.clock[0]["watched"])
                 _copy_text(answer["name"][:], known["name"][:])
 
 
@@ -217,7 +221,7 @@ def _note_row(state: State, row: Record, told: Record) -> int:
         _note_contact(state, channel, row, named)
         for which in (CONTACTS, BURSTS):
             timing.note(rhythms[which], which, row["start"], row["start"])
-    elif row["up_payload"]:
+    elif row["up_payload"] or row["down_payload"]:
         timing.note(rhythms[MESSAGES], MESSAGES, row["first"], row["last"])
     channel["up_payload"] += row["up_payload"]
     channel["down_payload"] += row["down_payload"]
@@ -298,8 +302,10 @@ def _note_contact(state: State, channel: Record, row: Record, named: int) -> Non
 
 
 @helper
-def _note_end(channel: Record, total: Record) -> None:
+def _note_end(channel: Record, total: Record, tolerance: float) -> None:
     up, down = math.log1p(total["up_payload"]), math.log1p(total["down_payload"])
+    channel["alike"] += abs(up - channel["last_up_log"]) <= tolerance or not channel["ended"]
+    channel["last_up_log"] = up
     channel["ended"] += 1
     channel["up_log"] += up
     channel["up_log_squared"] += up**2
@@ -336,6 +342,7 @@ def _describe(state: State, life: Record, row: Record, reading: Record) -> None:
     )
     reading["path_servers"] = prevalence.recall(sightings, mix(PATHS, reading["client"]), reading["path"], watched)[0]
     reading["client_seconds"], reading["client_lookups"] = (watched - client["since"]) / 1000, client["lookups"]
+    reading["server_addresses"] = prevalence.count_of(reading["addresses"])
     reading["client_servers"] = prevalence.count_of(client["servers"])
     reading["client_strangers"] = prevalence.count_of(client["strangers"][0] | client["strangers"][1])
     reading["client_dead_ends"] = prevalence.count_of(client["dead_ends"][0] | client["dead_ends"][1])

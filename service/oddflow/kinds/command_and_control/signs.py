@@ -22,8 +22,7 @@ NEW_SECONDS = 2 * 86400  # for which it then stays new
 SOON_SECONDS = 1800  # after a download; loaders wait some minutes to outlast sandboxes
 LEAST_SITE_HOSTS = 5  # among fewer, a server that only one host uses is nothing rare
 SWARM = 25  # unnamed peers on odd ports, from which a client is taken for file sharing or a call
-SAME_SIZE = 0.3  # spread of the log sizes; check-ins with nothing to say are all alike
-SAME_DATAGRAM = 0.12  # the same for UDP, where ordinary DNS questions differ by little more
+ALIKE_SHARE = 0.7  # of its flows; check-ins with nothing to say are all alike, and tasks are few
 # Beside the web's, login and housekeeping ports. IRC's is left out, since bots are most of its use.
 USUAL_PORTS = np.array([25, 43, 119, 554, 563, 636, 873, 989, 990, 992, *set(OTHER_SERVICE_PORTS) - {6667}])
 
@@ -48,6 +47,8 @@ class Channels:
         self.is_odd_port = (self.roles & (WEB | LOGIN | HOUSEKEEPING) == 0) & ~np.isin(self.port, USUAL_PORTS)
         self.is_regular = readings["surprise"] >= REGULAR
         self.is_answered = readings["down_payload"] > 0
+        self.only_claims_name = self.has(traits.ASKED_BY_NAME) & ~self.has(traits.LOOKED_UP | traits.PROVIDER)
+        self.only_claims_name &= readings["client_lookups"] > 0
         is_rare = (readings["server_hosts"] <= 1) & (readings["site_hosts"] >= LEAST_SITE_HOSTS) & self.is_outside
         is_new = readings["site_seconds"] - readings["server_seconds"] >= LEARNED_SECONDS
         is_new &= self.has_packets  # a log has no names, and the addresses behind one keep changing
@@ -67,20 +68,12 @@ def _rhythm_words(channel: Record) -> str:
     return f"it {deed} every {duration(channel['period']).removeprefix('about a ')}"
 
 
-def _spread(each: Table, side: str) -> Table:
-    ended = np.maximum(each["ended"], 1)
-    spread: Table = np.sqrt(np.maximum(each[f"{side}_log_squared"] / ended - (each[f"{side}_log"] / ended) ** 2, 0))
-    return spread
-
-
 def _timing(channels: Channels) -> list[Sign]:
     each, has = channels.of, channels.has
     lasts = ((each["slots"] >= 4) & (np.maximum(each["contacts"], each["beats"]) >= 15)) | (each["contacts"] >= 200)
     # A check-in is a new flow with the same few bytes, and the channel holds little else.
     checks_in = (each["rhythm"] != MESSAGES) & (each["surprise"] >= SURELY_REGULAR) & channels.is_answered
-    checks_in &= (_spread(each, "up") < np.where(channels.is_tcp, SAME_SIZE, SAME_DATAGRAM)) & (
-        channels.roles & LOGIN == 0
-    )
+    checks_in &= (each["alike"] >= ALIKE_SHARE * each["ended"]) & (channels.roles & LOGIN == 0)
     checks_in &= 3 * each["beats"] >= each["contacts"]
     # Software that polls keeps exact time, and mostly keeps its connection.
     is_jittered = checks_in & (each["jitter"] >= 0.1) & (each["beats"] >= 25)
@@ -101,12 +94,22 @@ def _server(channels: Channels) -> list[Sign]:
     """Inside a site, bare addresses and home-made certificates are the rule."""
     has, outside = channels.has, channels.is_outside
     is_rented = has(traits.RENTED_NAME) & (~has(traits.PROVIDER) | channels.is_odd_port)
+    # A cached answer would have run out in a quarter of an hour. Browsers may look names up over HTTPS.
+    is_borrowed = channels.only_claims_name & (channels.of["slots"] >= 4) & (channels.of["contacts"] >= 10)
+    is_borrowed &= outside & ~has(traits.GREASE)
+    is_in_flux = (channels.of["server_addresses"] >= 5) & ~has(traits.PROVIDER)
     no_lookup = channels.is_unnamed & outside & has(traits.BEGUN) & ~has(traits.BARE_HOST | traits.NO_SERVER_NAME)
     return [
         Sign("self_signed", has(traits.SELF_SIGNED) * np.where(outside, 3, 1), "the certificate is self-signed"),
         Sign("no_server_name", has(traits.NO_SERVER_NAME) * np.where(outside, 1.5, 0.5), "its TLS names no server"),
         Sign("bare_host", has(traits.BARE_HOST) * np.where(outside, 2, 1), "it asks for a bare address"),
         Sign("no_lookup", 1 * no_lookup, "no name led to the server"),
+        Sign("borrowed_name", 1 * is_borrowed, "no look-up of that name gave the address"),
+        Sign(
+            "flux",
+            1 * is_in_flux,
+            lambda one: f"the name stands for {one['server_addresses']:.0f} addresses of no provider",
+        ),
         Sign("rented_name", 2.5 * is_rented, "the name is from a dynamic-DNS or free hosting service"),
         Sign("random_name", 1 * has(traits.RANDOM_NAME), "the name looks random"),
     ]
@@ -145,7 +148,7 @@ def _client(channels: Channels) -> list[Sign]:
     posts = has(traits.POSTS) & (~has(traits.REFERRED) | is_no_browser)
     posts_out = posts & channels.is_outside
     uploads = posts_out & is_no_browser & (each["up_payload"] >= 50_000 + 10 * each["down_payload"])
-    rotates = posts_out & is_no_browser & (each["path_servers"] >= 4)
+    rotates = posts_out & (each["path_servers"] >= np.where(is_no_browser, 4, 8))
     return [
         Sign("false_browser", 2 * has(traits.FALSE_BROWSER), "it poses as a browser but lacks a browser's headers"),
         Sign("ancient_agent", 0.5 * has(traits.ANCIENT_AGENT), "its user agent is decades old"),
@@ -186,10 +189,7 @@ def _excuses(channels: Channels) -> list[Sign]:
     has, each = channels.has, channels.of
     is_dns = channels.port == DNS_PORT  # naming DNS says nothing of who asks
     # Implants borrow well-known names, but the name's owner does not have their address.
-    only_claims_name = (
-        has(traits.ASKED_BY_NAME) & ~has(traits.LOOKED_UP | traits.PROVIDER) & (each["client_lookups"] > 0)
-    )
-    is_known = has(traits.KNOWN_PROTOCOL) & ~is_dns & ~only_claims_name & (each["application"] != b"IRC")
+    is_known = has(traits.KNOWN_PROTOCOL) & ~is_dns & ~channels.only_claims_name & (each["application"] != b"IRC")
     is_hosted = has(traits.PROVIDER) & ~has(traits.SELF_SIGNED) & ~channels.is_rare_and_new
     is_browser = has(traits.GREASE) & has(traits.SELF_SIGNED | traits.NO_SERVER_NAME)
     on_a_timer_by_design = (channels.roles & HOUSEKEEPING != 0) & ~(is_dns & channels.is_outside)
