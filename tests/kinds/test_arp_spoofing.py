@@ -49,6 +49,15 @@ def test_a_slow_spoofer_met_in_mid_stream_is_one_incident(tmp_path):
     assert lan.mac_of(ACTOR).hex(":") in alert.summary and "3 other addresses" in alert.summary
 
 
+def test_requests_that_deceive_both_ends_need_no_other_sign(tmp_path):
+    site, lan, start = new_lan()
+    for second in range(0, 30, 2):
+        for claimed, deceived in ((ROUTER, VICTIM), (VICTIM, ROUTER)):
+            lan.say(start + second, lan.mac_of(ACTOR), claimed, deceived, is_reply=False)
+            lan.say(start + second + 0.001, lan.mac_of(deceived), deceived, claimed)
+    assert [alert[:3] for alert in told(site, tmp_path)] == [("arp_spoofing", "high", None)]
+
+
 def failover(lan, start):
     """Between real MACs, back and forth, and each master keeps announcing."""
     for turn in range(8):

@@ -192,13 +192,13 @@ def _is_forged(tables: Tables, message: Message, run: Record, way: int, holding:
         return False
     if own and run["contests"] >= LEAST_CONTESTS:
         return True
-    if way != REPLY:  # many devices announce their own address, or poll their gateway, without end
-        return False
     opposite = find(tables.runs, _run_key(message.mac, message.target, message.address, way))
-    if opposite != NONE:  # it tells each of two hosts that it is the other
+    if opposite != NONE and way != ANNOUNCEMENT:  # it tells each of two hosts that it is the other
         other = tables.runs.records[opposite]
         if other["rounds"] >= FEW_ROUNDS - 1 and message.time - other["last"] <= LONGEST_PAUSE_MS:
             return True
+    if way != REPLY:  # many devices announce their own address, or poll their gateway, without end
+        return False
     if own and rival:
         return bool(run["quick_rounds"] >= FEW_ROUNDS)
     heard = find(tables.heard, mix(0, message.target))
