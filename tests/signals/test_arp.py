@@ -6,7 +6,7 @@ import pytest
 
 from oddflow.common.flows import ARP, ARP_PORT
 from oddflow.console.traffic_sums import by_protocol
-from oddflow.inputs.opening import open_interface
+from oddflow.inputs.opening import open_inputs
 from oddflow.signals import arp
 from tests import needs
 from tests.inputs.capture.forms import MACS, START, VLAN, VXLAN, conversations, ethernet, ip, pcap, tunnel, udp
@@ -86,7 +86,7 @@ def test_a_real_capture_reads_as_in_wireshark():
 @pytest.mark.parametrize("interface", ["near", "any"])
 def test_live_capture_reads_arp(interface):
     needs.root()
-    with two_hosts() as hosts, open_interface(interface) as source:
+    with two_hosts() as hosts, open_inputs([], interfaces=[interface]) as source:
         with hosts.on_scanner(), socket.socket(type=socket.SOCK_DGRAM) as sender:
             sender.sendto(b"hello", (TARGET, 9))
         seen = set()
