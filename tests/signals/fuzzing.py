@@ -50,8 +50,8 @@ def read_flow(sample):
     packet, output, wants_more = readers.packet[0], readers.outputs[0], True
     read = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)(int(output["read"]))
     fields = {"protocol": sample.protocol, "client_port": 50000, "server_port": sample.port, "state": OPENED}
-    fields |= {"notes": readers.notes.ctypes.data, "output": readers.outputs.ctypes.data}
-    for name, value in (fields | sample.fields).items():
+    fields |= {"notes": readers.notes.ctypes.data, "output": readers.outputs.ctypes.data} | sample.fields
+    for name, value in fields.items():
         packet[name] = value
     sent = [1, 1]
     for each in sample.packets:
@@ -65,7 +65,8 @@ def read_flow(sample):
             payload, before = np.frombuffer(each[1], np.uint8).copy(), int(output["written"])
             packet["side"], packet["size"] = each[0], max((len(payload), *each[2:]))
             packet["payload"], packet["captured"] = payload.ctypes.data, len(payload)
-            packet["sequence"], sent[each[0]] = sent[each[0]], sent[each[0]] + int(packet["size"])
+            packet["sequence"] = fields.get("sequence", sent[each[0]])
+            sent[each[0]] += int(packet["size"])
             wants_more = read(readers.packet.ctypes.data)
             assert output["written"] - before <= MOST_RECORDS_A_PACKET, "too many records for one packet"
     return buffer[: output["written"]], wants_more

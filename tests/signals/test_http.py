@@ -17,6 +17,7 @@ REQUEST = (
     b"Referer: http://a/\r\nCookie: id=secret\r\nAccept-Language: en\r\nContent-Length: 15\r\n\r\npassword=secret"
 )
 HEAD = b"HTTP/1.1 200 OK\r\nUpgrade: h2\r\nContent-Length: 4096\r\n\r\n"
+BY_PARTS = ["shape_hash", "folder_hash", "leaf_length", "extension"]  # which a split within the path may change
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 WINDOWS = b"MZ\x90".ljust(60, b"\0") + b"\x80\0\0\0"
 
@@ -54,8 +55,8 @@ def test_a_request_reads_the_same_wherever_packets_split_it():
     whole = records_of(flow(REQUEST))
     for at in range(len("POST /"), len(REQUEST)):
         split = records_of(flow(REQUEST[:at], REQUEST[at:]))
-        if at <= REQUEST.index(b"?"):  # these two go by the path's last piece
-            split[["shape_hash", "extension"]] = whole[["shape_hash", "extension"]]
+        if at <= REQUEST.index(b"?"):
+            split[BY_PARTS] = whole[BY_PARTS]
         assert split.tolist() == whole.tolist(), at
 
 
@@ -103,22 +104,35 @@ def test_programs(payloads, programs):
     [
         ("/a?f=%252e%252e%5c..%2fx", probes.TRAVERSAL),
         ("/a?id=1%27/**/UnIoN/**/SELECT+1", probes.SQL),
-        ("/a?id=1' or  'a'='a", probes.SQL),
+        ("/a?id=1' or  'a'='a", probes.SQL | probes.BLATANT),
+        ("/a?id=1+AND+4821=4821", probes.SQL | probes.BLATANT),
         ("/a?q=%3CScript%3E", probes.SCRIPT),
-        ("/a?ip=1;wget+x", probes.COMMAND),
-        ("/a?q=${jndi:x}", probes.TEMPLATE),
+        ("/a?ip=1;wget+x", probes.COMMAND | probes.BLATANT),
+        ("/a?q=${jndi:x}", probes.TEMPLATE | probes.BLATANT),
         ("/search?q=rock+and+roll+or+o%27brien&select=union&off=100%", 0),
     ],
 )
-def test_probes_are_found_in_targets_and_bodies(target, found):
+def test_probes_are_found_in_targets_headers_and_bodies(target, found):
     posted = flow(get("/", f"Content-Length: {len(target)}", method="POST"), target.encode())
-    assert records_of(flow(get(target)))["probes"].tolist() == records_of(posted)["probes"].tolist() == [found]
+    in_headers = [flow(get("/", f"{name}: {target}")) for name in ("User-Agent", "Cookie", "Referer")]
+    assert [records_of(each)["probes"].item() for each in (flow(get(target)), posted, *in_headers)] == [found] * 5
+
+
+def test_probes_differ_by_their_own_field_alone():
+    targets = [f"/a?n={other}&id=1 and x({own}) and 1=1&m={other}" for own, other in ((1, 1), (1, 2), (2, 1))]
+    first, same, another = records_of(flow(*map(get, targets)))["probe_hash"]
+    assert first == same != another
 
 
 def test_pipelined_requests_each_count_and_numbered_paths_share_a_shape():
     records = records_of(flow(get("/items/17") + REQUEST + get("/items/a9f") + get("/items/.new")))
     assert (len(set(records["path_hash"])), len(set(records["shape_hash"]))) == (4, 3)
     assert records["is_hidden"].tolist() == [False, False, False, True]
+
+
+def test_a_repeated_packet_counts_once():
+    sample = flow(REQUEST, REQUEST)
+    assert [len(records_of(sample._replace(fields=fields))) for fields in ({}, {"sequence": 7})] == [2, 1]
 
 
 def test_reading_stops_at_other_protocols_but_waits_in_a_flow_joined_midway():
@@ -135,7 +149,6 @@ def test_real_requests_are_read_as_tshark_reads_them():
     capture = needs.shared("data/captures/alexa-app.pcap")
     fields = [f"-ehttp.{name}" for name in ("request.method", "host", "user_agent")]
     command = [needs.program("tshark"), "-r", capture, "-Y", "http.request && tcp", "-Tfields", *fields]
-    command += ["-otcp.analyze_sequence_numbers:FALSE", "-otcp.desegment_tcp_streams:FALSE"]  # resent ones count too
     lines = [line.split(b"\t") for line in subprocess.check_output(command).splitlines()]
     records = np.concatenate([batch.table("http", http.MESSAGE) for batch in batches_of(capture)])
     assert len(lines) > 20

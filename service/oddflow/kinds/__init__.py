@@ -11,6 +11,7 @@ from oddflow.kinds import (
     beacon,
     command_and_control,
     cryptomining,
+    dga,
     dns_tunnel,
     exfiltration,
     flood,
@@ -22,6 +23,7 @@ from oddflow.kinds import (
     reverse_shell,
     slow_dos,
     spam,
+    web_scan,
 )
 from oddflow.kinds.contract import Kind
 
@@ -31,7 +33,9 @@ KINDS: list[Kind] = [
     host_sweep.KIND,
     flood.KIND,
     slow_dos.KIND,
+    web_scan.KIND,
     password_guessing.KIND,
+    dga.KIND,
     dns_tunnel.KIND,
     icmp_tunnel.KIND,
     command_and_control.KIND,

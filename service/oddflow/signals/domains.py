@@ -87,14 +87,25 @@ def domain_start(name: Table, suffixes: Table) -> int:
 
 
 @helper
-def is_rented(name: Table, suffixes: Table) -> bool:
-    """Whether the name lies under a suffix that a company hands out, as dynamic DNS and web hosting do."""
-    digest = 0
+def _rules_above(name: Table, suffixes: Table) -> int:
+    digest = rules = 0
     for at in range(len(name) - 1, 0, -1):
         digest = _extended(digest, name[at])
-        if name[at - 1] == DOT and suffixes[_place_of(suffixes, digest)] & OF_A_COMPANY:
-            return True
-    return False
+        if name[at - 1] == DOT:
+            rules |= suffixes[_place_of(suffixes, digest)]
+    return rules
+
+
+@inlined
+def is_rented(name: Table, suffixes: Table) -> bool:
+    """Whether the name lies under a suffix that a company hands out, as dynamic DNS and web hosting do."""
+    return _rules_above(name, suffixes) & OF_A_COMPANY != 0
+
+
+@inlined
+def is_listed(name: Table, suffixes: Table) -> bool:
+    """Whether the name lies under a public suffix, and not under a site's own such as .lan or .corp."""
+    return _rules_above(name, suffixes) != 0
 
 
 @inlined

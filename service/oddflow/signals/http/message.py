@@ -1,6 +1,7 @@
 """The record of a request or a response, and how each piece of its text adds to it.
 
-A piece may arrive in parts, so each function goes on from what the record holds.
+A piece may arrive in parts, so each function goes on from what the record holds. Only what is said of a path's parts
+can depend on where a packet ends.
 """
 
 from typing import Any
@@ -8,38 +9,41 @@ from typing import Any
 import numpy as np
 
 from oddflow.common.hashing import ODD_MULTIPLIER
-from oddflow.common.raw import be32, byte, clear, le32
+from oddflow.common.raw import be32, byte, clear, int64, le32
 from oddflow.common.tables import Record, Table
 from oddflow.signals.domains import DOT, domain_start, lower, name_hashes
 from oddflow_detectors.compiled import helper, inlined
 
-SPACE, SLASH, COLON, OPENING, CLOSING, UNPRINTABLE = b" /:[]?"
+SPACE, SLASH, DASH, COLON, OPENING, CLOSING, UNPRINTABLE = b" /-:[]?"
 UNSTATED = -1
 LONGEST_BODY = 1 << 50  # more than any real one, and far from overflowing
 MOST_ARCHITECTURES = 20  # in a universal Mach-O file; a Java class starts alike, and has 45 or more there
+_WELL_KNOWN = np.frombuffer(b".well-known", np.uint8)
 
 MESSAGE = np.dtype(
     [
         ("row", "i8"),
         ("path_hash", "u8"),  # without the query string. A response has that of its flow's latest request.
-        ("shape_hash", "u8"),  # the same for paths that differ only in parts with digits, as /items/17 and /items/9f
+        ("shape_hash", "u8"),  # the same for paths that differ only in numbers, as /items/17 and /items/9f-3
         ("agent_hash", "u8"),  # of the whole User-Agent; 0 if there is none
         ("name_hash", "u8"),  # of the host and of its registered domain, as in the DNS signals; 0 if it is no name
         ("domain_hash", "u8"),
         ("body_length", "i8"),  # by Content-Length, or UNSTATED. 0 for a whole request that has no body.
+        ("folder_hash", "u4"),  # of the path before its last part; 0 at the top
         ("path_length", "u4"),
         ("query_length", "u4"),
         ("status", "u2"),  # 0 for a request
         ("header_count", "u2"),
         ("probe_hash", "u2"),  # tells one probe from another, and is too short to give their text away
-        ("probes", "u1"),  # bits of `probes`: what the target, the agent or the body's start looks like
+        ("leaf_length", "u1"),  # of the path's last part, or 255
+        ("probes", "u1"),  # bits of `probes`: what the target, the main headers or a short body looks like
         ("host_is_address", "?"),
         ("has_referrer", "?"),
         ("has_cookie", "?"),
         ("has_accept_language", "?"),
         ("has_authorization", "?"),
         ("is_forwarded", "?"),  # a proxy says that it passes on another's request
-        ("is_hidden", "?"),  # a part of the path starts with a dot
+        ("is_hidden", "?"),  # a part of the path starts with a dot, and is not .well-known
         ("is_complete", "?"),  # the headers' end was seen. If not, what seems missing may only be unseen.
         ("is_program", "?"),  # a response whose body starts as an executable does
         ("is_upgrade", "?"),  # a request for another protocol, or the response that grants it
@@ -82,21 +86,25 @@ def has_at(text: Table, at: int, word: Table) -> bool:
 
 @helper
 def add_path(message: Record, path: Table) -> None:
-    whole, shape = message["path_hash"], message["shape_hash"]
-    folder, is_numbered, dot = shape, False, len(path)
+    whole, shape, leaf = message["path_hash"], message["shape_hash"], int64(message["leaf_length"])
+    before, spelt, is_hex, has_digit, dot = shape, shape, True, False, len(path)
     for at in range(len(path)):
-        whole = extended(whole, path[at])
-        if path[at] == SLASH:
-            folder = shape = extended(shape, SLASH)
-            is_numbered, dot = False, len(path)
-        elif is_digit(path[at]):
-            shape, is_numbered = extended(folder, 48), True
-        elif not is_numbered:
-            shape = extended(shape, path[at])
+        if path[at] == SLASH and at + 1 < len(path):
+            message["folder_hash"], leaf = whole >> np.uint64(32), 0
+        whole, leaf = extended(whole, path[at]), leaf + (path[at] != SLASH)
+        if path[at] == SLASH or path[at] == DOT:
+            before = spelt = shape = extended(shape, path[at])
+            is_hex, has_digit, dot = True, False, len(path)
+        else:
+            if not is_digit(path[at]):  # the shape is a part's letters, unless all of it is one hex number
+                spelt = extended(spelt, path[at])
+                is_hex &= 97 <= lower(path[at]) <= 102 or path[at] == DASH
+            has_digit |= is_digit(path[at])
+            shape = before if is_hex and has_digit else spelt
         if path[at] == DOT:
             dot = at
-            message["is_hidden"] |= at > 0 and path[at - 1] == SLASH
-    message["path_hash"], message["shape_hash"] = whole, shape
+            message["is_hidden"] |= at > 0 and path[at - 1] == SLASH and not has_at(path, at, _WELL_KNOWN)
+    message["path_hash"], message["shape_hash"], message["leaf_length"] = whole, shape, min(leaf, 255)
     message["path_length"] += len(path)
     extension = message["extension"][:]
     clear(extension, 0, len(extension))

@@ -12,6 +12,7 @@ from oddflow.common.tables import Record, Table, with_bytes
 from oddflow.signals.domains import lower
 from oddflow.signals.http.message import (
     COLON,
+    DASH,
     MESSAGE,
     SLASH,
     SPACE,
@@ -38,14 +39,16 @@ from oddflow.signals.reading import (
 )
 from oddflow_detectors.compiled import expanded, helper, inlined
 
-TAB, NEWLINE, RETURN, QUESTION_MARK, AT_SIGN, DASH = b"\t\n\r?@-"
+TAB, NEWLINE, RETURN, QUESTION_MARK, AT_SIGN = b"\t\n\r?@"
 LONGEST_METHOD = 20
 MOST_MISSES = 40  # packets of a flow that was joined midway, within which a message must start
+PROBED_BYTES = 256  # of a cookie or a referrer; a browser's are long, and a tool's short
+LONGEST_FORM = 4096  # bytes; a longer body is a document or a log, which may quote anything
 SWITCHING_PROTOCOLS = 101
 
 # What the next bytes are. From HOST on they are a header's value, or the rest of a line that is of no interest.
-NOTHING, BODY, PATH, QUERY, NAME, HOST, AGENT, LENGTH, SKIPPED = range(9)
-ENCODING, REFERRER, COOKIE, LANGUAGE, AUTHORIZATION, FORWARDED, UPGRADE = range(9, 16)
+NOTHING, BODY, PATH, QUERY, NAME, HOST, AGENT, LENGTH, PROBED, SKIPPED = range(10)
+ENCODING, REFERRER, COOKIE, LANGUAGE, AUTHORIZATION, FORWARDED, UPGRADE = range(10, 17)
 HEADERS = {
     "host": HOST,
     "user-agent": AGENT,
@@ -65,6 +68,7 @@ NOTE = np.dtype(
     [
         ("record", "i8"),
         ("path_hash", "u8"),  # of the latest request
+        ("sequences", "u4", 2),  # 1 more than that of each side's last packet
         ("name", "u4"),  # the hash of a header's name so far; then 0 until its value has begun
         ("status", "u2"),
         *[(name, "u1") for name in ("part", "side", "misses")],  # `side` is whose message `part` belongs to
@@ -87,6 +91,10 @@ _VERSION, _CONNECT, _SCHEME_END, _GET, _POST = (
 
 def read(packet: Record) -> bool:
     payload, note, at = payload_of(packet), note_of(packet, NOTE), 0
+    sequence = (packet["sequence"] + 1) & 0xFFFFFFFF
+    if note["is_http"] and note["sequences"][packet["side"]] == sequence:
+        return True  # sent again, or mirrored twice
+    note["sequences"][packet["side"]] = sequence
     for _ in range(MOST_RECORDS_A_PACKET):
         text = payload[at:]
         start = _start_request(packet, note, text) if packet["side"] == CLIENT else _start_response(packet, note, text)
@@ -231,6 +239,8 @@ def _read_header(note: Record, message: Record, line: Table, suffixes: Table) ->
     elif note["part"] == AGENT:
         add_agent(message, value)
         add_probes(message, value)
+    elif note["part"] == PROBED:
+        add_probes(message, value[:PROBED_BYTES])
     elif note["part"] == HOST and add_host(message, value, suffixes):
         note["part"] = SKIPPED
 
@@ -251,6 +261,7 @@ def _begin_value(note: Record, message: Record, name: int) -> None:
     message["has_authorization"] |= part == AUTHORIZATION
     message["is_forwarded"] |= part == FORWARDED
     message["is_upgrade"] |= part == UPGRADE
+    part = PROBED if part in (REFERRER, COOKIE, FORWARDED) else part
     is_repeated = (
         (part == HOST and message["host"][0] != 0)
         or (part == AGENT and message["agent_hash"] != 0)
@@ -276,7 +287,7 @@ def _read_body(note: Record, message: Record, text: Table, at: int) -> int:
     body = _unchunked(note, text[at:end])
     if note["status"]:
         message["is_program"] = is_program(body)
-    else:
+    elif message["body_length"] <= LONGEST_FORM:
         add_probes(message, body)
     if len(body) or message["body_length"] == 0:
         note["part"] = NOTHING

@@ -1,0 +1,93 @@
+"""Tallies of distinct things over three horizons, so that one rule finds an attack whether it is fast or slow."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
+
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import SOURCE_SIDE
+from oddflow.common.hashing import mix
+from oddflow.common.keyed import Keyed, claim
+from oddflow.common.pointers import address_of, view
+from oddflow.common.raw import clear
+from oddflow.common.tables import Record, Table
+from oddflow_detectors.compiled import helper, inlined
+
+HORIZONS_MS = np.array([600_000, 7_200_000, 86_400_000])  # a tally starts again this long after it began
+EVIDENCE = np.array([1, 1.5, 4])  # what each horizon needs, since innocent failures also add up with time
+QUIET_MS = np.array([300_000, 1_800_000, 3_600_000])  # the silence after which an attack of that pace has ended
+HORIZONS = len(HORIZONS_MS)
+REPORT_MS, REPORT_GROWTH = 10_000, 1.1  # a verdict is repeated this often, or when its count has grown this much
+MOST_VERDICTS_A_TICK = 200  # more come only from forged traffic, and each costs time in Python
+MOST_HELD, HELD_MS = 60, 60_000  # in a full table, each of so many counted things is worth as much as being newer
+
+# A tally starts with these. A copy of it is a verdict, for which `record` is the one that brought it about.
+HEAD = ("horizon", "first", "reported", "reported_at", "record")
+
+
+def in_row_order(batch: FlowBatch, records: Table) -> Table:
+    """The places of the records that are this engine's to judge, in an order that a cluster's partition shares."""
+    places = np.argsort(records["row"], kind="stable")
+    return places[batch.shares["side"][records["row"][places]] == SOURCE_SIDE] if len(batch.shares) else places
+
+
+@inlined
+def tally_key(key: Any, horizon: int) -> Any:
+    return mix(key, horizon + 1)
+
+
+@helper
+def current(table: Keyed, key: Any, horizon: int, now: int) -> int:
+    """The place of the key's tally, which begins now if there was none or its time is up."""
+    place = claim(table, tally_key(key, horizon))
+    if not is_running(table.records[place], now):
+        clear(view(address_of(table.records, place), table.records.itemsize, np.uint8), 0, table.records.itemsize)
+        table.records[place]["horizon"], table.records[place]["first"] = horizon, now
+    return place
+
+
+@inlined
+def is_running(tally: Record, now: int) -> bool:
+    return bool(tally["first"] and now - tally["first"] < HORIZONS_MS[tally["horizon"]])
+
+
+@inlined
+def hold(table: Keyed, place: int, count: int, now: int) -> None:
+    table.worths[place] = now + min(count, MOST_HELD) * HELD_MS
+
+
+@inlined
+def is_new(stamps: Table, tally: Record) -> bool:
+    """Whether the tally has yet to count an item, which it now has. `stamps` are the item's, one a horizon."""
+    before, stamps[tally["horizon"]] = stamps[tally["horizon"]], tally["first"]
+    return bool(before != tally["first"])
+
+
+@inlined
+def report(tally: Record, count: int, now: int, record: int, verdicts: Table, written: int) -> int:
+    """Add the tally to the verdicts if it has news. Gives how many there are then."""
+    if count < tally["reported"] * REPORT_GROWTH and now < tally["reported_at"] + REPORT_MS:
+        return written
+    tally["reported"], tally["reported_at"], tally["record"] = count, now, record
+    verdicts[written] = tally
+    return written + 1
+
+
+def weight_of(verdict: Record) -> float:
+    """A longer horizon holds other traffic too, so it must add something to describe the incident."""
+    return float(verdict["reported"] / REPORT_GROWTH ** (2 * verdict["horizon"]))
+
+
+def bounded(verdicts: Table) -> Iterator[Record]:
+    for _, of_a_tick in groupby(verdicts, lambda verdict: verdict["reported_at"]):
+        yield from islice(of_a_tick, MOST_VERDICTS_A_TICK)
+
+
+@inlined
+def bits_in(bits: int) -> int:
+    count = 0
+    while bits:
+        bits, count = bits & (bits - 1), count + 1
+    return count
