@@ -1,6 +1,6 @@
 """What the traffic says of itself, beyond its flows' sizes and times. A signal is one folder and one line here."""
 
-from oddflow.signals import arp, dns, dns_answers, echo, http, logins, names, tls
+from oddflow.signals import arp, dns, dns_answers, echo, http, kerberos, logins, names, ntlm, tls, windows_rpc
 from oddflow.signals.contract import Signal
 
 SIGNALS: tuple[Signal, ...] = (
@@ -12,4 +12,7 @@ SIGNALS: tuple[Signal, ...] = (
     http.SIGNAL,
     arp.SIGNAL,
     names.SIGNAL,
+    windows_rpc.SIGNAL,
+    kerberos.SIGNAL,
+    ntlm.SIGNAL,
 )

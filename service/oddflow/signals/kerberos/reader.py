@@ -1,0 +1,120 @@
+"""Reads Kerberos messages, by RFC 4120, as far as their first segments go."""
+
+from typing import Any
+
+import numpy as np
+
+from oddflow.common.flows import TCP
+from oddflow.common.hashing import mix
+from oddflow.common.raw import byte
+from oddflow.common.tables import Record, Table
+from oddflow.signals.accounts import hash_name
+from oddflow.signals.der import APPLICATION, FIELD, INTEGER, SEQUENCE, STRING, content_of, extent, number_at
+from oddflow.signals.reading import CLIENT, new_record, note_of, payload_of
+from oddflow_detectors.compiled import helper, inlined
+
+LOGIN, SERVICE_TICKET, ERROR = 10, 12, 30  # message types; a request's reply is the type after it
+NEEDS_PROOF = 25  # the ordinary first round of a login, which also tells that the account exists
+WRONG_PASSWORD = (24, 31)
+REFUSALS = (*WRONG_PASSWORD, 6, 18)  # or no such account, or one that is locked or disabled
+DOLLAR = ord("$")
+
+ANSWER = np.dtype(
+    [
+        ("row", "i8"),
+        ("account", "u8"),  # a hash of the client's name; 0 if it was not seen
+        ("service", "u8"),  # likewise for a service ticket
+        ("item", "u8"),  # the service, or else the account and how it fared
+        ("error", "u2"),  # 0 for a ticket
+        ("request", "u1"),  # LOGIN or SERVICE_TICKET; 0 if an error's request was not seen
+        ("cipher", "u1"),  # of a service ticket
+        ("is_machine", "?"),  # its service is one that every computer has, under a password that nobody could guess
+    ],
+    align=True,
+)
+NOTE = np.dtype([("account", "u8"), ("request", "u1")], align=True)
+
+_MACHINE_SERVICES = b"krbtgt host cifs ldap gc dns rpcss termsrv wsman restrictedkrbhost protectedstorage"
+MACHINE_SERVICES = np.array([list(name.ljust(20, b"\0")) for name in _MACHINE_SERVICES.split()], np.uint8)
+
+
+def read(packet: Record) -> bool:
+    message = payload_of(packet)
+    if packet["protocol"] == TCP and len(message) >= 4 and message[0] == 0:  # the length can also come alone
+        message = message[4:]
+    if not len(message):
+        return True
+    kind, note = byte(message, 0) - APPLICATION, note_of(packet, NOTE)
+    fields = content_of(message, content_of(message, 0, APPLICATION + kind), SEQUENCE)
+    is_request = kind in (LOGIN, SERVICE_TICKET)
+    if _number(message, fields, 2 if is_request else 1) != kind:
+        return True
+    if packet["side"] == CLIENT and is_request:
+        body = content_of(message, _field(message, fields, 4), SEQUENCE)
+        note["request"], note["account"] = kind, _name_hash(message, _field(message, body, 1))
+    elif packet["side"] != CLIENT and kind == ERROR:
+        _error(packet, note, message, fields)
+    elif packet["side"] != CLIENT and kind - 1 in (LOGIN, SERVICE_TICKET):
+        _ticket(packet, message, fields, kind - 1)
+    return True
+
+
+@inlined
+def _error(packet: Record, note: Record, message: Table, fields: int) -> None:
+    error = _number(message, fields, 6)
+    if error > 0:
+        answer, is_refusal = new_record(packet, ANSWER), error in REFUSALS
+        answer["request"] = note["request"] or LOGIN * (is_refusal or error == NEEDS_PROOF)
+        answer["error"], answer["account"] = error, note["account"] or _name_hash(message, _field(message, fields, 8))
+        answer["item"] = mix(answer["account"], REFUSALS[0] if is_refusal else error)
+
+
+@inlined
+def _ticket(packet: Record, message: Table, fields: int, request: int) -> None:
+    answer = new_record(packet, ANSWER)
+    answer["request"], answer["account"] = request, _name_hash(message, _field(message, fields, 4))
+    if request == SERVICE_TICKET:
+        ticket = content_of(message, content_of(message, _field(message, fields, 5), APPLICATION + 1), SEQUENCE)
+        name, sealed = _field(message, ticket, 2), content_of(message, _field(message, ticket, 3), SEQUENCE)
+        answer["cipher"] = max(_number(message, sealed, 0), 0)
+        answer["service"], answer["is_machine"] = _name_hash(message, name), _is_machine(message, name)
+        answer["item"] = mix(answer["service"], answer["cipher"])
+
+
+@helper
+def _field(message: Table, at: int, number: int) -> int:
+    """The content of a sequence's numbered field. `at` is the sequence's content, whose fields are in order."""
+    while at < len(message) and FIELD <= message[at] < FIELD + number:
+        at = extent(message, at)[1]
+    return content_of(message, at, FIELD + number)
+
+
+@inlined
+def _number(message: Table, fields: int, number: int) -> int:
+    return number_at(message, _field(message, fields, number), INTEGER)
+
+
+@helper
+def _parts(message: Table, name: int) -> tuple[int, int]:
+    return extent(message, _field(message, content_of(message, name, SEQUENCE), 1))
+
+
+@helper
+def _name_hash(message: Table, name: int) -> Any:
+    (at, last), state = _parts(message, name), np.uint64(0)
+    while at < last <= len(message) and message[at] == STRING:
+        start, at = extent(message, at)
+        state = hash_name(state, message[start:at])
+    return state
+
+
+@inlined
+def _is_machine(message: Table, name: int) -> bool:
+    start, end = extent(message, _parts(message, name)[0])
+    if not start < end <= len(message):
+        return False
+    first_part = hash_name(0, message[start:end])
+    for known in range(len(MACHINE_SERVICES)):
+        if hash_name(0, MACHINE_SERVICES[known]) == first_part:
+            return True
+    return bool(message[end - 1] == DOLLAR)
