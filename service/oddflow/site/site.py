@@ -6,11 +6,12 @@ from ipaddress import IPv4Network, IPv6Network
 from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER
 from oddflow.common.networks import is_local, to_ranges
 from oddflow.common.tables import Table
+from oddflow.site.inside import Inside
 from oddflow.site.memory import Memory
 from oddflow.site.servers import Servers
 from oddflow_detectors.compiled import lean_kernel
 
-MEMORIES: dict[str, Callable[[], Memory]] = {"servers": Servers}
+MEMORIES: dict[str, Callable[[], Memory]] = {"servers": Servers, "inside": Inside}
 
 
 class Site:
