@@ -109,7 +109,7 @@ def row_finding(batch: FlowBatch, place: int, **judged: Any) -> Finding:
     return Finding(**seen | judged)
 
 
-def measure(window: Window, name: str, usual: float) -> Measure:
+def measure(window: Window, name: str, usual: float | None) -> Measure:
     return Measure(name, window.features[name].meaning, round(window[name], 3), usual)
 
 

@@ -4,10 +4,11 @@ from oddflow.common.scopes import Scope
 from oddflow.kinds.detecting import Detector, service, span
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.kinds.password_guessing import KIND
-from oddflow.signals import logins
+from oddflow.kinds.password_guessing.accounts import WithAccounts
+from oddflow.signals import kerberos, logins, ntlm
 from oddflow.windows.window import Window
 
-SIGNALS = (logins.SIGNAL,)
+SIGNALS = (logins.SIGNAL, kerberos.SIGNAL, ntlm.SIGNAL)
 FEATURES = (
     *("tries", "logins", "denials", "denials_per_conversation", "logins_per_conversation", "greeted_share"),
     *("log_size", "size_spread", "log_seconds", "turns_per_conversation", "login_port", "shell_port", "web_port"),
@@ -20,7 +21,7 @@ FORESTS = (
 
 
 def detector() -> Detector:
-    return ForestDetector(KIND, FORESTS, describe)
+    return WithAccounts(ForestDetector(KIND, FORESTS, describe))
 
 
 def describe(window: Window) -> Description:
