@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from oddflow import kinds
+from oddflow.cli import evaluation
 from oddflow.engine.engine import Engine
 from oddflow.kinds.detecting import row_finding
 from oddflow.kinds.forests import Forest
@@ -103,3 +104,10 @@ def test_a_finding_without_a_measure_fails_only_its_own_kind(tmp_path, monkeypat
     engine = Engine(kinds=[toy.KIND, *kinds.KINDS])
     assert [alert.kind for alert in final_alerts(engine, batches_of(written(site, tmp_path)))] == ["port_scan"]
     assert list(engine.status().failures) == ["toy"]
+
+
+def test_evaluating_and_training_meter_the_signal_that_a_kind_brings(tmp_path, listed):
+    site, traffic = new_site()
+    traffic.ask(site.start, traffic.local(), traffic.remote(), 9999, b"XYZZY", None)
+    with evaluation._reading([written(site, tmp_path)]) as (source, _):
+        assert [alert.kind for alert in final_alerts(Engine(), source)] == ["toy"]
