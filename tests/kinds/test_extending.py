@@ -111,3 +111,8 @@ def test_evaluating_and_training_meter_the_signal_that_a_kind_brings(tmp_path, l
     traffic.ask(site.start, traffic.local(), traffic.remote(), 9999, b"XYZZY", None)
     with evaluation._reading([written(site, tmp_path)]) as (source, _):
         assert [alert.kind for alert in final_alerts(Engine(), source)] == ["toy"]
+
+
+def test_training_a_kind_that_is_not_listed_is_an_error():
+    with pytest.raises(ValueError, match="named toy"):
+        list(training.train(["toy"], range(1)))

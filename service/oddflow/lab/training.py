@@ -135,6 +135,8 @@ def fit(kind: str, forest: Forest, readings: Readings, labels: Table) -> FlatFor
 def train(kinds: Sequence[str], seeds: range) -> Iterator[tuple[Path, FlatForest]]:
     """Each forest of these kinds, with the place where it is shipped."""
     casts = {kind: cast for kind, each in simulations().items() if kind in kinds and (cast := each.cast)}
+    if unknown := set(kinds) - {kind.name for kind in KINDS}:
+        raise ValueError(f"no kind in KINDS is named {', '.join(sorted(unknown))}")
     for cast in dict.fromkeys(casts.values()):
         readings, labels = simulate_windows(cast, seeds)
         for kind in (kind_named(name) for name in casts if casts[name] == cast):
