@@ -6,7 +6,7 @@ import numpy as np
 
 from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER
 from oddflow.common.hashing import mix, mix_address
-from oddflow.common.keyed import NONE, Keyed, claim, find, new_table
+from oddflow.common.keyed import NONE, Keyed, claim, find, new_table, used
 from oddflow.common.raw import int64
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.dga.spelling import is_random
@@ -117,9 +117,8 @@ def _read_answer(tables: Tables, rows: Table, answer: Record, suffixes: Table, v
     row, name = rows[answer["row"]], answer["name"][: answer["name_length"]]
     if answer["place"] or answer["domain_length"] > len(name):
         return written
-    place = claim(tables.hosts, _client(row))
-    host, outcome = tables.hosts.records[place], RESOLVED
-    host["replied_at"] = tables.hosts.worths[place] = row["tick"]
+    host, outcome = used(tables.hosts, _client(row), row["tick"]), RESOLVED
+    host["replied_at"] = row["tick"]
     if answer["code"] == NO_SUCH_NAME or answer["code"] == SERVER_FAILURE:
         outcome = FOR_MAIL if answer["type"] == MX or answer["type"] == TXT else DENIED
     elif answer["code"] != NO_ERROR:
@@ -139,8 +138,7 @@ def _read_answer(tables: Tables, rows: Table, answer: Record, suffixes: Table, v
 @helper
 def _read_question(tables: Tables, rows: Table, asked: Record, suffixes: Table, verdicts: Table, written: int) -> int:
     row = rows[asked["row"]]
-    place = claim(tables.hosts, _client(row))
-    host, tables.hosts.worths[place] = tables.hosts.records[place], row["tick"]
+    host = used(tables.hosts, _client(row), row["tick"])
     if row["tick"] - host["replied_at"] <= SILENCE_MS or not _is_judged(host, row):
         return written
     length = 0
@@ -184,8 +182,8 @@ def _count(
     while dot < len(domain) and domain[dot] != DOT:
         dot += 1
     label = domain[:dot]
-    known = claim(tables.labels, mix(mix(client, name_hashes(label, int64(0))[0]), outcome == FOR_MAIL))
-    item, tables.labels.worths[known], looks_random = tables.labels.records[known], now, is_random(label)
+    key = mix(mix(client, name_hashes(label, int64(0))[0]), outcome == FOR_MAIL)
+    item, looks_random = used(tables.labels, key, now), is_random(label)
     for horizon in range(HORIZONS):
         if outcome == RESOLVED:
             at = find(tables.runs, tally_key(client, horizon))

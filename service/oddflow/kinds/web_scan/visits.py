@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddflow.common.hashing import mix, mix_address
-from oddflow.common.keyed import NONE, Keyed, claim, find, new_table
+from oddflow.common.keyed import NONE, Keyed, find, new_table, used
 from oddflow.common.raw import int64
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.tallies import (
@@ -77,9 +77,7 @@ def follow(tables: Tables, rows: Table, messages: Table, places: Table, verdicts
 
 @inlined
 def _item(tables: Tables, pair: Any, kind: int, digest: Any, now: int) -> Record:
-    place = claim(tables.items, mix(mix(pair, kind), digest))
-    tables.items.worths[place] = now
-    return tables.items.records[place]
+    return used(tables.items, mix(mix(pair, kind), digest), now)
 
 
 @helper
