@@ -3,7 +3,6 @@ from collections import Counter
 
 import pytest
 
-from oddflow.lab.scenes.demo import write_demo
 from oddflow.lab.scenes.scenario import office_under_attack
 from tests import needs
 from tests.replaying import alerts_of, is_loud, is_named, kinds_with_forests, new_site, text, written
@@ -28,13 +27,6 @@ def test_the_forests_let_simulated_offices_be(tmp_path):
     for seed in UNSEEN_SEEDS[:4]:
         alerts += alerts_of(written(office_under_attack(seed, 30, 8, []), tmp_path))
     assert sum(is_loud(alert) and "forest" in alert.detectors for alert in alerts) <= 1
-
-
-def test_the_demo_shows_every_kind(tmp_path):
-    write_demo(tmp_path / "demo.pcap")
-    kinds = Counter(alert.kind for alert in alerts_of(tmp_path / "demo.pcap") if is_loud(alert))
-    assert kinds.keys() >= {"exfiltration", *kinds_with_forests()}
-    assert kinds.total() <= 11
 
 
 def test_real_captures():

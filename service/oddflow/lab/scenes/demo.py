@@ -1,36 +1,57 @@
-"""The demo's capture: a small office, and an intruder who works through it."""
+"""The demo's capture: a small office, one whole intrusion in it, and a few loud attacks on its server."""
 
 import time
 from pathlib import Path
 
+from oddflow.kinds.command_and_control.simulation import download
+from oddflow.kinds.lateral_movement.simulation import pay_visit, planted_service
 from oddflow.lab.scenes.scenario import Scenario
 from oddflow.simulate import protocols
+from oddflow.simulate.benign import people
+from oddflow.simulate.handshakes import OLD_SYSTEM
+from oddflow.simulate.wire import Address
 
 MINUTES = 40
 SEED = 7
 FLOOD_PACKETS = 90_000
 
 
+def demo_scene(start: float) -> Scenario:
+    scenario = Scenario(SEED, MINUTES * 60, start)
+    scenario.add_office(hosts=10, habits=(people.download, people.call, people.ping))
+    _intrusion(scenario, *scenario.hosts[:2])
+    _loud_attacks(scenario, scenario.traffic.local())
+    return scenario
+
+
 def write_demo(path: Path) -> None:
     # Starting on a census keeps the demo's alerts the same whenever it runs.
-    scenario = Scenario(SEED, MINUTES * 60, start=time.time() // 300 * 300 - MINUTES * 60)
-    scenario.add_office(hosts=10)
-    traffic = scenario.traffic
-    intruder, controller = traffic.remote(), traffic.remote()
-    server, workstation, camera = traffic.local(), scenario.hosts[0], traffic.local()
-    story = [  # the minute in which each step begins, and the minutes that it may take
-        (0.2, 0.3, "host_sweep", intruder, server),
-        (1, 1, "port_scan", intruder, server),
-        (3, 4, "password_guessing", intruder, workstation),
-        (13, 5, "dns_tunnel", workstation, controller),
-        (18, 4, "slow_dos", traffic.remote(), server),
-        (22, 5, "icmp_tunnel", camera, traffic.remote()),
-        (28, 5, "exfiltration", scenario.hosts[1], traffic.remote()),
-    ]
-    for minute, minutes, kind, attacker, victim in story:
-        scenario.add_attack(kind, scenario.start + minute * 60, parties=(attacker, victim), seconds=minutes * 60)
-    for moment in scenario.dice.beats(scenario.start + 7 * 60, scenario.end, period=15, jitter=0.15):
-        traffic.connect(moment, workstation, controller, 8080, protocols.http(320, 180))
-    for moment in scenario.dice.arrivals(scenario.start + 35 * 60, scenario.start + 35 * 60 + 1.5, FLOOD_PACKETS):
+    demo_scene(time.time() // 300 * 300 - MINUTES * 60).write(path)
+
+
+def _intrusion(scenario: Scenario, first: Address, second: Address) -> None:
+    """One desktop fetches an implant, looks around and takes over another, whose files then leave."""
+    traffic, dice, start = scenario.traffic, scenario.dice, scenario.start
+    controller = traffic.remote()
+
+    def take_orders(host: Address, since: float) -> None:
+        hello = protocols.tls(0, OLD_SYSTEM, self_signed="localhost")
+        for moment in dice.beats(since + 10, scenario.end, period=20, jitter=0.15):
+            traffic.connect(moment, host, controller, 443, hello + protocols.alternating(320, 180), name="")
+
+    take_orders(first, download(traffic, first, controller, start + 4 * 60))
+    for place, neighbour in enumerate(traffic.neighbours(second, 254)):
+        traffic.knock(start + 12 * 60 + place / 10, first, neighbour, 445, "accept" if neighbour == second else "drop")
+    take_orders(second, pay_visit(traffic, start + 17 * 60, first, second, planted_service(dice)))
+    for moment in dice.arrivals(start + 26 * 60, start + 29 * 60, 6):
+        piece = protocols.tls(4000, OLD_SYSTEM) + protocols.alternating(50_000_000, 200)
+        traffic.connect(moment, second, traffic.provider("drop"), 443, piece)
+
+
+def _loud_attacks(scenario: Scenario, server: Address) -> None:
+    traffic, start = scenario.traffic, scenario.start
+    stranger = traffic.remote()
+    scenario.add_attack("port_scan", start + 15, (stranger, server), seconds=30)
+    scenario.add_attack("password_guessing", start + 90, (stranger, server), seconds=120)
+    for moment in scenario.dice.arrivals(start + 35 * 60, start + 35 * 60 + 1.5, FLOOD_PACKETS):
         traffic.knock(moment, traffic.remote(), server, 443, "drop")
-    scenario.write(path)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from oddflow.common.flows import ARP, ICMP, ICMPV6, TCP, UDP
 from oddflow.kinds.simulating import Attack, simulations
-from oddflow.simulate.benign import BEHAVIOURS, apps, machines, people
+from oddflow.simulate.benign import BEHAVIOURS, Behaviour, apps, machines, people
 from oddflow.simulate.dice import Dice
 from oddflow.simulate.traffic import Traffic
 from oddflow.simulate.wire import Address, Link, Packet, write_capture
@@ -52,13 +52,13 @@ class Scenario:
         self.hosts: list[Address] = []
         self.incidents: list[Incident] = []
 
-    def add_office(self, hosts: int, addresses: Sequence[Address] = ()) -> None:
+    def add_office(self, hosts: int, addresses: Sequence[Address] = (), habits: Sequence[Behaviour] = ()) -> None:
         """Hosts that browse, keep time and run the usual apps throughout, and a few devices beside them.
 
         About once an hour, each host takes up one of the office's habits. Some also run an app that no other has.
         """
         dice, traffic, seconds = self.dice, self.traffic, self.end - self.start
-        habits = dice.sample(BEHAVIOURS, 6)
+        habits = habits or dice.sample(BEHAVIOURS, 6)
         office = [addresses[number] if addresses else traffic.local() for number in range(hosts)]
         for host in office:
             apps.surfing(traffic, host, self.start, self.end, pages=int(seconds / 300))

@@ -1,0 +1,21 @@
+from oddflow.lab.scenes.demo import demo_scene
+from oddflow.lab.scenes.scenario import START
+from tests.replaying import alerts_of, is_loud, text, written
+
+
+def test_the_demo_shows_one_whole_intrusion_in_order_and_nothing_false(tmp_path):
+    scenario = demo_scene(START)
+    alerts = sorted(filter(is_loud, alerts_of(written(scenario, tmp_path))), key=lambda alert: alert.raised_at)
+    first, second = map(text, scenario.hosts[:2])
+    stranger = text(scenario.incidents[0].attacker)
+    assert [(alert.kind, alert.src) for alert in alerts] == [
+        ("port_scan", stranger),
+        ("password_guessing", stranger),
+        ("command_and_control", first),
+        ("host_sweep", first),
+        ("lateral_movement", first),
+        ("command_and_control", second),
+        ("exfiltration", second),
+        ("flood", None),
+    ]
+    assert "downloaded" in alerts[2].summary
