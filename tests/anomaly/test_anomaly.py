@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oddflow.anomaly.budget import DAY_MS, AlertBudget
+from oddflow.anomaly.budget import DAY_MS, SHARE, AlertBudget
 from oddflow.common.alerts import milliseconds
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import DetectionSettings
@@ -30,6 +30,12 @@ def quiet_site(seconds, hosts=4, **options):
     return site, traffic
 
 
+def small_office(seconds, seed=1):
+    site, _ = new_site(seed, seconds)
+    site.add_office(hosts=5)
+    return site
+
+
 def upload(site, host, after, megabytes=40):
     script = [Say(CLIENT, int(megabytes * 1e6)), Say(SERVER, 100)]
     site.traffic.connect(site.start + after, host, bytes([203, 0, 113, 9]), 443, script)
@@ -46,9 +52,9 @@ def loud(alerts):
 
 def test_warm_up_is_visible(tmp_path):
     engine = Engine()
-    assert engine.status().warm_up == {"baselines": 0, "ga-ldof": 0, "proximity": 0}
-    final_alerts(engine, batches_of(written(quiet_site(HOUR)[0], tmp_path)))
-    assert engine.status().warm_up == {"baselines": 1, "ga-ldof": 1, "proximity": 1}
+    assert engine.status().warm_up == {"baselines": 0, "ga-ldof": 0, "proximity": 0, "channels": 0}
+    final_alerts(engine, batches_of(written(small_office(1200), tmp_path)))
+    assert engine.status().warm_up == {"baselines": 1, "ga-ldof": 1, "proximity": 1, "channels": 1}
 
 
 @pytest.mark.parametrize("stages", [None, ["baselines"], *(["baselines", name] for name in LIVE_SCORERS), ["lof"]])
@@ -73,8 +79,10 @@ def test_exfiltration_is_judged_against_the_hosts_own_history(tmp_path):
         upload(site, camera, after, 20)
     upload(site, workstation, 6000, 60)
     site.traffic.connect(site.start + 6200, workstation, camera, 80, protocols.http(100, 100))
-    [alert] = loud(alerts_of(written(site, tmp_path)))
+    [alert] = loud(alerts_of(written(site, tmp_path), withheld=["command_and_control"]))
     assert (alert.kind, alert.src, alert.dst) == ("exfiltration", text(workstation), "203.0.113.9")
+    assert f"{alert.domain} (203.0.113.9) on TCP port 443" in alert.summary
+    assert {flow.dst for flow in alert.evidence.flows} == {"203.0.113.9"}
     assert milliseconds(alert.last_seen) / 1000 - site.start < 6030
 
 
@@ -182,11 +190,20 @@ def test_damaged_and_newer_checkpoints_are_refused():
             Engine().restore(snapshots.unpack(damaged))
 
 
-@pytest.mark.parametrize("alerts_a_day", [1, 5])
+def test_a_young_sensor_does_not_page_for_an_everyday_upload_but_does_for_a_large_one(tmp_path):
+    site = small_office(HOUR)
+    upload(site, site.hosts[0], 2400, 20)
+    upload(site, site.hosts[1], 3000, 150)
+    alerts = alerts_of(written(site, tmp_path), withheld=["command_and_control"])
+    uploads = {alert.src: alert for alert in alerts if alert.kind == "exfiltration"}
+    assert [is_loud(uploads[text(host)]) for host in site.hosts[:2]] == [False, True]
+
+
+@pytest.mark.parametrize("alerts_a_day", [2, 10])
 def test_a_noisy_network_is_held_to_its_budget(alerts_a_day):
     budget, random = AlertBudget(alerts_a_day), np.random.default_rng(0)
     raised = [
         budget.margin(f"host {random.integers(1000)}", time, budget.floor + random.exponential(0.3)) >= 0
         for time in range(0, 40 * DAY_MS, DAY_MS // 50)
     ]
-    assert sum(raised[10 * 50 :]) / 30 == pytest.approx(alerts_a_day, rel=0.35)
+    assert sum(raised[10 * 50 :]) / 30 == pytest.approx(SHARE * alerts_a_day, rel=0.35)

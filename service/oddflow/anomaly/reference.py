@@ -1,6 +1,7 @@
 """A sliding sample of ordinary windows, and the scorers that judge new windows against it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,11 @@ USUAL_SHARE = 0.98  # of the reference's own windows; the rest mark where strang
 
 
 class Reference:
-    def __init__(self, scorers: Sequence[str], width: int) -> None:
+    def __init__(self, scorers: Sequence[str], width: int, options: Mapping[str, Mapping[str, Any]] = {}) -> None:
         if unknown := [name for name in scorers if name not in registry.LIVE_SCORERS]:
             choices = ", ".join(["baselines", *registry.LIVE_SCORERS])
             raise OddflowError(f"anomaly_stages: unknown stage {unknown[0]!r}; choose from {choices}")
-        self.names = tuple(scorers)
+        self.names, self._options = tuple(scorers), options
         self.rows, self.services = np.zeros((0, width), np.float32), np.zeros(0, np.int64)
         self._scorers: dict[str, Scorer] = {}
         self._scales: dict[str, tuple[float, float]] = {}
@@ -37,14 +38,16 @@ class Reference:
 
     def strangeness(self, name: str, rows: Table, services: Table) -> Table:
         """The log of how far each row lies out, where 0 is as far as the reference's own strangest rows."""
+        scores, middle, high = self.scores(name, rows, services)
+        strangeness: Table = np.log(np.maximum((scores - middle) / max(high - middle, 1e-3), 1e-3))
+        return strangeness
+
+    def scores(self, name: str, rows: Table, services: Table) -> tuple[Table, float, float]:
+        """With the median and the high end of the reference's own."""
         by_service = name == "proximity"
         if name not in self._scales:  # refit on first use after a census, which most censuses never see
             if name not in self._scorers:
-                self._scorers[name] = registry.scorer(name)
+                self._scorers[name] = registry.scorer(name, **self._options.get(name, {}))
             fitted = self._scorers[name].fit(self.rows, self.services if by_service else None)
-            middle, high = np.quantile(fitted.scores_, [0.5, USUAL_SHARE])
-            self._scales[name] = middle, max(high - middle, 1e-3)
-        middle, spread = self._scales[name]
-        scores = self._scorers[name].score_samples(rows, *[services] * by_service)
-        strangeness: Table = np.log(np.maximum((scores - middle) / spread, 1e-3))
-        return strangeness
+            self._scales[name] = tuple(np.quantile(fitted.scores_, [0.5, USUAL_SHARE]))
+        return self._scorers[name].score_samples(rows, *[services] * by_service), *self._scales[name]

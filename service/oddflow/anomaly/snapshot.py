@@ -6,7 +6,7 @@ import numpy as np
 
 from oddflow.anomaly.measures import AMOUNTS, NAMES
 from oddflow.anomaly.stage import Anomaly
-from oddflow.common.saved import by_name, from_json, to_json
+from oddflow.common.saved import by_name, from_json, part_of, to_json, under
 from oddflow.common.tables import Table
 from oddflow_detectors.baselines.baseline import with_measures
 
@@ -23,7 +23,8 @@ def take(anomaly: Anomaly) -> dict[str, Table]:
         "reported": list(anomaly.reported.items()),
     }
     reference: dict[str, Table] = {"reference": anomaly.reference.rows, "services": anomaly.reference.services}
-    return {"facts": to_json(facts), **reference, **anomaly.population.state()}
+    shapes = under("shapes", anomaly.odd_channels.snapshot())
+    return {"facts": to_json(facts), **reference, **anomaly.population.state(), **shapes}
 
 
 def restore(anomaly: Anomaly, saved: Mapping[str, Table]) -> None:
@@ -34,7 +35,8 @@ def restore(anomaly: Anomaly, saved: Mapping[str, Table]) -> None:
     anomaly.population.restore({"keys": saved["keys"], "baselines": baselines})
     anomaly.reference.rows = by_name(saved["reference"], facts["measures"], list(NAMES))
     anomaly.reference.services = saved["services"]
-    anomaly.budget.peaks = {int(day): peaks for day, peaks in facts["peaks"].items()}
+    anomaly.budget.resume(facts["peaks"])
+    anomaly.odd_channels.restore(part_of(saved, "shapes"))
     anomaly.censuses = facts["censuses"]
     judged_from = dict.fromkeys(facts["measures"], 0) | facts.get("judged_from", {})
     anomaly.judged_from = np.array(

@@ -7,6 +7,8 @@ import numpy as np
 
 from oddflow.anomaly import measures
 from oddflow.anomaly.budget import AlertBudget
+from oddflow.anomaly.channels import OddChannels
+from oddflow.anomaly.culprits import name_culprit
 from oddflow.anomaly.measures import AMOUNTS, NAMES
 from oddflow.anomaly.reference import Reference
 from oddflow.anomaly.subjects import involves, keys_of, keys_of_host, services_of
@@ -27,6 +29,9 @@ MAX_SWAY = 1.0  # how far above or below the floor one scorer's opinion can lie
 STRANGE = 0.5  # a scorer is for an alert once a window lies this far beyond the reference, on a log scale
 MIN_EXCESS = 1.0  # e times the usual ceiling; a smaller excess is not worth a word, whatever the scorers say
 HIGH_MARGIN = 2  # over the budget's threshold, from which an anomaly is `high`
+# Until the baselines have seen a whole day, each host's everyday jobs look new. That much is taken off their scores.
+YOUTH_DOUBT, CENSUSES_A_DAY = 0.7, 288
+BUSY_SITE = 50  # baselines; a site with fewer has fewer such jobs, and is doubted less
 GROWTH = 1.01  # a window that grew less holds the same burst as before
 
 
@@ -45,13 +50,17 @@ class Anomaly:
         self.reference = Reference([name for name in settings.anomaly_stages if name != BASELINES], len(NAMES))
         self.population = Population(AMOUNTS)
         self.budget = AlertBudget(settings.alert_budget)
+        self.odd_channels = OddChannels(self.reference.names, settings.alert_budget)
         self.censuses = 0
         self.judged_from = np.zeros(len(NAMES), int)  # the census, for a measure that saved baselines did not have
         self.reported: dict[tuple[object, ...], tuple[float, int]] = {}  # the amount and its tick, by subject
 
     def warm_up(self) -> dict[str, float]:
         warmth = min(self.censuses / CENSUSES_TO_WARM, 1)
-        scorers = dict.fromkeys(self.reference.names, min(warmth, self.reference.warmth))
+        # A scorer is at work once it has either reference. A small site may never fill that of the windows.
+        channels = self.odd_channels.channels.warmth
+        scorers = dict.fromkeys(self.reference.names, max(min(warmth, self.reference.warmth), channels))
+        scorers |= {"channels": channels} if scorers else {}
         return {BASELINES: warmth} | scorers if self._uses_baselines else scorers
 
     def examine(self, readings: Readings, passed: Table) -> dict[int, Oddity]:
@@ -62,8 +71,10 @@ class Anomaly:
             window = readings.window(judgement.place)
             if not self._has_grown(window, judgement):
                 continue
-            margin = self.budget.margin(window.src or window.dst or "", window.tick, judgement.score)
-            found[judgement.place] = _oddity(window, judgement, margin)
+            name_culprit(window, NAMES[judgement.excess.argmax()], self.odd_channels.rounds.recent(window.tick))
+            score = judgement.score - self._doubt()
+            margin = self.budget.margin(window.src or window.dst or "", window.tick, score)
+            found[judgement.place] = _oddity(window, judgement, margin, is_sure=score >= self.budget.floor)
         return found
 
     def learn(self, census: Readings, actors: Collection[str], victims: Collection[str]) -> None:
@@ -85,10 +96,16 @@ class Anomaly:
 
     def accept(self, alert: Alert) -> None:
         """Teach the baselines of an alert's hosts that its amounts are ordinary."""
+        self.odd_channels.accept(alert)
         levels = measures.levels_of({each.name: each.observed for each in alert.evidence.measures})
         for scope, address in ((Scope.source, alert.src), (Scope.destination, alert.dst)):
             for key in keys_of_host(scope, address) if address else ():
                 self.population.accept(key, levels[:AMOUNTS])
+
+    def _doubt(self) -> float:
+        """It fades during the second day."""
+        youth = min(max(2 - self.censuses / CENSUSES_A_DAY, 0), 1)
+        return YOUTH_DOUBT * youth * min(len(self.population.members) / BUSY_SITE, 1)
 
     def _has_grown(self, window: Window, judgement: Judgement) -> bool:
         """A window holds a burst for ten minutes. Its host's other traffic must not keep the incident going."""
@@ -134,7 +151,7 @@ class Anomaly:
         return opinions
 
 
-def _oddity(window: Window, judgement: Judgement, margin: float) -> Oddity:
+def _oddity(window: Window, judgement: Judgement, margin: float, is_sure: bool) -> Oddity:
     """`margin` is the score's over the alert budget's threshold."""
     order = np.argsort(-judgement.excess, kind="stable")[:3].tolist()
     found = [
@@ -143,4 +160,4 @@ def _oddity(window: Window, judgement: Judgement, margin: float) -> Oddity:
         if place == order[0] or judgement.excess[place] >= MIN_EXCESS
     ]
     severity: Severity = "high" if margin >= HIGH_MARGIN else "medium" if margin >= 0 else "low"
-    return Oddity(window, severity, found, judgement.score, judgement.fired, judgement.own_samples)
+    return Oddity(window, severity, found, judgement.score, judgement.fired, judgement.own_samples, is_sure)

@@ -38,12 +38,15 @@ def keys_of(readings: Readings, chosen: Table) -> list[Key]:
     )
 
 
+def folded(addresses: Collection[str]) -> Table:
+    return np.array([high ^ low for high, low in map(to_halves, addresses)], np.uint64)
+
+
 def involves(vectors: Table, actors: Collection[str], victims: Collection[str]) -> Table:
     """Which windows hold the traffic of these attackers or victims."""
 
     def among(prefix: str, addresses: Collection[str]) -> Table:
-        folded = np.array([high ^ low for high, low in map(to_halves, addresses)], np.uint64)
-        return np.isin(vectors[f"{prefix}_high"] ^ vectors[f"{prefix}_low"], folded)
+        return np.isin(vectors[f"{prefix}_high"] ^ vectors[f"{prefix}_low"], folded(addresses))
 
     if not actors and not victims:
         return np.zeros(len(vectors), bool)

@@ -64,6 +64,7 @@ class Engine:
 
             self._flow_model = FlowModel.load(settings.model)
         self._anomaly = Anomaly(settings)
+        self._rounds = self._anomaly.odd_channels.rounds
         self._incidents = Incidents()
         self.report: Callable[[Finding], None] = lambda _: None  # a cluster merges all its engines' findings
         self._findings: list[Finding] = []  # that the incidents have yet to meet
@@ -92,13 +93,18 @@ class Engine:
                 with self._guard.contained(name, "examining flows"):
                     self._findings += detector.examine(batch)
         self._last_batch = batch.cut(0, 0)
+        with self._guard.timed("anomaly"), self._guard.contained("anomaly", "noting channels"):
+            self._rounds.note(batch)
         self._examine_all(self._windows.step(batch))
+        self._rank_channels(max([batch.until, *batch.rows["tick"][-1:].tolist()]))
+        self._rounds.thin()
         self._clock = max(self._clock, batch.until)
         return self._changes(self._clock)
 
     def finish(self) -> list[Alert]:
         """The stream has ended: judge the last partial windows, and close every incident."""
         self._examine_all(self._windows.finish())
+        self._rank_channels(self._windows.clock, is_last=True)
         self._end_stream()
         self._is_finished = True
         return self._changes(END_OF_TIME)
@@ -110,6 +116,7 @@ class Engine:
     def status(self) -> EngineStatus:
         anomaly = self._anomaly
         tables = {"baselines": len(anomaly.population.members), "reference": len(anomaly.reference.rows)}
+        tables["usual_channels"] = len(anomaly.odd_channels.channels.members)
         shed = {"baselines": anomaly.population.turned_away, "incidents": self._incidents.shed}
         if self._flow_model:
             shed["unjudged_flows"] = self._flow_model.shed
@@ -166,6 +173,7 @@ class Engine:
 
     def _end_stream(self) -> None:
         self._anomaly.reported.clear()
+        self._rounds.clear()
         for name, detector in self._all_detectors().items():
             with self._guard.contained(name, "ending a stream"):
                 detector.end_stream()
@@ -211,9 +219,20 @@ class Engine:
 
     def _learn(self, census: Readings) -> None:
         tick = int(census.vectors[0]["tick"])
+        self._rank_channels(tick)
         self._add_findings(tick)
         with self._guard.timed("anomaly"), self._guard.contained("anomaly", "learning"):
             self._anomaly.learn(census, *self._incidents.parties(since=tick - 2 * PANES_MS[MEDIUM]))
+
+    def _rank_channels(self, until: int, is_last: bool = False) -> None:
+        """Each round that has ended by then, and at a stream's end the partial one too."""
+        while (end := self._rounds.next_end) is not None and (end <= until or is_last):
+            tick = min(end, until)
+            readings = replace(self._rounds.take(end), until=tick)
+            self._add_findings(tick - 1)
+            with self._guard.timed("anomaly"), self._guard.contained("anomaly", "ranking channels"):
+                parties = self._incidents.parties(since=tick - 2 * PANES_MS[MEDIUM])
+                self._findings += self._anomaly.odd_channels.examine(readings, *parties)
 
     def _add_findings(self, until: int) -> None:
         with self._guard.timed("incidents"):

@@ -24,6 +24,7 @@ class Oddity(NamedTuple):
     score: float
     scores: dict[str, float]  # of the stages that were for an alert
     own_samples: int  # of the host's or service's own past, behind the usual values
+    is_sure: bool  # if it is `low`, that is for the budget's sake alone, and not because the baselines are young
 
     def finding(self, kind: str, summary: str, **more: Any) -> Finding:
         judged = {"severity": self.severity, "measures": self.measures, "scores": self.scores, "weight": self.score}
@@ -127,6 +128,12 @@ def span(window: Window) -> str:
 def service(subject: Window | Finding) -> str:
     protocol = PROTOCOL_NAMES.get(subject.protocol, f"IP protocol {subject.protocol}")
     return protocol if subject.dst_port is None else f"{protocol} port {subject.dst_port}"
+
+
+def busiest_peer(window: Window) -> str:
+    """With its name and port, where they are known."""
+    peer = f"{window.name} ({window.dst})" if window.name and window.dst_port is not None else f"{window.dst}"
+    return peer if window.dst_port is None else f"{peer} on {service(window)}"
 
 
 def probes_through(window: Window) -> str:

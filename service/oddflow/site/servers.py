@@ -25,6 +25,7 @@ SLOT_MS = 300_000  # a channel's persistence is the number of these in which it 
 LATELY_MS = 600_000  # a client's strangers and dead ends are those of this pane and the one before
 LONGEST_SILENCE_MS = 600_000  # counted as time watched; in a longer one the sensor was away
 REPEAT_BONUS_MS = 6 * 3_600_000  # a channel that has come back outlives one-off channels by this much
+UPLOAD_BEAT = 1e6  # bytes sent that count as a beat, so that one long upload is read as it grows
 GROWTH = 1.25  # in beats, after which a channel is read again
 ALIKE_TCP, ALIKE_UDP = 0.1, 0.01  # in log size; ordinary DNS questions differ by only a few bytes
 SERVERS, SERVICES, FINGERPRINTS, PATHS = range(1, 5)  # what is sighted
@@ -317,7 +318,7 @@ def _note_end(channel: Record, total: Record, tolerance: float) -> None:
 def _is_due(life: Record) -> bool:
     """A channel is read when it shows a new trait, enters a new slot, or has grown."""
     channel = life["channel"]
-    size = int(channel["contacts"]) + life["rhythms"][MESSAGES]["beats"]
+    size = int(channel["contacts"]) + life["rhythms"][MESSAGES]["beats"] + int(channel["up_payload"] / UPLOAD_BEAT)
     if size < channel["next_reading"]:
         return False
     channel["next_reading"] = int(size * GROWTH) + 1

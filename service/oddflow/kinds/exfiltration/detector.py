@@ -2,7 +2,7 @@
 
 from oddflow.common.alerts import Finding
 from oddflow.common.scopes import Scope
-from oddflow.kinds.detecting import Detector, Oddity, span
+from oddflow.kinds.detecting import Detector, Oddity, busiest_peer, span
 from oddflow.kinds.exfiltration import KIND
 
 LEAST_OWN_SAMPLES = 3  # 15 minutes of the host's own past; before that, "more than usual" would be a guess
@@ -13,10 +13,11 @@ class Uploads(Detector):
         window, lead = oddity.window, oddity.measures[0]
         if window.scope != Scope.source or lead.name != "uploaded" or oddity.own_samples < LEAST_OWN_SAMPLES:
             return None
-        where = f", most of it to {window.dst}," if window.dst else ""
+        where = f", most of it to {busiest_peer(window)}," if window.dst else ""
         sent = f"{lead.observed / 1e6:,.0f} MB out{where} in {span(window)}"
         sentence = f"{window.src} sent {sent}, against its usual {(lead.usual or 0) / 1e6:,.1f} MB."
-        return oddity.finding(KIND.name, sentence, severity="medium" if oddity.severity == "low" else oddity.severity)
+        severity = "medium" if oddity.is_sure and oddity.severity == "low" else oddity.severity
+        return oddity.finding(KIND.name, sentence, severity=severity)
 
 
 detector = Uploads

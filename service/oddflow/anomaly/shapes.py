@@ -1,0 +1,177 @@
+"""How the scorers see a channel and a host: columns in which 0 is unremarkable and 1 is about one telling sign."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from oddflow.anomaly.ranking import row_type
+from oddflow.anomaly.rounds import events_of
+from oddflow.common.ports import DNS_PORT, PORT_ROLES
+from oddflow.common.tables import Table
+from oddflow.site import channel as traits
+
+LEAST_EVENTS = 4  # fewer give a channel no rhythm, and most of a browser's have fewer
+SURE_EVENTS = 20  # from which a channel's shape counts in full
+NEW_AFTER_SECONDS, NEW_FOR_SECONDS = 600, 2 * 86400  # a server is new if the site was watched that long without it
+LEAST_SITE_HOSTS = 3  # among fewer, a server that one host calls is nothing rare
+SWARM = 25  # unnamed peers on odd ports, from which a host is sharing files or in a call
+SAME_SIZE = 0.35  # spread of the log sizes
+WORTH_OF_LASTING = 3600  # seconds by which a channel outlives others in the reference, for each e times the slots
+
+
+class Column(NamedTuple):
+    """An amount's level is `weight` for each e times its `unit`. A trait has no unit, and its level is its weight."""
+
+    words: str  # an amount's label, or a clause about a channel with the trait
+    weight: float
+    unit: float | None = None
+    most: float = np.inf
+
+
+CHANNEL_COLUMNS = {
+    "active_minutes": Column("minutes of activity", 0.3, 5, 240),
+    "connections": Column("answered connections", 0.3, 4, 3000),
+    "sent_each": Column("bytes sent at a time", 0.2, 1e4, 1e7),
+    "received_each": Column("bytes received at a time", 0.15, 1e5, 1e8),
+    "path_servers": Column("servers asked for the same path", 0.7, 1, 8),
+    "timer": Column("it runs on a timer", 0.8),
+    "jitter": Column("its pauses vary within fixed bounds", 0.7),
+    "same_size": Column("it always sends about the same amount", 0.5),
+    "unanswered": Column("most attempts go unanswered", 0.7),
+    "no_lookup": Column("no name led to the server", 1),
+    "bare_address": Column("it asks for no server by name", 1),
+    "self_signed": Column("the certificate is self-signed", 1.5),
+    "rented_name": Column("the name is from a dynamic-DNS or free hosting service", 1),
+    "unknown_protocol": Column("the protocol is no known one", 1),
+    "odd_port": Column("the port is no known service's", 1),
+    "posts": Column("it posts data in the clear", 1),
+    "no_browser": Column("its HTTP headers are no browser's", 1),
+    "no_alpn": Column("its TLS is no browser's", 0.7),
+    "program": Column("it downloaded a program", 1),
+    "rare_service": Column("no other host uses the port", 0.7),
+    "rare_client": Column("no other host runs the client software", 0.7),
+}
+# A host's five minutes: how many of its channels to new and rare servers have each of these traits.
+HOST_COLUMNS = {
+    "unanswered": Column("new servers that do not answer", 0.4, 2, 100),
+    "no_lookup": Column("new servers that no name led to", 0.2, 2, 100),
+    "bare_address": Column("new servers that it asks for by no name", 0.5, 2, 100),
+    "self_signed": Column("new servers with self-signed certificates", 1.2, 1, 100),
+    "rented_name": Column("new servers under dynamic-DNS or free hosting names", 1, 1, 100),
+    "unknown_protocol": Column("new servers in no known protocol", 0.3, 2, 100),
+    "posts": Column("new servers that it posts to in the clear", 0.8, 1, 100),
+    "no_browser": Column("new servers that it asks with no browser's headers", 0.8, 1, 100),
+    "program": Column("new servers that it downloads programs from", 1, 1, 100),
+}
+CHANNEL_ROW, HOST_ROW = row_type(list(CHANNEL_COLUMNS)), row_type(list(HOST_COLUMNS))
+
+
+class Shapes:
+    """One round's channels, with the latest flow of each."""
+
+    def __init__(self, channels: Table, flows: Table) -> None:
+        self._channels, self._flows = channels, flows
+        self._traits = np.ascontiguousarray(channels["traits"])
+        self.is_rare = (channels["server_hosts"] <= 1) & (channels["site_hosts"] >= LEAST_SITE_HOSTS)
+        self.is_new = channels["site_seconds"] - channels["server_seconds"] >= NEW_AFTER_SECONDS
+        self.is_new &= channels["server_seconds"] < NEW_FOR_SECONDS
+        self._is_known = self._has(traits.KNOWN_PROTOCOL) & (flows["dst_port"] != DNS_PORT)  # DNS carries anything
+        self._in_a_swarm = channels["client_strangers"] >= SWARM
+        self._amounts = self._measure()
+
+    def channel_rows(self, chosen: Table) -> tuple[Table, Table]:
+        """The rows of those chosen channels that have a shape yet, and their places."""
+        places = np.flatnonzero(chosen & (events_of(self._channels) >= LEAST_EVENTS))
+        channels, flows, rows = (
+            self._channels.take(places),
+            self._flows.take(places),
+            np.zeros(len(places), CHANNEL_ROW),
+        )
+        rows["key"], rows["host"] = channels["key"], hosts_of(flows)
+        port = flows["dst_port"]
+        rows["service"] = flows["protocol"].astype(np.int64) << 16 | port * (PORT_ROLES[port] != 0)
+        rows["worth"] = channels["site_seconds"] + WORTH_OF_LASTING * np.log1p(channels["slots"])
+        amounts = np.array([self._amounts[name] for name in CHANNEL_COLUMNS], np.float32).T[places]
+        return _filled(rows, CHANNEL_COLUMNS, amounts, self._concern()[places, None]), places
+
+    def host_rows(self, chosen: Table, tick: int) -> tuple[Table, Table]:
+        """A row for each host with chosen channels, and the place of one of them."""
+        places = np.flatnonzero(chosen)
+        hosts, first, owners = np.unique(hosts_of(self._flows)[places], return_index=True, return_inverse=True)
+        rows, amounts = np.zeros(len(hosts), HOST_ROW), np.zeros((len(hosts), len(HOST_COLUMNS)), np.float32)
+        rows["key"], rows["host"] = self._channels["client"][places[first]] + np.uint64(tick), hosts
+        rows["worth"] = self._channels["site_seconds"][places[first]]
+        np.add.at(amounts, owners, self.host_traits()[places])
+        return _filled(rows, HOST_COLUMNS, amounts, 1), places[first]
+
+    def host_traits(self) -> Table:
+        """For each channel, the host's columns that it counts in."""
+        counts = self.is_new & self.is_rare & ~self._is_known & ~self._in_a_swarm & ~self._has(traits.INSIDE)
+        shown: Table = (np.array([self._amounts[name] for name in HOST_COLUMNS]).T > 0) & counts[:, None]
+        return shown
+
+    def _has(self, bits: int) -> Table:
+        shown: Table = self._traits & bits != 0
+        return shown
+
+    def _measure(self) -> dict[str, Table]:
+        each, has = self._channels, self._has
+        events, ended = np.maximum(events_of(each), 1), np.maximum(each["ended"], 1)
+        outside = ~has(traits.INSIDE)  # within a site, bare addresses and home-made protocols are the rule
+        variance = each["up_log_squared"] / ended - (each["up_log"] / ended) ** 2
+        timer = np.clip((each["surprise"] - 2) / 6, 0, 1)  # chance reaches 2 often, and 8 never
+        is_unknown = has(traits.UNKNOWN_PROTOCOL) & ~has(traits.TLS | traits.HTTP) & has(traits.BEGUN)
+        return {
+            "active_minutes": each["slots"] * 5,
+            "connections": each["contacts"] - each["unanswered"],
+            "sent_each": each["up_payload"] / events,
+            "received_each": each["down_payload"] / events,
+            "path_servers": each["path_servers"],
+            "timer": timer,
+            "jitter": timer * np.minimum(each["jitter"] / 0.15, 1),
+            "same_size": (each["ended"] >= LEAST_EVENTS) & (variance < SAME_SIZE**2) & (each["up_payload"] > 0),
+            "unanswered": 2 * each["unanswered"] > each["contacts"],
+            "no_lookup": outside & ~has(traits.LOOKED_UP | traits.ASKED_BY_NAME | traits.LOGGED),
+            "bare_address": outside & has(traits.NO_SERVER_NAME | traits.BARE_HOST),
+            "self_signed": outside & has(traits.SELF_SIGNED),
+            "rented_name": has(traits.RENTED_NAME),
+            "unknown_protocol": outside & is_unknown & (each["down_payload"] > 0),
+            "odd_port": outside & (PORT_ROLES[self._flows["dst_port"]] == 0),
+            "posts": outside & has(traits.POSTS),
+            "no_browser": outside & has(traits.FALSE_BROWSER | traits.NO_AGENT),
+            "no_alpn": outside & has(traits.NO_ALPN),
+            "program": outside & has(traits.PROGRAM),
+            "rare_service": (each["service_hosts"] <= 1) & self.is_rare,
+            "rare_client": (each["fingerprint"] != 0) & (each["fingerprint_hosts"] <= 1) & self.is_rare,
+        }
+
+    def _concern(self) -> Table:
+        """Scales a channel's row. What the site has reason to trust must be that much odder to lie as far out."""
+        each = self._channels
+        excuses = (
+            (~self.is_rare, np.where(each["server_hosts"] <= 2, 0.8, 0.5)),
+            (~self.is_new, 0.5),
+            (self._is_known, 0.5),
+            (self._in_a_swarm, 0.5),
+            (self._has(traits.PROVIDER), 0.85),
+            (self._has(traits.INSIDE), 0.6),
+            (2 * each["unanswered"] > each["contacts"], 0.6),
+        )
+        sureness = np.sqrt(np.log(np.clip(events_of(each), 1, SURE_EVENTS)) / np.log(SURE_EVENTS))
+        concern: Table = sureness * np.prod([np.where(holds, factor, 1) for holds, factor in excuses], axis=0)
+        return concern
+
+
+def hosts_of(flows: Table, end: str = "src") -> Table:
+    folded: Table = flows[f"{end}_high"] ^ flows[f"{end}_low"]
+    return folded
+
+
+def _filled(rows: Table, columns: Mapping[str, Column], amounts: Table, scale: Table | float) -> Table:
+    _, weights, units, most = zip(*columns.values(), strict=True)
+    unit = np.array([each or 1 for each in units])
+    levels = np.where([each is None for each in units], amounts, np.log(np.clip(amounts, unit, most) / unit))
+    for field, values in (("amounts", amounts), ("levels", levels * weights * scale)):
+        rows[field] = np.ascontiguousarray(values, np.float32).view(rows.dtype[field])[:, 0]
+    return rows

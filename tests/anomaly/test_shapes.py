@@ -1,0 +1,150 @@
+"""Channels and hosts that are odd in shape alone, against the site's own."""
+
+import numpy as np
+import pytest
+
+from oddflow.anomaly import ranking
+from oddflow.anomaly.budget import DAY_MS, AlertBudget
+from oddflow.anomaly.ranking import Ranking, row_type
+from oddflow.common.alerts import milliseconds
+from oddflow.common.batch import FlowBatch
+from oddflow.common.settings import DetectionSettings
+from oddflow.engine import snapshots
+from oddflow.engine.engine import Engine
+from oddflow.simulate import protocols
+from tests.replaying import batches_of, final_alerts, is_loud, new_site, text, without, written
+
+SERVER = bytes([203, 0, 113, 9])
+BEGINS, ENDS = 960, 2100
+FLOOR = AlertBudget(1).floor
+
+
+def office():
+    site, _ = new_site(5, ENDS)
+    site.add_office(hosts=5)
+    return site
+
+
+def call_home(site, hosts):
+    for host in hosts:
+        for after in range(BEGINS, ENDS, 30):
+            script = protocols.http(200, 50, method="POST", path="/gate", agent="")
+            site.traffic.connect(site.start + after, host, SERVER, 7080, script, name="")
+
+
+def unnaming(**settings):
+    return Engine(DetectionSettings(**settings), without(["command_and_control", "beacon"]))
+
+
+def loud(engine, batches, finish=True):
+    return list(filter(is_loud, final_alerts(engine, batches, finish)))
+
+
+def cut(batches, step_ms):
+    rest = FlowBatch.joined(batches, batches[-1].until)
+    while len(rest.rows):
+        part, rest = rest.split_at(int(rest.rows["tick"][0]) + step_ms)
+        yield part
+    yield rest
+
+
+@pytest.fixture(scope="module")
+def infected(tmp_path_factory):
+    call_home(site := office(), site.hosts[:1])
+    return site, batches_of(written(site, tmp_path_factory.mktemp("infected")))
+
+
+def test_five_hosts_soon_show_an_odd_channel_with_its_peer_and_flows(infected):
+    site, batches = infected
+    [alert] = loud(unnaming(), batches)
+    assert (alert.kind, alert.src, alert.dst, alert.dst_port) == ("anomaly", text(site.hosts[0]), text(SERVER), 7080)
+    assert milliseconds(alert.raised_at) / 1000 - site.start <= BEGINS + 600
+    assert "ga-ldof" in alert.detectors
+    assert "203.0.113.9 on TCP port 7080" in alert.summary
+    assert "it posts data in the clear (true of none)" in alert.summary
+    assert {(flow.dst, flow.dst_port) for flow in alert.evidence.flows} == {(text(SERVER), 7080)}
+    assert loud(unnaming(anomaly_stages=["baselines"]), batches) == []
+
+
+def test_the_same_channel_on_every_host_is_the_sites_own(tmp_path):
+    call_home(site := office(), site.hosts)
+    assert loud(unnaming(), batches_of(written(site, tmp_path))) == []
+
+
+def test_a_channel_that_is_named_is_one_alert(infected):
+    assert [alert.kind for alert in loud(Engine(), infected[1])] == ["command_and_control"]
+
+
+@pytest.mark.parametrize("step_ms", [2000, 410_000])
+def test_alerts_do_not_depend_on_batches(infected, step_ms):
+    assert loud(unnaming(), cut(infected[1], step_ms)) == loud(unnaming(), infected[1])
+
+
+def test_a_restart_within_a_round_changes_no_alert(infected):
+    site, batches = infected
+    early, late = FlowBatch.joined(batches, batches[-1].until).split_at((site.start + BEGINS + 200) * 1000)
+    before, after = unnaming(), unnaming()
+    before.step(early)
+    after.restore(snapshots.unpack(snapshots.pack(before.snapshot())))
+    assert loud(after, [late]) == loud(unnaming(), batches)
+
+
+def test_a_verdict_of_false_is_learned(infected):
+    site, batches = infected
+    early, late = FlowBatch.joined(batches, batches[-1].until).split_at((site.start + 1810) * 1000)
+    engine = unnaming()
+    [alert] = loud(engine, [early], finish=False)
+    engine.accept(alert)
+    assert [again.last_seen for again in loud(engine, [late])] == [alert.last_seen]
+
+
+def test_a_host_is_odd_by_many_channels_that_are_each_too_short(tmp_path):
+    site = office()
+    servers = [site.traffic.remote() for _ in range(20)]
+    for number, server in enumerate(servers):
+        script = protocols.http(300, 50, method="POST", path=f"/{number}", agent="")
+        site.traffic.connect(site.start + 1820 + 5 * number, site.hosts[1], server, 80, script)
+    [alert] = loud(unnaming(), batches_of(written(site, tmp_path)))
+    assert (alert.kind, alert.src, alert.dst) == ("anomaly", text(site.hosts[1]), None)
+    assert "20 new servers that it posts to in the clear (usually 0)" in alert.summary
+    assert {flow.dst for flow in alert.evidence.flows} <= set(map(text, servers))
+
+
+ROW = row_type(["one", "other"])
+
+
+def rows_of(host, count, first_key=0, level=0.0):
+    rows, random = np.zeros(count, ROW), np.random.default_rng(first_key)
+    rows["key"], rows["host"], rows["worth"] = first_key + np.arange(count), host, first_key
+    rows["levels"]["one"], rows["levels"]["other"] = level + random.random(count) / 2, random.random(count)
+    return rows
+
+
+def learned():
+    known = Ranking(["ga-ldof", "proximity"], ROW)
+    for host in range(5):
+        known.rank(rows_of(host, 20, 100 * host), FLOOR, 0)
+    return known
+
+
+def test_one_host_cannot_fill_the_reference():
+    known = learned()
+    known.rank(rows_of(9, 5 * ranking.CAPACITY, 1000), FLOOR, 0)
+    assert np.bincount(known.members["host"].astype(int)).tolist() == [20] * 5 + [0] * 4 + [ranking.MAX_OF_A_HOST]
+
+
+def test_what_is_odd_is_not_learned_until_it_has_lasted_for_days():
+    known, odd = learned(), rows_of(1, 1, 5000, level=4)
+    seen = [
+        (bool(known.rank(odd, FLOOR, time)), 5000 in known.members["key"]) for time in range(0, 5 * DAY_MS, DAY_MS // 4)
+    ]
+    assert seen == [(True, False)] * 16 + [(False, True)] * 4
+
+
+def test_a_week_takes_few_fits():
+    known, fits = learned(), 0
+    for number in range(7 * 288):
+        before = known.fitted
+        known.rank(rows_of(1, 1, number), FLOOR, 0)
+        fits += known.fitted is not before
+    assert 28 <= fits <= 60
