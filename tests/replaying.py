@@ -4,7 +4,7 @@ from ipaddress import ip_address
 
 from oddflow.engine.engine import Engine
 from oddflow.inputs.opening import open_inputs
-from oddflow.kinds import KINDS
+from oddflow.kinds import KINDS, kind_named
 from oddflow.kinds.loading import forests_of, signals_needed
 from oddflow.lab.scenes.scenario import Scenario
 
@@ -44,7 +44,8 @@ def is_caught(truth, alert):
 
 def is_named(truth, alert):
     kinds = truth["kinds"].split(",")
-    return alert.kind in kinds and is_caught(truth, alert) and (is_loud(alert) or kinds == ["beacon"])
+    fitting = [*kinds, *filter(None, (kind_named(kind).graver_kind for kind in kinds))]
+    return alert.kind in fitting and is_caught(truth, alert) and (is_loud(alert) or kinds == ["beacon"])
 
 
 def new_site(seed=1, seconds=600, **options):

@@ -88,7 +88,9 @@ def _read(
 def _engine(settings: Settings) -> "Engine":
     from oddflow.engine.engine import Engine
 
-    return Engine(settings)
+    engine = Engine(settings)
+    engine.follow(settings.suppress)
+    return engine
 
 
 class Detection:

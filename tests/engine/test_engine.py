@@ -6,7 +6,7 @@ import pytest
 
 from oddflow.common.alerts import milliseconds
 from oddflow.engine.engine import Engine
-from oddflow.incidents import incidents
+from oddflow.incidents import crowds, incidents
 from oddflow.kinds.simulating import simulations
 from oddflow.lab.scenes.scenario import office_under_attack
 from oddflow.simulate import protocols
@@ -28,7 +28,7 @@ def flood(site, victim, after=0, packets=30_000):
 def beacon(site, host):
     server = site.traffic.remote()
     for time in site.dice.beats(site.start, site.end, 10, 0.1):
-        site.traffic.connect(time, host, server, 80, protocols.http(200, 300))
+        site.traffic.connect(time, host, server, 80, protocols.http(200, 300), name="")
 
 
 def test_a_scan_is_one_alert_that_grows_and_closes(tmp_path):
@@ -104,13 +104,13 @@ def test_a_fast_scan_of_every_port_is_no_flood(tmp_path):
 @pytest.mark.parametrize(("pause", "alerts"), [(400, 1), (7200, 2)])
 def test_an_attack_that_only_paused_is_the_same_incident(tmp_path, pause, alerts):
     site, traffic = new_site(seconds=8000)
-    ends = traffic.remote(), traffic.local()
-    scan(site, *ends)
-    scan(site, *ends, after=pause)
+    scanner = traffic.local()
+    scan(site, scanner, traffic.local())
+    scan(site, scanner, traffic.local(), after=pause)
     assert len(alerts_of(written(site, tmp_path))) == alerts
 
 
-@pytest.mark.parametrize(("where", "alerts"), [("remote", incidents.CROWD + 1), ("local", 20)])
+@pytest.mark.parametrize(("where", "alerts"), [("remote", crowds.FIRST_FEW + 1), ("local", 20)])
 def test_a_crowd_of_outsiders_shares_an_incident(tmp_path, where, alerts):
     site, traffic = new_site()
     victim = traffic.local()
@@ -137,7 +137,7 @@ def test_incidents_are_bounded_and_the_rest_is_counted(tmp_path, monkeypatch):
     for _ in range(8):
         scan(site, traffic.local(), traffic.local(), seconds=0.5, ports=100)
     engine = Engine()
-    assert len(final_alerts(engine, batches_of(written(site, tmp_path)))) == 5
+    assert len(final_alerts(engine, batches_of(written(site, tmp_path)))) == 5 + 1  # the rest share one
     assert engine.status().shed["incidents"] == 3
 
 

@@ -14,7 +14,7 @@ from oddflow.cluster.partition import TIME_PASSES, Partition
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import Settings
 from oddflow.common.text import printable
-from oddflow.console.store import cluster, retention
+from oddflow.console.store import cluster, retention, suppressing
 from oddflow.console.store.database import Database
 
 IDLE_SECONDS = 1.2  # without a message, a partition is idle: a live sensor sends one every second
@@ -168,7 +168,16 @@ class FindingsAssignment(Assignment):
         self._next_save = time.monotonic() + (time.thread_time() - started) / SAVING_SHARE
         return True
 
+    def load(self, database: Database) -> None:
+        self._follow_rules(database)
+        super().load(database)
+
+    def _follow_rules(self, database: Database) -> None:
+        with database.reading() as connection:
+            self.state.incidents.rules = list(suppressing.rules(connection).values())
+
     def maintain(self, database: Database) -> None:
+        self._follow_rules(database)
         if time.monotonic() >= self._next_prune:
             with database.writing() as connection:
                 cluster.forget_the_silent(connection)

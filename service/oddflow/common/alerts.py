@@ -107,6 +107,9 @@ class Finding:
     protocol: int | None = None
     from_outside: bool = False  # the source is not on a local network
     to_local: bool = False  # the target is on one
+    got_nowhere: bool = False  # hardly any of its flows became a conversation
+    is_suspect: bool = False  # more speaks against it than what names it, so a second sign can change its kind
+    stands_out: bool = False  # never lost in a crowd
     domain: str | None = None
     sensors: tuple[str, ...] = ()
 

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from oddflow.common.alerts import Alert
+from oddflow.common.alerts import Alert, Finding
 
 PARTS = ("src", "dst", "dst_port", "kind", "domain")
 
@@ -80,7 +80,7 @@ class Rule(BaseModel):
     def expired(self) -> bool:
         return self.expires is not None and self.expires <= datetime.now(UTC)
 
-    def hides(self, alert: Alert) -> bool:
+    def hides(self, alert: Alert | Finding) -> bool:
         return (
             (self.kind is None or self.kind.lower() == alert.kind.lower())
             and self.dst_port in (None, alert.dst_port)

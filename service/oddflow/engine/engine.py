@@ -13,6 +13,7 @@ from oddflow.common.alerts import Alert, Finding
 from oddflow.common.batch import FlowBatch
 from oddflow.common.saved import part_of, under
 from oddflow.common.settings import DetectionSettings
+from oddflow.common.suppression import Rule
 from oddflow.common.tables import Table
 from oddflow.engine.containment import Containment
 from oddflow.incidents import saving
@@ -160,6 +161,10 @@ class Engine:
         """After a sensor's restart: its flows have ended, and its store may be ahead of its snapshot."""
         self._windows.forget_open_flows()
         self._incidents.resume(open_alerts)
+
+    def follow(self, rules: Sequence[Rule]) -> None:
+        """The suppressions in force."""
+        self._incidents.rules = rules
 
     def accept(self, alert: Alert) -> None:
         """The analyst has marked an alert false."""

@@ -67,7 +67,13 @@ class Incident:
         is_wider = finding.first < before.first - SLACK_MS
         lead = finding if finding.weight >= before.weight * (CLEARLY_MORE if is_wider else 1) else before
         severity = max(before.severity, finding.severity, key=SEVERITIES.index)
-        self.whole = replace(lead, first=before.first, last=max(before.last, finding.last), severity=severity)
+        self.whole = replace(
+            lead,
+            first=min(before.first, lead.first),
+            last=max(before.last, finding.last),
+            severity=severity,
+            is_suspect=before.is_suspect or finding.is_suspect,
+        )
         for detector, score in finding.scores.items():
             self.scores[detector] = max(score, self.scores.get(detector, score))
         for party, values in self.parties.items():
@@ -93,23 +99,28 @@ class Incident:
     def kind(self) -> str:
         return (self.second_sign and kind_named(self.whole.kind).graver_kind) or self.whole.kind
 
-    def toward(self, dst: str | None) -> Finding:
-        """The whole, as about this target if that is one of its own."""
-        is_another = dst != self.whole.dst and dst in self.parties["dst"]
-        return replace(self.whole, dst=dst, dst_port=None) if is_another else self.whole
+    def toward(self, other: Finding) -> Finding:
+        """The whole, as between the other's parties where those are among its own."""
+        whole = self.whole
+        if other.dst != whole.dst and other.dst in self.parties["dst"]:
+            whole = replace(whole, dst=other.dst, dst_port=None)
+        return replace(whole, src=other.src) if other.src != whole.src and other.src in self.parties["src"] else whole
 
     def alert(self) -> Alert:
         many = {party: len(values) for party, values in self.parties.items() if len(values) > 1}
         named: dict[str, Any] = dict.fromkeys(many)
-        if len(self.parties["domain"]) == 1:  # only some scopes know a name
-            (named["domain"],) = self.parties["domain"]
+        domains = sorted(map(str, self.parties["domain"]), key=len)  # only some findings know a name
+        if domains and all(domain.endswith(f".{domains[0]}") for domain in domains[1:]):
+            named["domain"] = domains[0]
+            many.pop("domain", None)
         whole = replace(self.whole, **named)
         counts = [f"{count:,}{'+' * (count == MAX_PARTIES)} {PARTIES[party]}" for party, count in many.items()]
-        remarks = [f"the incident spans {' and '.join(counts)}"] if counts else []
+        remarks = [f"the incident spans {' and '.join(spans)}"] if (spans := counts["src" in many :]) else []
         remarks += [f"the host is also behind {self.second_sign}"] if self.second_sign else []
         rank = min(SEVERITIES.index(whole.severity) + bool(self.second_sign), len(SEVERITIES) - 1)
+        crowd = f"One of {counts[0]}: " if "src" in many else ""
         if whole.summary == self.stored_summary:
-            remarks = []
+            crowd, remarks = "", []
         return Alert(
             id=self.id,
             kind=self.kind,
@@ -123,7 +134,7 @@ class Incident:
             last_seen=rfc3339(whole.last),
             raised_at=self.raised_at,
             sensors=sorted(self.sensors),
-            summary="; ".join([whole.summary.removesuffix("."), *remarks]) + ".",
+            summary=crowd + "; ".join([whole.summary.removesuffix("."), *remarks]) + ".",
             detectors=list(self.scores),
             evidence=Evidence(
                 measures=whole.measures,

@@ -1,17 +1,29 @@
 """Keeps the incidents: turns findings into few alerts, and closes them when their traffic stops."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from oddflow.common.alerts import Alert, Finding, milliseconds
+from oddflow.common.alerts import SEVERITIES, Alert, Finding, milliseconds
+from oddflow.common.suppression import Rule
+from oddflow.incidents import crowds
 from oddflow.incidents.incident import Incident
-from oddflow.incidents.relations import Key, crowd_key, explains, is_by_victim, key_of, second_sign
+from oddflow.incidents.relations import Key, everyones_key, explains, is_by_victim, key_of, second_sign
 from oddflow.kinds import kind_named
 
 MAX_INCIDENTS = 5000  # remembered at once; far more than anyone can triage
 MAX_ADDRESSES = 100  # under which one incident can be found
 MEMORY_MS = 24 * 3_600_000  # as long as the longest window, whose evidence can reopen an incident
-CROWD = 3  # after this many outsiders in a day, the next who do the same to a host share one incident
 NEVER = 1 << 62
+
+
+def _longest_pause(incident: Incident, finding: Finding) -> int:
+    """An outsider who comes back within the day is no news, and nor is a local host that does the very same again."""
+    kind = kind_named(finding.kind)
+    is_same = all(getattr(finding, party) in (None, *incident.parties[party]) for party in ("dst", "dst_port"))
+    return MEMORY_MS if kind.is_background and (is_same or crowds.is_outsiders(finding)) else kind.longest_pause_ms
+
+
+def _rank(finding: Finding) -> tuple[bool, int]:
+    return not crowds.is_outsiders(finding), SEVERITIES.index(finding.severity)
 
 
 class Incidents:
@@ -20,7 +32,10 @@ class Incidents:
         self._by_address: dict[str, dict[Key, Incident]] = {}
         self._changed: dict[str, Incident] = {}
         self._next_closing = NEVER
-        self.shed = 0
+        self._singles: dict[Key, Incident] = {}  # the first few, after whom others share an incident
+        self._no_room_for: set[tuple[bool, int]] = set()  # ranks, until an incident closes
+        self.rules: Sequence[Rule] = ()  # what they hide is kept apart, so that it is still hidden as an alert
+        self.shed = 0  # findings that had to share an incident for want of room
 
     def __len__(self) -> int:
         return len(self._by_key)
@@ -28,20 +43,21 @@ class Incidents:
     def add(self, finding: Finding) -> None:
         self.close_until(finding.tick)
         related = self._related(finding)
-        if any(explains(other.toward(finding.dst), finding) for other in related.values()):
+        if any(explains(other.toward(finding), finding) for other in related.values()):
             return
-        key = self._key_for(finding)
+        key = key_of(finding)
+        if not self._is_hidden(finding):
+            key, finding = crowds.place(finding, self._by_key, [each.whole for each in self._singles.values()])
+        if key not in self._by_key and len(self._by_key) >= MAX_INCIDENTS and not self._make_room(finding):
+            key = (*everyones_key(finding), "no room", finding.severity)
+            self.shed += 1
         incident = self._by_key.get(key)
-        longest_pause = kind_named(finding.kind).longest_pause_ms
-        if incident and (incident.is_open or finding.first <= incident.whole.last + longest_pause):
+        if incident and (incident.is_open or finding.first <= incident.whole.last + _longest_pause(incident, finding)):
             incident.add(finding)
-        elif incident or len(self._by_key) < MAX_INCIDENTS or self._make_room(finding):
+        else:
             if incident:
                 self._forget(key)
             incident = self._renamed(finding) or Incident.of(finding)
-        else:
-            self.shed += 1
-            return
         self._file(key, incident, finding)
         for other in related.values():
             self._corroborate(incident, other)
@@ -90,6 +106,7 @@ class Incidents:
     def restore(self, snapshot: Iterable[tuple[Key, Incident]]) -> None:
         for key, incident in snapshot:
             self._by_key[key] = incident
+            self._note_single(key, incident)
             for address in incident.addresses:
                 self._by_address.setdefault(address, {})[key] = incident
         self._next_closing = 0
@@ -98,13 +115,13 @@ class Incidents:
         changed, self._changed = self._changed, {}
         return [incident.alert() for incident in changed.values()]
 
-    def _key_for(self, finding: Finding) -> Key:
-        key = key_of(finding)
-        if key in self._by_key or not finding.from_outside or not finding.dst or is_by_victim(finding):
-            return key
-        others = [other.whole for other in self._by_address.get(finding.dst, {}).values()]
-        alike = sum(other.kind == finding.kind and other.dst == finding.dst for other in others)
-        return crowd_key(finding) if alike >= CROWD or crowd_key(finding) in self._by_key else key
+    def _is_hidden(self, finding: Finding) -> bool:
+        return any(rule.hides(finding) for rule in self.rules)
+
+    def _note_single(self, key: Key, incident: Incident) -> None:
+        whole = incident.whole
+        if key not in self._singles and key == key_of(whole) and crowds.may_share(whole) and not self._is_hidden(whole):
+            self._singles[key] = incident
 
     def _related(self, finding: Finding) -> dict[Key, Incident]:
         return self._by_address.get(finding.src or "", {}) | self._by_address.get(finding.dst or "", {})
@@ -119,6 +136,7 @@ class Incidents:
 
     def _file(self, key: Key, incident: Incident, finding: Finding) -> None:
         self._by_key[key] = self._changed[incident.id] = incident
+        self._note_single(key, incident)
         for address in filter(None, (finding.dst, finding.src)):
             if len(incident.addresses) < MAX_ADDRESSES:
                 incident.addresses.add(address)
@@ -127,7 +145,7 @@ class Incidents:
 
     def _corroborate(self, incident: Incident, other: Incident) -> None:
         sign = second_sign(incident.whole, other.whole)
-        if not incident.is_open or not sign or sign in (incident.second_sign or ""):
+        if not incident.is_open or not sign or sign in (incident.second_sign or "") or self._is_hidden(other.whole):
             return
         if incident.second_sign or not self._is_told_already(incident):
             incident.second_sign = f"{incident.second_sign} and {sign}" if incident.second_sign else sign
@@ -141,6 +159,8 @@ class Incidents:
 
     def _forget(self, key: Key) -> Incident:
         incident = self._by_key.pop(key)
+        self._singles.pop(key, None)
+        self._no_room_for.clear()
         for address in incident.addresses:
             self._by_address[address].pop(key, None)
             if not self._by_address[address]:
@@ -149,14 +169,24 @@ class Incidents:
         return incident
 
     def _make_room(self, finding: Finding) -> bool:
-        """A closed incident gives way to any other, and a low one to a graver."""
-        for key, incident in self._by_key.items():
-            if not incident.is_open or incident.whole.severity == "low" != finding.severity:
-                self._close(self._forget(key))
-                return True
+        """A closed incident gives way to any other, an outsider's to a local host's, and a lesser to a graver."""
+        is_local, severity = rank = _rank(finding)
+        if rank in self._no_room_for:
+            return False
+        lesser = (
+            (incident.is_open, *other, key)
+            for key, incident in self._by_key.items()
+            for other in [_rank(incident.whole)]
+            if not incident.is_open or other[0] < is_local or other[1] < severity
+        )
+        if least := min(lesser, default=None):
+            self._close(self._forget(least[-1]))
+            return True
+        self._no_room_for.add(rank)
         return False
 
     def _close(self, incident: Incident) -> None:
         if incident.is_open:
             incident.is_open = False
+            self._no_room_for.clear()
             self._changed[incident.id] = incident

@@ -25,6 +25,11 @@ def crowd_key(finding: Finding) -> Key:
     return finding.kind, "", "", finding.dst or ""
 
 
+def everyones_key(finding: Finding) -> Key:
+    """The incident of all who do one thing to any target."""
+    return finding.kind, "", "", "*"
+
+
 def is_by_victim(finding: Finding) -> bool:
     return kind_named(finding.kind).merges_by == "victim"
 
@@ -42,7 +47,7 @@ def second_sign(finding: Finding, other: Finding) -> str | None:
     """What else the same host was doing, if that is related in time or party and makes the finding graver."""
     if not kind_named(finding.kind).takes_second_signs or other.kind == finding.kind or other.severity == "low":
         return None
-    if kind_named(finding.kind).graver_kind and finding.to_local:  # too many harmless things poll within a site
+    if kind_named(finding.kind).graver_kind and not finding.is_suspect:  # a taken host still runs its harmless timers
         return None
     is_related = same_target(finding, other) or abs(finding.first - other.first) <= RELATED_MS
     if not kind_named(finding.kind).is_vague:  # what a controlled host does meanwhile is its controller's doing

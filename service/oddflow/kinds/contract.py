@@ -19,6 +19,7 @@ class Kind:
     takes_second_signs: bool = False  # a related attack by the same host makes it graver
     graver_kind: str | None = None  # whose name it then takes
     as_second_sign: str | None = None  # ends "the host is also behind ...", if it makes others graver
+    is_background: bool = False  # the Internet does it to every public address, all day
     from_anomaly_stage: bool = False
     # Whether, of two findings that overlap in time, the second is only another view of the first's traffic.
     explains: Callable[[Finding, Finding], bool] = lambda own, other: False

@@ -13,6 +13,7 @@ from oddflow.windows.readings import Readings
 from oddflow.windows.window import Window
 
 PROTOCOL_NAMES: dict[int | None, str] = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMPV6: "ICMPv6"}
+NOWHERE_SHARE = 0.1  # of its flows may converse, as a scanner's do when it reads banners
 
 
 class Oddity(NamedTuple):
@@ -85,9 +86,8 @@ class Together(Detector):
 def window_finding(window: Window, **judged: Any) -> Finding:
     parts = ("tick", "first", "last", "flows", "src", "dst", "dst_port", "protocol")
     seen = {part: getattr(window, part) for part in parts}
-    return Finding(
-        **seen | judged, domain=window.name, from_outside=not window["local_src"], to_local=bool(window["local_dst"])
-    )
+    seen |= {"domain": window.name, "from_outside": not window["local_src"], "to_local": bool(window["local_dst"])}
+    return Finding(**seen | judged, got_nowhere=window["conversed"] <= NOWHERE_SHARE * window["flows"] > 0)
 
 
 def row_finding(batch: FlowBatch, place: int, **judged: Any) -> Finding:
@@ -119,6 +119,10 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return "about a second"
+
+
+def every(seconds: float) -> str:
+    return f"every {duration(seconds).removeprefix('about a ')}"
 
 
 def span(window: Window) -> str:

@@ -8,8 +8,9 @@ from oddflow.common.alerts import Alert
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
+from oddflow.common.suppression import Rule
 from oddflow.common.tables import Table
-from oddflow.console.store import records, triage
+from oddflow.console.store import records, suppressing, triage
 from oddflow.console.store.database import Database
 from oddflow.console.store.folder import StateFolder
 from oddflow.engine import snapshots
@@ -29,6 +30,7 @@ class StateSaver:
         self._engine: Engine | None = None
         self._errand: threading.Thread | None = None
         self._to_learn: list[Alert] = []
+        self._rules: list[Rule] = []
         self._learned: set[str] = set()  # since the last checkpoint that was saved
         self._next_checkpoint = time.monotonic() + checkpoint_seconds
         self._next_verdicts = 0.0
@@ -68,6 +70,8 @@ class StateSaver:
             self._save(self._engine.snapshot())
 
     def _learn(self) -> None:
+        if self._engine:
+            self._engine.follow(self._rules)
         while self._engine and self._to_learn:
             alert = self._to_learn.pop()
             self._engine.accept(alert)
@@ -76,6 +80,7 @@ class StateSaver:
     def _fetch_verdicts(self) -> None:
         with self._health.containing("verdicts"), self._database.reading() as connection:
             self._to_learn = [alert for alert in triage.to_learn(connection) if alert.id not in self._learned]
+            self._rules = list(suppressing.rules(connection).values())
 
     def _save(self, snapshot: dict[str, Table]) -> None:
         with self._health.containing("checkpoint"):

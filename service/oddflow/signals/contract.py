@@ -60,7 +60,7 @@ class Signal:
     # From its records and the batch's rows, each record's amount of those counts that are no column of the table.
     amounts: Callable[[Table, Table], Mapping[str, Table | int]] = lambda records, rows: {}
     item: str | None = None  # the column with the hash that `only_new` goes by
-    # Which records count in the window of their `domain` and `domain_hash` columns.
+    # Which records count in the window of their `domain_hash`, which is named by what their `zone`s have in common.
     in_domain: Callable[[Table], Table] | None = None
     is_site_wide: bool = False  # in a cluster all its records meet in one partition, on rows that count for no side
 

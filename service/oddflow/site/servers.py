@@ -276,7 +276,8 @@ def _note_told(state: State, channel: Record, row: Record, told: Record) -> None
         prevalence.note(sightings, mix(PATHS, channel["client"]), told["path"], channel["server"], watched)
     if told["application"][0]:
         _copy_text(told["application"][:], channel["application"][:])
-    if told["traits"] & traits.PROGRAM and not channel["traits"] & traits.KNOWN_PROTOCOL:  # such as an updater
+    is_program = told["traits"] & traits.PROGRAM and not channel["traits"] & traits.KNOWN_PROTOCOL
+    if is_program and prevalence.recall(sightings, SERVERS, channel["server"], watched)[0] <= 2:  # or it is an update
         _client_of(state, row)["program_at"] = row["first"]
 
 

@@ -6,7 +6,7 @@ from oddflow.common.hashing import mix
 from oddflow.common.tables import Table
 from oddflow.windows import panes, read, update
 from oddflow.windows.keys import ADMISSIONS_PER_TICK
-from oddflow.windows.scopes import LONG, MEDIUM, PANES_MS, SHORT, SOURCE
+from oddflow.windows.scopes import CHANNEL, LONG, MEDIUM, PANES_MS, SHORT, SOURCE
 from oddflow.windows.signal_counts import DomainRecords
 from oddflow.windows.state import MAX_VECTORS_AT_ONCE, State
 from oddflow_detectors.compiled import helper, lean_kernel
@@ -69,18 +69,20 @@ def _add_tick(state: State, work: Work) -> None:
         end += 1
     for scope in state.scopes:
         scope["admitted"] = max(scope["admitted"] - ADMISSIONS_PER_TICK, 0)
-    while clock["next_domain"] < len(domains.rows) and domains.rows[clock["next_domain"]] < end:
-        place, index = clock["next_domain"], domains.rows[clock["next_domain"]]
-        if keys[index, SOURCE]:
-            key, share = mix(keys[index, SOURCE], domains.hashes[place]), shares[min(index, len(shares) - 1)]
-            update.add_to_domain(state, key, domains.names[place], domains.counts[place], rows[index], share)
-        clock["next_domain"] += 1
     for index in range(start, end):
         update.prefetch_sets(state, keys[min(index + 2 * ROWS_AHEAD, end - 1)])
         ahead = min(index + ROWS_AHEAD, end - 1)
         update.prefetch_windows(state, rows[ahead], keys[ahead])
         share, name = shares[min(index, len(shares) - 1)], work.names[work.name_places[index]]
         update.add_row(state, rows[index], share, keys[index], work.counts[index], name, work.is_signalled[index])
+    while clock["next_domain"] < len(domains.rows) and domains.rows[clock["next_domain"]] < end:
+        place, index = clock["next_domain"], domains.rows[clock["next_domain"]]
+        if keys[index, SOURCE]:
+            key, share = mix(keys[index, SOURCE], domains.hashes[place]), shares[min(index, len(shares) - 1)]
+            update.add_to_domain(
+                state, key, keys[index, CHANNEL], domains.names[place], domains.counts[place], rows[index], share
+            )
+        clock["next_domain"] += 1
     limit = clock["vectors"] + MAX_VECTORS_AT_ONCE
     for index in state.touched[: clock["touched"]]:
         slot = state.slots[index]

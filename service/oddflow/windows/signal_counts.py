@@ -55,7 +55,7 @@ def count_signals(
             chosen = np.flatnonzero(signal.in_domain(records))
             counts = np.zeros((len(chosen), layout.count_width), np.float32)
             _add_to(counts, np.arange(len(chosen)), places, amounts[chosen])
-            parts.append((rows[chosen], records["domain_hash"][chosen], records["domain"][chosen], counts))
+            parts.append((rows[chosen], records["domain_hash"][chosen], records["zone"][chosen], counts))
     rows, hashes, names, counts = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(batch.rows["tick"][rows], kind="stable") if len(parts) > 2 else slice(None)
     name_bytes = names[order].astype(f"S{NAME_SIZE}").view(np.uint8).reshape(-1, NAME_SIZE)

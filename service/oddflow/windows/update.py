@@ -10,6 +10,7 @@ from oddflow.common.networks import is_local
 from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.ports import WEB
 from oddflow.common.tables import Record, Table
+from oddflow.signals.domains import DOT
 from oddflow.windows import keys, panes, rhythm, summary
 from oddflow.windows.columns import DISTINCT, NETWORKS, PORTS
 from oddflow.windows.scopes import (
@@ -93,12 +94,42 @@ def prefetch_windows(state: State, row: Record, scope_keys: Table) -> None:
 
 
 @inlined
-def add_to_domain(state: State, key: Any, name: Table, counts: Table, row: Record, share: Record) -> None:
+def add_to_domain(
+    state: State, key: Any, channel_key: Any, zone: Table, counts: Table, row: Record, share: Record
+) -> None:
     index = _slot_for(state, DOMAIN, key, row, False)
     if index != NONE:
-        _keep_name(name, state.names[index])
+        _keep_common_end(zone, state.names[index])
         _add(state, DOMAIN, index, counts, row, share)
         _keep_sample(state.slots[index], state.samples[index], row)
+        if panes.notability(state.slots[index], LONG) >= 1:  # a busy domain gives its name to the resolver's channel
+            channel = keys.find(state.scopes[CHANNEL], state.ways, channel_key)
+            for place in range(NAME_SIZE if channel != NONE else 0):
+                state.names[channel, place] = state.names[index, place]
+
+
+@helper
+def _keep_common_end(zone: Table, kept: Table) -> None:
+    """Cut the kept name down to the last whole labels that it shares with another."""
+    if not kept[0]:
+        _keep_name(zone, kept)
+        return
+    at, other = _length(kept), _length(zone)
+    start = end = at
+    while at and other and kept[at - 1] == zone[other - 1]:
+        at, other = at - 1, other - 1
+        if (at == 0 or kept[at - 1] == DOT) and (other == 0 or zone[other - 1] == DOT):
+            start = at
+    for place in range(NAME_SIZE if 0 < start < end else 0):
+        kept[place] = kept[start + place] if start + place < end else 0
+
+
+@inlined
+def _length(text: Table) -> int:
+    length = 0
+    while length < len(text) and text[length]:
+        length += 1
+    return length
 
 
 @inlined

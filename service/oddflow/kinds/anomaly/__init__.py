@@ -21,4 +21,5 @@ KIND = Kind(
     is_explained_by=_is_explained_by,
     # No rule tells one anomaly of a host from another. So it lasts only until the baseline, which can, has taken over.
     false_rule_lasts=timedelta(days=1),
+    is_background=True,
 )

@@ -23,4 +23,5 @@ KIND = Kind(
     graver_kind="command_and_control",
     is_explained_by=_is_explained_by,
     explains_amounts=False,
+    is_background=True,
 )

@@ -2,6 +2,7 @@
 
 from oddflow.common.scopes import Scope
 from oddflow.kinds.beacon import KIND
+from oddflow.kinds.beacon.standing import Ranked
 from oddflow.kinds.detecting import Detector, duration, service, span
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.windows.window import Window
@@ -15,7 +16,7 @@ FORESTS = (Forest(Scope.channel, "contacts", 10, FEATURES),)
 
 
 def detector() -> Detector:
-    return ForestDetector(KIND, FORESTS, describe)
+    return Ranked(ForestDetector(KIND, FORESTS, describe))
 
 
 def describe(window: Window) -> Description:

@@ -11,7 +11,7 @@ import numpy as np
 from oddflow.common.flows import TCP
 from oddflow.common.ports import DNS_PORT, HOUSEKEEPING, LOGIN, OTHER_SERVICE_PORTS, PORT_ROLES, WEB
 from oddflow.common.tables import Record, Table
-from oddflow.kinds.detecting import duration
+from oddflow.kinds.detecting import duration, every
 from oddflow.site import channel as traits
 from oddflow.site.channel import MESSAGES
 
@@ -47,6 +47,10 @@ class Channels:
         self.is_odd_port = (self.roles & (WEB | LOGIN | HOUSEKEEPING) == 0) & ~np.isin(self.port, USUAL_PORTS)
         self.is_regular = readings["surprise"] >= REGULAR
         self.is_answered = readings["down_payload"] > 0
+        # A check-in is a new flow with the same few bytes, and the channel holds little else.
+        self.checks_in = (readings["rhythm"] != MESSAGES) & (readings["surprise"] >= SURELY_REGULAR) & self.is_answered
+        self.checks_in &= (readings["alike"] >= ALIKE_SHARE * readings["ended"]) & (self.roles & LOGIN == 0)
+        self.checks_in &= 3 * readings["beats"] >= readings["contacts"]
         self.only_claims_name = self.has(traits.ASKED_BY_NAME) & ~self.has(traits.LOOKED_UP | traits.PROVIDER)
         self.only_claims_name &= readings["client_lookups"] > 0
         is_rare = (readings["server_hosts"] <= 1) & (readings["site_hosts"] >= LEAST_SITE_HOSTS) & self.is_outside
@@ -65,22 +69,22 @@ def signs_of(channels: Channels) -> list[Sign]:
 
 def _rhythm_words(channel: Record) -> str:
     deed = "sends over one connection" if channel["rhythm"] == MESSAGES else "calls"
-    return f"it {deed} every {duration(channel['period']).removeprefix('about a ')}"
+    return f"it {deed} {every(channel['period'])}"
 
 
 def _timing(channels: Channels) -> list[Sign]:
     each, has = channels.of, channels.has
     lasts = ((each["slots"] >= 4) & (np.maximum(each["contacts"], each["beats"]) >= 15)) | (each["contacts"] >= 200)
-    # A check-in is a new flow with the same few bytes, and the channel holds little else.
-    checks_in = (each["rhythm"] != MESSAGES) & (each["surprise"] >= SURELY_REGULAR) & channels.is_answered
-    checks_in &= (each["alike"] >= ALIKE_SHARE * each["ended"]) & (channels.roles & LOGIN == 0)
-    checks_in &= 3 * each["beats"] >= each["contacts"]
+    checks_in = channels.checks_in
     # Software that polls keeps exact time, and mostly keeps its connection.
     is_jittered = checks_in & (each["jitter"] >= 0.1) & (each["beats"] >= 25)
     is_jittered &= channels.is_outside | has(traits.TLS | traits.HTTP)
     is_obscure = checks_in & channels.is_outside & channels.has_packets & ~has(traits.PROVIDER | traits.GREASE)
     all_day = checks_in & channels.is_outside & (each["slots"] >= 48) & (each["server_hosts"] <= 2)
     all_day &= each["contacts"] >= np.where(is_jittered, 150, 500)
+    all_day &= ~channels.has_packets | (
+        channels.port == DNS_PORT
+    )  # where content can be seen, it is the better witness
     return [
         Sign("rhythm", 2 * channels.is_regular, _rhythm_words),
         Sign("persistence", 1 * lasts, "it persists"),
@@ -123,6 +127,7 @@ def _protocol(channels: Channels) -> list[Sign]:
     is_misplaced = ((is_web | is_logged_talk) & channels.is_odd_port) | plain_on_tls_port
     # Only a connection's start tells its protocol.
     is_unknown = has(traits.UNKNOWN_PROTOCOL) & ~is_web & has(traits.BEGUN) & channels.is_answered
+    is_unknown &= ~has(traits.LOOKED_UP) | (channels.roles & LOGIN == 0)  # mail and databases have many dialects
     unknown_points = np.where(channels.is_outside, np.where(channels.is_odd_port, 3, 1.5), 1)
     is_loner = channels.is_outside & (each["client_strangers"] < SWARM / 3)
     is_long_talk = is_unknown & channels.is_tcp & is_loner & channels.is_odd_port & (each["longest_seconds"] >= 60)
@@ -153,9 +158,7 @@ def _client(channels: Channels) -> list[Sign]:
         Sign("false_browser", 2 * has(traits.FALSE_BROWSER), "it poses as a browser but lacks a browser's headers"),
         Sign("ancient_agent", 0.5 * has(traits.ANCIENT_AGENT), "its user agent is decades old"),
         Sign("no_agent", 1 * has(traits.NO_AGENT), "it gives no user agent"),
-        Sign(
-            "posts", posts * (1 + 0.5 * channels.is_outside + posts_out * has(traits.BARE_HOST)), "it posts unprompted"
-        ),
+        Sign("posts", posts * (1 + 0.5 * is_no_browser + posts_out * has(traits.BARE_HOST)), "it posts unprompted"),
         Sign("script", 1 * (posts_out & has(traits.SCRIPT)), "the target is a lone script"),
         Sign("upload", 1.5 * uploads, lambda one: f"it sent {one['up_payload'] / 1000:,.0f} kB in the clear"),
         Sign("rotation", 3 * rotates, lambda one: f"it posts to the same path at {one['path_servers']:.0f} servers"),
@@ -167,15 +170,16 @@ def _history(channels: Channels) -> list[Sign]:
     each, has = channels.of, channels.has
     is_new_client = (each["fingerprint"] != 0) & (each["fingerprint_hosts"] <= 1) & (each["fingerprint_servers"] <= 2)
     is_new_client &= each["client_seconds"] - each["fingerprint_seconds"] >= LEARNED_SECONDS
+    is_new_habit = channels.is_rare_and_new & channels.is_regular  # people visit new servers all day
     follows_program = (each["since_program"] >= 0) & (each["since_program"] < SOON_SECONDS)
     is_stealthy = has(traits.BARE_HOST | traits.FALSE_BROWSER | traits.NO_AGENT) & channels.is_outside
     return [
-        Sign("new_server", 1 * channels.is_rare_and_new, _rarity_words),
-        Sign("new_client", 0.5 * (channels.is_rare_and_new & is_new_client), "the client software is new here too"),
+        Sign("new_server", 1 * is_new_habit, _rarity_words),
+        Sign("new_client", 0.5 * (is_new_habit & is_new_client), "the client software is new here too"),
         Sign("program", has(traits.PROGRAM) * (2 + is_stealthy), "it fetched a program"),
         Sign(
             "after_program",
-            2 * (follows_program & ~has(traits.PROGRAM | traits.GREASE)),
+            1.5 * (follows_program & ~has(traits.PROGRAM | traits.GREASE)),
             lambda one: f"it began {duration(one['since_program'])} after a program was downloaded",
         ),
     ]

@@ -20,7 +20,7 @@ def detector() -> Detector:
 
 
 def describe(window: Window) -> Description:
-    where = f"under {window.name}" if window.scope == Scope.domain else f"of {window.dst}"
+    where = f"under {window.name}" if window.name else f"of {window.dst}"
     sentence = (
         f"{window.src} asked for {window['new_names']:,.0f} new names {where} in {span(window)}, "
         f"with {window['subdomain_length']:.0f} characters of data in each."

@@ -6,7 +6,8 @@ from oddflow.kinds.contract import Kind, same_target
 
 def _explains(flood: Finding, other: Finding) -> bool:
     """Each of the many senders of a flood at random ports looks like a scanner."""
-    return other.kind == "port_scan" and same_target(flood, other) and flood.src is None and flood.dst_port is None
+    is_spread = flood.src is None and flood.dst_port is None
+    return other.kind == "port_scan" and other.from_outside and same_target(flood, other) and is_spread
 
 
 KIND = Kind(

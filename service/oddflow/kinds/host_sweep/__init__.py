@@ -9,4 +9,5 @@ KIND = Kind(
     "Is the source an inventory or monitoring tool? An inside host that sweeps may be compromised.",
     as_second_sign="a host sweep",
     roves=True,
+    is_background=True,
 )

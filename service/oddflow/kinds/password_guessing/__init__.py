@@ -8,4 +8,5 @@ KIND = Kind(
     Technique("T1110", "Brute Force"),
     "Look in the target's log for a login from this source that succeeded.",
     as_second_sign="password guessing",
+    is_background=True,
 )

@@ -16,4 +16,5 @@ KIND = Kind(
     as_second_sign="a port scan",
     explains=_explains,
     roves=True,
+    is_background=True,
 )

@@ -1,9 +1,10 @@
 """What its forests look at, and what is said of a window that they name."""
 
 from oddflow.common.scopes import Scope
-from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, probes_through, span
+from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, Together, probes_through, span
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.kinds.port_scan import KIND
+from oddflow.kinds.port_scan.follow_ups import FollowUps
 from oddflow.windows.window import Window
 
 FEATURES = (
@@ -14,7 +15,7 @@ FORESTS = (Forest(Scope.pair, "silent_ports", 15, FEATURES),)
 
 
 def detector() -> Detector:
-    return ForestDetector(KIND, FORESTS, describe)
+    return Together(forests=ForestDetector(KIND, FORESTS, describe), follow_ups=FollowUps())
 
 
 def describe(window: Window) -> Description:

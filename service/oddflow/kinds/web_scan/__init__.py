@@ -34,4 +34,5 @@ KIND = Kind(
     "Look in the server's log for this source's requests that succeeded, and for what it did next.",
     as_second_sign="a web scan",
     explains=_explains,
+    is_background=True,
 )

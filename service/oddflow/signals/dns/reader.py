@@ -19,6 +19,7 @@ QUESTION = np.dtype(
         ("name_hash", "u8"),
         ("domain_hash", "u8"),
         ("domain", f"S{DOMAIN_SIZE}"),  # the registered part of the name, in lower case
+        ("zone", f"S{DOMAIN_SIZE}"),  # the name without its first label, but at least the domain; its end if longer
         ("prefix_length", "u2"),  # characters before the domain
         ("longest_label", "u2"),
         ("prefix_symbols", "u2"),  # distinct characters before the domain
@@ -75,4 +76,8 @@ def _digest(name: Table, domain: int, question: Record) -> None:
             symbols |= symbol
     keep_tail(question["domain"][:], name[domain : domain + DOMAIN_SIZE])
     question["name_hash"], question["domain_hash"] = name_hashes(name, domain)
+    zone = 0
+    while zone < domain and (zone == 0 or name[zone - 1] != DOT):
+        zone += 1
+    keep_tail(question["zone"][:], name[zone:])
     question["prefix_length"] = max(domain - 1, 0)

@@ -1,0 +1,57 @@
+"""After the first few, those who do the same share one rolling incident: outsiders, and what is only for hunting."""
+
+from collections.abc import Collection, Container
+from dataclasses import replace
+
+from oddflow.common.alerts import Finding
+from oddflow.incidents.relations import Key, crowd_key, everyones_key, is_by_victim, key_of
+from oddflow.kinds import kind_named
+
+FIRST_FEW = 3  # in a day: outsiders on one target, outsiders who got nowhere, or one host's hunting leads
+FIRST_FEW_IN_ALL = 10  # of one kind: outsiders who did get to talk, or hunting leads
+
+
+def is_outsiders(finding: Finding) -> bool:
+    return finding.from_outside and finding.src is not None and not is_by_victim(finding)
+
+
+def may_share(finding: Finding) -> bool:
+    return not finding.stands_out and (is_outsiders(finding) or _is_lead(finding))
+
+
+def _is_lead(finding: Finding) -> bool:
+    return finding.severity == "low" and finding.src is not None and kind_named(finding.kind).is_vague
+
+
+def place(finding: Finding, known: Container[Key], singles: Collection[Finding]) -> tuple[Key, Finding]:
+    """The key of the finding's incident, and the finding as it counts there.
+
+    `singles` are the wholes of those incidents that might have been shared, and are not.
+    """
+    if key_of(finding) in known or not may_share(finding):
+        return key_of(finding), finding
+    peers = [each for each in singles if each.from_outside == finding.from_outside]
+    alike = [each for each in peers if each.kind == finding.kind]
+    if not finding.from_outside:
+        return _among_leads(finding, known, alike), finding
+    if finding.got_nowhere and kind_named(finding.kind).is_background:
+        in_vain = (*everyones_key(finding), "in vain")
+        told = [each for each in peers if each.got_nowhere and (each.severity != "low" or each.kind == finding.kind)]
+        if in_vain in known or len(told) >= FIRST_FEW:
+            return in_vain, replace(finding, severity="low")
+        return key_of(finding), finding
+    return _among_talkers(finding, known, [each for each in alike if not each.got_nowhere]), finding
+
+
+def _among_leads(finding: Finding, known: Container[Key], alike: list[Finding]) -> Key:
+    everyones, hosts = (*everyones_key(finding), "leads"), (finding.kind, finding.src or "", "*")
+    if hosts in known or sum(each.src == finding.src for each in alike) >= FIRST_FEW:
+        return hosts
+    return everyones if everyones in known or len(alike) >= FIRST_FEW_IN_ALL else key_of(finding)
+
+
+def _among_talkers(finding: Finding, known: Container[Key], alike: list[Finding]) -> Key:
+    if finding.dst and (crowd_key(finding) in known or sum(each.dst == finding.dst for each in alike) >= FIRST_FEW):
+        return crowd_key(finding)
+    is_crowded = everyones_key(finding) in known or len(alike) >= FIRST_FEW_IN_ALL
+    return everyones_key(finding) if is_crowded and kind_named(finding.kind).is_background else key_of(finding)
