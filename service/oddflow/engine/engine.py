@@ -16,6 +16,7 @@ from oddflow.common.settings import DetectionSettings
 from oddflow.common.suppression import Rule
 from oddflow.common.tables import Table
 from oddflow.engine.containment import Containment
+from oddflow.engine.sequel import Tail, not_before
 from oddflow.incidents import saving
 from oddflow.incidents.incidents import Incidents
 from oddflow.incidents.ordering import in_order
@@ -71,16 +72,31 @@ class Engine:
         self._findings: list[Finding] = []  # that the incidents have yet to meet
         self._clock = 0
         self._last_batch = FlowBatch(0)  # without its flows: only its sensors' names are needed
+        self._tail, self._taken_up_at = Tail(), 0
         self._is_finished = self._is_restored = False
 
     def step(self, batch: FlowBatch) -> list[Alert]:
         """Take the next batch, and give the alerts that it changed."""
-        if self._is_restored and len(batch.rows):
-            self._is_restored = False
-            if batch.rows["tick"][0] <= self._windows.clock:  # other traffic than the snapshot's, and older
-                self._incidents.close_until(END_OF_TIME)
-                self._end_stream()
-                self.start_afresh()
+        if (self._is_restored or self._is_finished) and len(batch.rows):
+            self._take_up(batch.rows)
+        elif self._is_finished:  # only rows tell whether this is the same stream's time
+            return []
+        for part in not_before(batch, self._taken_up_at):
+            self._take(part)
+        self._clock = max(self._clock, batch.until)
+        return self._changes(self._clock)
+
+    def _take_up(self, rows: Table) -> None:
+        """The first rows after a restart or a stream's end. They follow on from what is remembered, or do not."""
+        if self._is_finished and self._tail.is_followed_by(rows):
+            self._taken_up_at = self._tail.last_tick
+            self._incidents.carry_on(self._taken_up_at)
+        elif self._is_finished or rows["tick"][0] <= self._windows.clock:
+            self.start_afresh(at=int(rows["first"][0]))
+        self._is_restored = self._is_finished = False
+
+    def _take(self, batch: FlowBatch) -> None:
+        self._tail.note(batch.rows)
         with self._guard.timed("site"):
             self._site.mark_local(batch.rows)
             for name, memory in self._site.memories.items():
@@ -99,20 +115,22 @@ class Engine:
         self._examine_all(self._windows.step(batch))
         self._rank_channels(max([batch.until, *batch.rows["tick"][-1:].tolist()]))
         self._rounds.thin()
-        self._clock = max(self._clock, batch.until)
-        return self._changes(self._clock)
 
     def finish(self) -> list[Alert]:
         """The stream has ended: judge the last partial windows, and close every incident."""
         self._examine_all(self._windows.finish())
         self._rank_channels(self._windows.clock, is_last=True)
-        self._end_stream()
+        self._add_findings(END_OF_TIME)
+        self._incidents.suspend()
         self._is_finished = True
-        return self._changes(END_OF_TIME)
+        return self._incidents.take_changes()
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, at: int = 0) -> None:
         """For another stream, of any date. What has been learned carries on."""
-        self._windows, self._clock, self._is_finished = Windows(self._local_networks, self._signals), 0, False
+        self._incidents.start_afresh(at)
+        self._end_stream()
+        self._windows, self._tail = Windows(self._local_networks, self._signals), Tail()
+        self._clock, self._taken_up_at, self._is_finished = 0, 0, False
 
     def status(self) -> EngineStatus:
         anomaly = self._anomaly
@@ -132,11 +150,11 @@ class Engine:
         )
 
     def snapshot(self) -> dict[str, Table]:
-        """A copy of all that it remembers. A stream that has ended leaves no windows."""
+        """A copy of all that it remembers."""
         saved = under("anomaly", anomaly_snapshot.take(self._anomaly))
         saved["incidents"] = saving.to_array(self._incidents.snapshot())
-        if not self._is_finished:
-            saved |= under("windows", self._windows.snapshot())
+        saved |= under("windows", self._windows.snapshot()) | under("tail", self._tail.snapshot())
+        saved["is_finished"] = np.array(self._is_finished)
         for name, part in self._stateful().items():
             with self._guard.contained(name.partition("/")[2], "keeping its state"):
                 saved |= under(name, part.snapshot())
@@ -151,6 +169,8 @@ class Engine:
             self._incidents.restore(saving.from_array(saved["incidents"]))
             if windows := part_of(saved, "windows"):
                 self._windows.restore(windows)
+            self._tail.restore(part_of(saved, "tail"))
+            self._is_finished = bool(saved.get("is_finished", False))
         for name, part in self._stateful().items():
             if own := part_of(saved, name):
                 with self._guard.contained(name.partition("/")[2], "keeping its state"):

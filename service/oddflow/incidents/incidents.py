@@ -31,6 +31,7 @@ class Incidents:
         self._by_key: dict[Key, Incident] = {}
         self._by_address: dict[str, dict[Key, Incident]] = {}
         self._changed: dict[str, Incident] = {}
+        self._told_closed: set[str] = set()  # by id, though they are open here
         self._next_closing = NEVER
         self._singles: dict[Key, Incident] = {}  # the first few, after whom others share an incident
         self._no_room_for: set[tuple[bool, int]] = set()  # ranks, until an incident closes
@@ -74,6 +75,26 @@ class Incidents:
         times = (incident.closes_at + MEMORY_MS * (not incident.is_open) for incident in self._by_key.values())
         self._next_closing = min(times, default=NEVER)
 
+    def suspend(self) -> None:
+        """A stream has ended. Every incident closes, and is remembered in case the next stream follows on."""
+        for incident in self._by_key.values():
+            self._close(incident)
+
+    def carry_on(self, time: int) -> None:
+        """Those that only the stream's end had closed are open again. Nobody is told until they change."""
+        for incident in self._by_key.values():
+            if not incident.is_open and incident.closes_at > time:
+                incident.is_open = True
+                self._told_closed.add(incident.id)
+        self._next_closing = 0
+
+    def start_afresh(self, time: int) -> None:
+        """Only those that were going on at this time are kept: a later file of a series, again, is no new attack."""
+        self.suspend()
+        for key, incident in list(self._by_key.items()):
+            if not incident.whole.first < time <= incident.whole.last:
+                self._forget(key)
+
     def parties(self, since: int) -> tuple[set[str], set[str]]:
         """Who has acted in, and who has been swamped by, an attack that is named for sure."""
         named = [
@@ -113,6 +134,7 @@ class Incidents:
 
     def take_changes(self) -> list[Alert]:
         changed, self._changed = self._changed, {}
+        self._told_closed.difference_update(changed)
         return [incident.alert() for incident in changed.values()]
 
     def _is_hidden(self, finding: Finding) -> bool:
@@ -189,4 +211,6 @@ class Incidents:
         if incident.is_open:
             incident.is_open = False
             self._no_room_for.clear()
-            self._changed[incident.id] = incident
+            if incident.id not in self._told_closed:
+                self._changed[incident.id] = incident
+            self._told_closed.discard(incident.id)
