@@ -64,6 +64,7 @@ def test_five_hosts_soon_show_an_odd_channel_with_its_peer_and_flows(infected):
     assert "it posts data in the clear (true of none)" in alert.summary
     assert {(flow.dst, flow.dst_port) for flow in alert.evidence.flows} == {(text(SERVER), 7080)}
     assert loud(unnaming(anomaly_stages=["baselines"]), batches) == []
+    assert loud(Engine(None, without(["command_and_control", "beacon", "anomaly"])), batches) == []
 
 
 def test_the_same_channel_on_every_host_is_the_sites_own(tmp_path):

@@ -111,7 +111,8 @@ class Engine:
                     self._findings += detector.examine(batch)
         self._last_batch = batch.cut(0, 0)
         with self._guard.timed("anomaly"), self._guard.contained("anomaly", "noting channels"):
-            self._rounds.note(batch)
+            if "anomaly" in self._detectors:
+                self._rounds.note(batch)
         self._examine_all(self._windows.step(batch))
         self._rank_channels(max([batch.until, *batch.rows["tick"][-1:].tolist()]))
         self._rounds.thin()
