@@ -45,7 +45,7 @@ def test_real_captures():
 @pytest.mark.parametrize(
     ("log", "expected"),
     [
-        ("iot23/34-1_conn.log.labeled.gz", {("flood", "192.168.1.195"), ("beacon", "192.168.1.195")}),
+        ("iot23/34-1_conn.log.labeled.gz", {("flood", "192.168.1.195"), ("command_and_control", "192.168.1.195")}),
         ("stratosphere/002_nmap_scans_conn.log.gz", {("port_scan", "172.16.1.11"), ("host_sweep", "172.16.1.11")}),
         ("iot23/honeypot-4-1.csv.gz", set()),
         ("iot23/honeypot-7-1.csv.gz", set()),

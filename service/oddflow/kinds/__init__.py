@@ -31,11 +31,11 @@ from oddflow.kinds.contract import Kind
 # Where two would name the same window, the earlier has it.
 KINDS: list[Kind] = [
     port_scan.KIND,
+    web_scan.KIND,
+    password_guessing.KIND,
     host_sweep.KIND,
     flood.KIND,
     slow_dos.KIND,
-    web_scan.KIND,
-    password_guessing.KIND,
     dga.KIND,
     dns_tunnel.KIND,
     icmp_tunnel.KIND,

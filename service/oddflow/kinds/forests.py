@@ -21,6 +21,7 @@ MIN_VOTE = 0.6  # of the trees; a little over half, since a false alert costs mo
 QUIET_PAUSES = 10  # an attack is over once it has been silent for this many of its own pauses
 # A fast attack may catch its breath, and the longest window is sure to span only half a day.
 MIN_QUIET_MS, MAX_QUIET_MS = 120_000, 12 * 3_600_000
+BREAK_SECONDS = 5400  # a scanner that has been at it for half as long often works in rounds, an hour apart
 
 
 class Forest(NamedTuple):
@@ -71,6 +72,8 @@ class ForestDetector(Detector):
         told = self._describe(window)
         found = [measure(window, name, usual[name]) for name in told.measures if not math.isnan(window[name])]
         pause = window["seconds"] / max(found[0].observed, 1) if told.pause_seconds is None else told.pause_seconds
+        may_break_off = self._kind.roves and window["seconds"] >= BREAK_SECONDS / 2
+        quiet = max(QUIET_PAUSES * pause, BREAK_SECONDS * may_break_off)
         return window_finding(
             window,
             kind=self._kind.name,
@@ -79,5 +82,5 @@ class ForestDetector(Detector):
             measures=found,
             scores={"forest": round(vote, 3)},
             weight=found[0].observed,
-            quiet_ms=min(max(round(QUIET_PAUSES * 1000 * pause), MIN_QUIET_MS), MAX_QUIET_MS),
+            quiet_ms=min(max(round(1000 * quiet), MIN_QUIET_MS), MAX_QUIET_MS),
         )

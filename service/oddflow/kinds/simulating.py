@@ -5,12 +5,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
-from oddflow.common.tables import Table
 from oddflow.kinds import KINDS
-from oddflow.simulate.benign import Behaviour
+from oddflow.simulate import other_attacks
+from oddflow.simulate.benign import Behaviour, people
 from oddflow.simulate.traffic import Traffic
 from oddflow.simulate.wire import Address
-from oddflow.windows.readings import Readings
 from oddflow.windows.window import Window
 
 Attack = Callable[[Traffic, Address, Address, float, float], None]  # attacker, victim, start, latest end
@@ -31,7 +30,12 @@ LOUD_ATTACKS = Cast(
     (
         *("flood", "slow_dos", "slow_dos", "port_scan", "host_sweep", "password_guessing", "password_guessing"),
         *("dns_tunnel", "dns_tunnel", "icmp_tunnel", "beacon", "beacon", "flood", "flood", "host_sweep"),
-    )
+        *("password_guessing", "password_guessing", "beacon", "beacon", "host_sweep"),
+    ),
+    (
+        *(people.file_shares, people.remote_desktops, people.stubborn_file_sharing, people.half_seen),
+        *(other_attacks.spam_bot, other_attacks.web_scanner, other_attacks.exploits),
+    ),
 )
 
 
@@ -42,7 +46,6 @@ class Simulation(NamedTuple):
     cast: Cast | None = None
     label: Callable[[Window], Label] = lambda window: "attack"  # of a window that holds only this attack
     against_other_attacks: bool = True  # False where those may truly do the same
-    shows_in_a_log: Callable[[Readings], Table] | None = None  # which of its windows still do, without packets
     amid_work: bool = False  # its attacker does ordinary work too
     swamps: bool = False  # its victim may be a busy server, whose windows then hold both
 

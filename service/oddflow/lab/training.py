@@ -119,9 +119,8 @@ def fit(kind: str, forest: Forest, readings: Readings, labels: Table) -> FlatFor
     logged.derive()
     without_packets = logged.features(forest.features, still_judged := forest.candidates(logged))
     if np.isnan(without_packets).any():
-        shows = simulation.shows_in_a_log(logged[still_judged]) if simulation.shows_in_a_log else True
         matrix = np.concatenate([matrix, without_packets])
-        is_attack = np.append(is_attack, is_attack[still_judged] & shows)
+        is_attack = np.append(is_attack, is_attack[still_judged])
     trees = RandomForestClassifier(
         TREES, criterion="entropy", min_samples_leaf=8, max_features=0.5, random_state=0, n_jobs=-1
     )

@@ -53,6 +53,7 @@ COUNTS = (
 
 HOSTS, NETWORKS, PORTS = range(3)
 SPOKE = flows.CLIENT_SPOKE | flows.SERVER_SPOKE
+SPURNED = 1 << 16  # the windows' own event: a well-known TCP service took data, and ended without sending any
 
 
 class Distinct(NamedTuple):
@@ -76,6 +77,9 @@ DISTINCT = (
     Distinct("ports", "distinct ports", PORTS, flows.FIRST, 3, (SOURCE, DESTINATION, Scope.pair), {Scope.pair: 10}),
     # A port talks even if data goes one way, as in FTP.
     Distinct("talking_ports", "ports that exchanged data", PORTS, SPOKE, 4, (Scope.pair,)),
+    Distinct("answering_peers", "hosts that answered", HOSTS, flows.ANSWERED, 5, (Scope.fan_out,)),
+    Distinct("spurning_peers", "hosts that took data and sent none", HOSTS, SPURNED, 6, (SOURCE,)),
+    Distinct("spurning_ports", "services that took data and sent none", PORTS, SPURNED, 7, (SOURCE,), {SOURCE: 4}),
 )
 
 # Worked out when a window is read.
@@ -89,11 +93,14 @@ FACTS = {
     "silent_ports": "ports tried without any data exchanged",
     "size_spread": "standard deviation of ended conversations' log sizes",
     "contacts": "contacts in the rhythm",
+    "rhythm_strength": "odds against chance giving its source such a rhythm, as a power of ten",
+    "timed_contacts": "contacts in a rhythm that is beyond chance",
     "period": "seconds between contacts",
     "regularity": "share of pauses within 35% of that period or a small multiple",
     "jitter": "median deviation of the pauses, over the period",
     "beat_bytes": "bytes that a contact typically sends",
     "reconnects": "1 if the contacts are new flows, 0 if messages in one flow",
+    "server_port": "the newest flow's port",
     "web_port": "1 on a web port",
     "login_port": "1 on a login service's port",
     "shell_port": "1 on a port for remote shells and desktops",
@@ -125,6 +132,7 @@ RATIOS = (
     Ratio("flows_per_port", "flows a port", "flows", "ports"),
     Ratio("peers_per_network", "hosts tried in each /24 or /64", "peers", "networks"),
     Ratio("talking_peer_share", "share of hosts that exchanged data", "talking_peers", "peers"),
+    Ratio("answering_peer_share", "share of hosts that answered", "answering_peers", "peers"),
     Ratio("talking_port_share", "share of ports that exchanged data", "talking_ports", "ports"),
     Ratio("peer_focus", "share of the source's hosts tried on this port", "peers", "source_peers"),
     Ratio("source_port_variety", "the source's ports for each of its hosts", "source_ports", "source_peers"),

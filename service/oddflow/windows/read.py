@@ -137,14 +137,11 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
 
     vector["top_high"] = vector["top_low"] = vector["top_port"] = 0
     if slot["scope"] == CHANNEL:
-        rhythm.describe(state.rhythms[index - scope["first_slot"]], vector["first"], state.scratch, values, at)
+        _describe_source(state, index, LONG, values)
+        rhythms = state.rhythms[index - scope["first_slot"]]
+        rhythm.describe(rhythms, vector["first"], values[at.source_peers], state.scratch, values, at)
     elif slot["scope"] == FAN_OUT:
-        sources = state.scopes[SOURCE]
-        source = keys.find(sources, state.ways, keys.source_key(state.hosts[index, 0], state.hosts[index, 1]))
-        if source != NONE:
-            wide = max(horizon, MEDIUM)
-            values[at.source_peers] = panes.distinct_count(state, source, wide, PEERS)
-            values[at.source_ports] = panes.distinct_count(state, source, wide, PORTS)
+        _describe_source(state, index, max(horizon, MEDIUM), values)
     elif slot["scope"] in HOST_SCOPES:
         votes = state.votes[panes.vote_index(scope, index)]
         peer, port = votes[PEER, horizon], votes[PORT, horizon]
@@ -152,6 +149,15 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
             vector["top_port"] = port["low"]
         if peer["lead"] > (MOST if slot["scope"] == SOURCE else NEARLY_ALL) * peer["cast"]:
             vector["top_high"], vector["top_low"] = peer["high"], peer["low"]
+
+
+@inlined
+def _describe_source(state: State, index: int, horizon: int, values: Table) -> None:
+    at, key = state.setting.places[0], keys.source_key(state.hosts[index, 0], state.hosts[index, 1])
+    source = keys.find(state.scopes[SOURCE], state.ways, key)
+    if source != NONE:
+        values[at.source_peers] = panes.distinct_count(state, source, horizon, PEERS)
+        values[at.source_ports] = panes.distinct_count(state, source, horizon, PORTS)
 
 
 @helper
@@ -172,7 +178,7 @@ def _describe_endpoints(sample: Record, setting: Setting, values: Table) -> None
     at, roles, local_ranges = setting.places[0], setting.port_roles[sample["dst_port"]], setting.local_ranges
     values[at.web_port], values[at.login_port] = roles & WEB != 0, roles & LOGIN != 0
     values[at.housekeeping_port], values[at.service_port] = roles & HOUSEKEEPING != 0, roles & SERVICE != 0
-    values[at.shell_port] = roles & SHELL != 0
+    values[at.shell_port], values[at.server_port] = roles & SHELL != 0, sample["dst_port"]
     values[at.is_icmp] = sample["protocol"] in (ICMP, ICMPV6)
     values[at.local_src] = is_local(sample["src_high"], sample["src_low"], local_ranges)
     values[at.local_dst] = is_local(sample["dst_high"], sample["dst_low"], local_ranges)

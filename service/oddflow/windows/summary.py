@@ -6,10 +6,11 @@ import numpy as np
 
 from oddflow.common import flows
 from oddflow.common.addresses import IPV4_PREFIX
+from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.networks import is_local
-from oddflow.common.ports import SERVICE, SHELL
+from oddflow.common.ports import LOGIN, SERVICE, SHELL
 from oddflow.common.tables import Record, Table
 from oddflow.signals.arp.reader import is_arp
 from oddflow.windows.keys import source_key
@@ -19,6 +20,7 @@ from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 IGNORED, INBOUND_ONLY, EVERYWHERE = range(3)  # which windows a row counts in
 LOPSIDED = 200  # datagrams for each reply, past which a flow is no conversation
+SHELL_NAMES = (b"SSH", b"RDP", b"RFB", b"VNC")
 
 
 @helper
@@ -69,6 +71,12 @@ def summarise(
             counts[at.ended_log_size], counts[at.ended_log_size_squared] = log_size, log_size**2
             counts[at.ended_log_seconds] = math.log1p((row["last"] - row["start"]) / 1000)
             counts[at.ended_turns] += total["turns"]
+
+
+def count_named_shells(batch: FlowBatch, shell_flows: Table) -> None:
+    """A log may know a remote shell or desktop on any port."""
+    logged = batch.applications[batch.rows["state"][batch.applications["row"]] & flows.SUMMARISED != 0]
+    shell_flows[logged["row"][np.isin(logged["application"], SHELL_NAMES)]] = 1
 
 
 @lean_kernel
@@ -133,4 +141,6 @@ def _summarise_row(row: Record, setting: Setting, counts: Table) -> None:
         counts[at.bare_tcp_packets], counts[at.bare_tcp_data] = (packets, payload) if protocol == TCP else (0, 0)
     elif payload > reply_payload and is_local(row["src_high"], row["src_low"], local_ranges):
         counts[at.uploaded] = (payload - reply_payload) * (not is_local(row["dst_high"], row["dst_low"], local_ranges))
-    counts[at.stalls], counts[at.turns] = row["stalls"], row["turns"]
+    # Mail and shells go line by line, so there a pause holds nobody up.
+    is_dialogue = state & flows.GREETED or port_roles[row["dst_port"]] & LOGIN
+    counts[at.stalls], counts[at.turns] = 0 if is_dialogue else row["stalls"], row["turns"]

@@ -8,11 +8,11 @@ from oddflow.common import flows
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.networks import is_local
 from oddflow.common.pointers import address_of, prefetch
-from oddflow.common.ports import WEB
+from oddflow.common.ports import SERVICE, WEB
 from oddflow.common.tables import Record, Table
 from oddflow.signals.domains import DOT
 from oddflow.windows import keys, panes, rhythm, summary
-from oddflow.windows.columns import DISTINCT, NETWORKS, PORTS
+from oddflow.windows.columns import DISTINCT, NETWORKS, PORTS, SPOKE, SPURNED
 from oddflow.windows.scopes import (
     CHANNEL,
     DESTINATION,
@@ -230,7 +230,9 @@ def _add_events(state: State, which: int, key: Any, index: int, row: Record, sha
     if events & flows.FIRST and panes.notability(slot, LONG) >= SAMPLED_FROM:
         _keep_sample(slot, state.samples[index], row)
     if not row["state"] & (flows.ESTABLISHED | flows.CONVERSED):
-        events &= flows.FIRST  # a probe's payload is no talk
+        events &= flows.FIRST | flows.ANSWERED  # a probe's payload is no talk
+    elif events & flows.FINAL and row["state"] & SPOKE == flows.CLIENT_SPOKE and row["protocol"] == flows.TCP:
+        events |= SPURNED if state.setting.port_roles[row["dst_port"]] & SERVICE else 0
     for column in range(DISTINCT_WIDTH if events & ANY_COUNTED else 0):
         if scope["distinct_bits"] >> column & 1 and events & COUNTED_ON[column]:
             before = keys.sight(state.sightings[which], _sighting(key, which, column, row), slot["time"])

@@ -17,7 +17,7 @@ from oddflow.windows.readings import Readings
 from oddflow.windows.scopes import PANES_MS, SCOPES, SHORT
 from oddflow.windows.signal_counts import count_signals, signalled_rows
 from oddflow.windows.state import NAME_SIZE, new_sightings, new_state
-from oddflow.windows.summary import apportion, summarise
+from oddflow.windows.summary import apportion, count_named_shells, summarise
 
 
 class Windows:
@@ -36,6 +36,7 @@ class Windows:
         keys = np.empty((len(rows), SCOPES), np.uint64)
         is_signalled = signalled_rows(self.layout, batch)
         summarise(state.setting, self._packet_places, rows, batch.totals, is_signalled, keys, counts)
+        count_named_shells(batch, counts[:, self.layout.place("shell_flows")])
         if len(batch.shares):
             apportion(batch.shares, keys, counts)
         domains = count_signals(self.layout, batch, keys, counts, self._seen_items)

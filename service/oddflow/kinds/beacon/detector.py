@@ -8,11 +8,11 @@ from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.windows.window import Window
 
 FEATURES = (
-    *("contacts", "period", "regularity", "jitter", "reconnects", "beat_bytes", "upload_per_beat", "download_per_beat"),
-    *("answered_share", "udp_share", "is_icmp", "web_port", "login_port", "housekeeping_port"),
-    *("local_src", "local_dst"),
+    *("contacts", "period", "jitter", "reconnects", "beat_bytes", "upload_per_beat", "download_per_beat"),
+    *("answered_share", "udp_share", "is_icmp", "web_port", "login_port", "housekeeping_port", "service_port"),
+    *("local_src", "local_dst", "source_ports"),
 )
-FORESTS = (Forest(Scope.channel, "contacts", 10, FEATURES),)
+FORESTS = (Forest(Scope.channel, "timed_contacts", 10, FEATURES),)
 
 
 def detector() -> Detector:
@@ -26,4 +26,6 @@ def describe(window: Window) -> Description:
     period = duration(window["period"]).removeprefix("about a ")
     count = f"{window['contacts']:,.0f} times in {span(window)}"
     sentence = f"{window.src} {deed} {server} on {service(window)}{how} every {period}, {count}."
-    return Description("low", sentence, ("contacts", "regularity", "period", "jitter"), window["period"])
+    return Description(
+        "low", sentence, ("contacts", "regularity", "period", "jitter", "rhythm_strength"), window["period"]
+    )

@@ -16,7 +16,7 @@ def flood(traffic: Traffic, attacker: Address, victim: Address, start: float, en
     vectors = traffic.dice.choice([1, 1, 1, 2, 3])
     pace = traffic.dice.random()
     for _ in range(vectors):
-        vector = _stream if traffic.dice.chance(0.12) else _vector
+        vector = traffic.dice.choice([_stream, _few_sockets, *[_vector] * 5])
         vector(traffic, attacker, victim, start, end, pace, traffic.dice.count(700, 10_000 / vectors))
 
 
@@ -28,6 +28,16 @@ def _stream(
     ports, size = (dice.high_port(), dice.choice([80, 53, dice.any_port()])), dice.randint(500, 1472)
     for time in dice.arrivals(start, min(end, start + (count + 3000) / rate), count + 3000):
         traffic.send(time, attacker, victim, UDP, ports, size)
+
+
+def _few_sockets(
+    traffic: Traffic, attacker: Address, victim: Address, start: float, end: float, pace: float, count: int
+) -> None:
+    """A small bot stamps its SYNs from a few source ports, so each flow has hundreds."""
+    dice, rate = traffic.dice, 600 * 30**pace
+    src_ports, port = [dice.any_port() for _ in range(dice.count(10, 100))], dice.choice([80, 53, dice.any_port()])
+    for time in dice.arrivals(start, min(end, start + count / rate), count):
+        traffic.send(time, attacker, victim, TCP, (dice.choice(src_ports), port), flags=SYN)
 
 
 def _vector(
@@ -77,7 +87,13 @@ def _vector(
 
 
 def _label(window: Window) -> Label:
-    return "unsure" if window.scope == Scope.destination and window["bare_rate"] < LEAST_RATE else "attack"
+    if window.scope != Scope.destination:
+        return "attack"
+    # So are the acknowledgements of a download, where only one direction is seen.
+    is_few_sockets = 1 <= window["flows"] <= 5 and window["bare_tcp_share"] > 0.9
+    if is_few_sockets and window["bare_packets"] < 2000 and window["bare_rate"] < 1200:
+        return "benign"
+    return "unsure" if window["bare_rate"] < LEAST_RATE else "attack"
 
 
 SIMULATION = Simulation(flood, cast=LOUD_ATTACKS, label=_label, swamps=True)

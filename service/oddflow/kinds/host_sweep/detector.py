@@ -9,8 +9,8 @@ from oddflow.windows.window import Window
 
 FEATURES = (
     *("silent_peers", "talking_peer_share", "flows_per_peer", "peers_per_network", "peer_focus"),
-    *("answered_share", "established_share", "upload_per_flow", "tcp_share"),
-    *("service_port", "web_port", "source_port_variety"),
+    *("answering_peer_share", "established_share", "upload_per_flow", "tcp_share"),
+    *("service_port", "web_port", "login_port", "source_port_variety"),
 )
 FORESTS = (Forest(Scope.fan_out, "peers", 16, FEATURES),)
 
@@ -22,4 +22,4 @@ def detector() -> Detector:
 def describe(window: Window) -> Description:
     hosts = f"{window['peers']:,.0f} hosts"
     sentence = f"{window.src} tried {hosts} on {service(window)} in {span(window)}{probes_through(window)}."
-    return Description("medium", sentence, ("peers", "answered_share", "peers_per_network"))
+    return Description("medium", sentence, ("peers", "answering_peer_share", "peers_per_network"))

@@ -5,18 +5,18 @@ from oddflow.kinds.detecting import Detector, service, span
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.kinds.password_guessing import KIND
 from oddflow.kinds.password_guessing.accounts import WithAccounts
-from oddflow.signals import kerberos, logins, ntlm
+from oddflow.signals import kerberos, logins, ntlm, sessions
 from oddflow.windows.window import Window
 
-SIGNALS = (logins.SIGNAL, kerberos.SIGNAL, ntlm.SIGNAL)
+SIGNALS = (logins.SIGNAL, sessions.SIGNAL, kerberos.SIGNAL, ntlm.SIGNAL)
 FEATURES = (
-    *("tries", "logins", "denials", "denials_per_conversation", "logins_per_conversation", "greeted_share"),
-    *("log_size", "size_spread", "log_seconds", "turns_per_conversation", "login_port", "shell_port", "web_port"),
-    *("housekeeping_port", "service_port", "flow_rate"),
+    *("guesses", "logins", "denials", "denials_per_conversation", "logins_per_conversation", "entry_share"),
+    *("greeted_share", "log_size", "size_spread", "log_seconds", "turns_per_conversation", "flow_rate"),
+    *("remote_shell", "remote_desktop", "udp_share"),
 )
 FORESTS = (
-    Forest(Scope.channel, "tries", 9, (*FEATURES, "denials_per_turn")),
-    Forest(Scope.fan_out, "talking_peers", 10, (*FEATURES, "peers_per_network")),
+    Forest(Scope.channel, "guesses", 9, (*FEATURES, "denials_per_turn", "guesses_per_turn")),
+    Forest(Scope.fan_out, "guessed_peers", 10, (*FEATURES, "peers_per_network")),
 )
 
 
@@ -25,15 +25,12 @@ def detector() -> Detector:
 
 
 def describe(window: Window) -> Description:
-    target = f"{window['peers']:,.0f} hosts" if window.scope == Scope.fan_out else window.dst
-    if window["denials"] >= window["conversed"] / 2:
+    target = f"{window['talking_peers']:,.0f} hosts" if window.scope == Scope.fan_out else window.dst
+    if window["denials"] >= window["guesses"] / 2:
         deed, measures = f"was refused {window['denials']:,.0f} logins by", ("denials", "conversed")
-    elif window["logins"] >= window["conversed"] / 2:
+    elif window["logins"] >= window["guesses"] / 2:
         deed, measures = f"offered {window['logins']:,.0f} passwords to", ("logins", "conversed")
     else:
-        deed, measures = (
-            f"made {window['conversed']:,.0f} short, near-identical login sessions with",
-            ("conversed", "log_size"),
-        )
+        deed, measures = f"made {window['guesses']:,.0f} short login sessions with", ("guesses", "log_size")
     sentence = f"{window.src} {deed} {target} on {service(window)} in {span(window)}."
     return Description("high" if window[measures[0]] >= 100 else "medium", sentence, (*measures, "size_spread"))

@@ -5,6 +5,7 @@ from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, Together, probes_t
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.kinds.port_scan import KIND
 from oddflow.kinds.port_scan.follow_ups import FollowUps
+from oddflow.kinds.port_scan.services import ServiceScans
 from oddflow.windows.window import Window
 
 FEATURES = (
@@ -15,7 +16,7 @@ FORESTS = (Forest(Scope.pair, "silent_ports", 15, FEATURES),)
 
 
 def detector() -> Detector:
-    return Together(forests=ForestDetector(KIND, FORESTS, describe), follow_ups=FollowUps())
+    return Together(forests=ForestDetector(KIND, FORESTS, describe), follow_ups=FollowUps(), services=ServiceScans())
 
 
 def describe(window: Window) -> Description:

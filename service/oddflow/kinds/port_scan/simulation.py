@@ -16,12 +16,13 @@ def port_scan(traffic: Traffic, attacker: Address, victim: Address, start: float
     }
     popular |= set(dice.sample(range(1024, 65536), count - len(popular)))
     ports = dice.choice([sorted(popular), sorted(popular), list(range(1, count + 1))])
-    if count > 400 and dice.chance(0.3):
+    if count > 100 and dice.chance(0.3):
         ports = dice.sample(range(1, 65536), count)  # a stretch of a scan of all ports
     if dice.chance(0.7):
         dice.shuffle(ports)
     victims = [victim, *traffic.neighbours(victim, dice.choice([0, 0, 0, min(10, 2000 // count)]))]
-    for target in victims:
+    rounds = dice.choice([1, 1, 1, 2, 3]) if count * len(victims) < 1000 else 1  # some come back to look again
+    for target in victims * rounds:
         listening = set(dice.sample(ports, min(dice.count(0.3, 25), count // 4)))
         for time, port in zip(probe_times(traffic, start, end, len(ports)), ports, strict=True):
             scanner.probe(time, target, port, port in listening)

@@ -25,7 +25,7 @@ DENIALS = patterns_of(
 # In HTTP and RTSP these also merely ask for credentials, so they count only after a request that had some.
 CHALLENGES = patterns_of((8, b" 401 "), (8, b" 407 "))
 AUTHORIZATIONS = patterns_of((0, b"zation: Basic "), (0, b"zation: Digest "))
-TELNET_DENIALS = patterns_of((0, b"ncorrect"), (0, b"ailed"))
+TELNET_DENIALS = patterns_of(*[(0, word) for word in (b"ncorrect", b"ailed", b"nvalid", b"ccess denied", b"ad passw")])
 LOGINS = patterns_of((0, b"PASS "), (0, b"AUTH "))
 PASSWORD_FIELDS = patterns_of(*[(0, name) for name in (b"password=", b"passwd=", b"pass=", b"pwd=", b'password"')])
 

@@ -94,12 +94,13 @@ def heartbeat(traffic: Traffic, host: Address, start: float, end: float) -> None
     is_local = server[:2] == host[:2]
     if dice.chance(0.35):
         port = dice.choice([3478, 4500, 5060, 5683, 51820, 1194, 443, dice.any_port(), dice.any_port()])
-        size, answered, src_port = dice.count(1, 150), dice.chance(0.8), dice.any_port()
+        size, src_port = dice.count(1, 150), dice.any_port()
+        answered = dice.chance(0.7) or port not in (3478, 4500, 5060, 5683, 1194)  # only these keep on without
         for time in times:
             traffic.ask(time, host, server, port, size, size if answered else None, src_port)
         return
     port = dice.choice([443, 443, 80, 1883, 8883, 5222, 5223, 5228, 993, 22, 445, *[dice.any_port()] * 6 * is_local])
-    size = dice.count(1, 120 if port in (80, 443) and not is_local else 400)
+    size = dice.count(1, 120 if port in (80, 443) else 400)
     answer = [Say(SERVER, dice.near(size, 0.3))] if dice.chance(0.8) else []
     script = [say for _ in times for say in (Say(CLIENT, size, period), *answer)]
     midway = dice.chance(0.5)

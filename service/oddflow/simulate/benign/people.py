@@ -132,7 +132,7 @@ def remote_work(traffic: Traffic, host: Address, start: float, end: float) -> No
     dice, server = traffic.dice, traffic.anyone()
     port = dice.choice([22, 22, 3389, 445, 5900, 23])
     for time in dice.arrivals(start, end, dice.count(2, 30)):
-        script = protocols.ssh_handshake(dice) if port == 22 else protocols.tls(1200)
+        script = protocols.ssh_handshake(dice) + protocols.alternating(150, 28) if port == 22 else protocols.tls(1200)
         for _ in range(0 if dice.chance(0.15) else dice.count(2, 40)):
             script += [Say(CLIENT, dice.count(36, 300), dice.scale(0.05, 20)), Say(SERVER, dice.count(36, 20_000))]
         traffic.connect(time, host, server, port, script)
@@ -171,3 +171,55 @@ def traceroute(traffic: Traffic, host: Address, start: float, end: float) -> Non
         packet = traffic.send(time, host, target, UDP, (dice.high_port(), 33434 + probe), size)
         if probe < routers * 3:
             traffic.unreachable(packet, traffic.remote())
+
+
+def half_seen(traffic: Traffic, host: Address, start: float, end: float) -> None:
+    """Much browsing and a download, of which the sensor gets only what the client sends."""
+    dice, first_packet = traffic.dice, len(traffic.packets)
+    sites, port, upload = _sites(traffic, dice.count(40, 250)), dice.choice([80, 443]), dice.count(100, 6000)
+    for time in dice.arrivals(start, end, round(len(sites) * dice.uniform(1, 3))):
+        traffic.connect(time, host, dice.choice(sites)[1], port, protocols.alternating(upload, 900), looks_up=False)
+    pause = dice.scale(0.001, 0.03)
+    script = [Say(CLIENT, 500), *[Say(SERVER, 1448, pause)] * dice.count(500, 2000)]
+    traffic.connect(start, host, traffic.remote(), 443, script)
+    traffic.packets[first_packet:] = [packet for packet in traffic.packets[first_packet:] if packet.src == host]
+
+
+def file_shares(traffic: Traffic, host: Address, start: float, end: float) -> None:
+    """A desktop browses, and works with files on a few servers."""
+    dice = traffic.dice
+    browsing(traffic, host, start, end)
+    servers = [traffic.local() for _ in range(dice.count(1, 6))]
+    for time in dice.arrivals(start, end, dice.count(5, 150)):
+        script = protocols.alternating(b"\0\0\0\x54\xfeSMB", 250, 3000, 260, dice.count(100, 60_000), 2000)
+        traffic.connect(time, host, dice.choice(servers), 445, script, dice.scale(0.1, 60))
+
+
+def remote_desktops(traffic: Traffic, host: Address, start: float, end: float) -> None:
+    """An administrator's client connects once to learn what a server offers, and again to work."""
+    dice = traffic.dice
+    servers, port = traffic.neighbours(traffic.local(), dice.count(1, 50), 0.2), dice.choice([3389, dice.any_port()])
+    asks_first, mistyped = dice.chance(0.6), dice.uniform(0, 0.15)
+    for time in dice.arrivals(start, end, dice.count(6, 40)):
+        server, login = dice.choice(servers), protocols.rdp_handshake(dice) + protocols.alternating(90, 300, 660, 60)
+        for _ in range(asks_first + dice.chance(mistyped)):
+            traffic.connect(time, host, server, port, login)
+        screens = [Say(CLIENT, 2000), Say(SERVER, dice.count(60_000, 600_000), dice.scale(5, 1000))]
+        traffic.connect(time + 5, host, server, port, login + screens)
+
+
+def stubborn_file_sharing(traffic: Traffic, host: Address, start: float, end: float) -> None:
+    """Among its many peers, it keeps in touch with some, and tries others that have gone again and again."""
+    dice = traffic.dice
+    file_sharing(traffic, host, start, min(end, start + 60))
+    own_port = dice.any_port()
+    for _ in range(dice.count(3, 10)):
+        peer, port = traffic.remote(), dice.choice([6881, 51413, dice.any_port()])
+        over_udp, is_there, size = dice.chance(0.5), dice.chance(0.4), dice.count(20, 1400)
+        for time in dice.beats(start + 30, end, dice.scale(1.5, 300), dice.scale(0.003, 0.3), 30):
+            if over_udp:
+                traffic.ask(time, host, peer, port, size, size if is_there else None, own_port)
+            elif is_there:
+                traffic.connect(time, host, peer, port, protocols.alternating(size, 68))
+            else:
+                traffic.knock(time, host, peer, port, "drop", 2)
