@@ -29,3 +29,11 @@ def test_a_tunnel_is_named_by_what_its_names_have_in_common(capsys):
 def test_one_name_at_four_addresses_is_one_beacon(capsys):
     [alert] = replayed(capsys, "beacon-four-addresses.pcap.xz")
     assert (alert["kind"], alert["domain"], alert["dst"]) == ("beacon", "c2.cdn.example.net", None)
+
+
+def test_a_scan_hides_no_upload_and_only_the_uploads_usual_is_the_sites_own(capsys):
+    alerts = {alert["kind"]: alert["evidence"]["measures"][0] for alert in replayed(capsys, "scan-then-upload.pcap.xz")}
+    assert {kind: measure["usual_from"] for kind, measure in alerts.items()} == {
+        "port_scan": "simulated traffic",
+        "exfiltration": None,
+    }

@@ -16,6 +16,7 @@ from oddflow.common.alerts import Alert, Severity
 from oddflow.common.scopes import BASELINE_SCOPES, Scope
 from oddflow.common.settings import DetectionSettings
 from oddflow.common.tables import Table
+from oddflow.kinds.anomaly import UPLOADS
 from oddflow.kinds.detecting import Oddity, measure
 from oddflow.windows.readings import Readings
 from oddflow.windows.scopes import MEDIUM, PANES_MS
@@ -63,18 +64,19 @@ class Anomaly:
         scorers |= {"channels": channels} if scorers else {}
         return {BASELINES: warmth} | scorers if self._uses_baselines else scorers
 
-    def examine(self, readings: Readings, passed: Table) -> dict[int, Oddity]:
-        """By their window's place. The readings lie between two censuses, so nothing is learned meanwhile."""
-        vectors, found = readings.vectors, {}
+    def examine(self, readings: Readings, passed: Table) -> list[tuple[int, Oddity]]:
+        """With their window's place. The readings lie between two censuses, so nothing is learned meanwhile."""
+        vectors, found = readings.vectors, []
         chosen = np.flatnonzero(passed & (vectors["horizon"] == MEDIUM) & np.isin(vectors["scope"], BASELINE_SCOPES))
-        for judgement in self._judge(readings, chosen, measures.levels(readings, chosen)):
+        judgements = self._judge(readings, chosen, measures.levels(readings, chosen))
+        for judgement in (part for whole in judgements for part in self._with_upload_apart(whole)):
             window = readings.window(judgement.place)
             if not self._has_grown(window, judgement):
                 continue
             name_culprit(window, NAMES[judgement.excess.argmax()], self.odd_channels.rounds.recent(window.tick))
             score = judgement.score - self._doubt()
             margin = self.budget.margin(window.src or window.dst or "", window.tick, score)
-            found[judgement.place] = _oddity(window, judgement, margin, is_sure=score >= self.budget.floor)
+            found.append((judgement.place, _oddity(window, judgement, margin, is_sure=score >= self.budget.floor)))
         return found
 
     def learn(self, census: Readings, actors: Collection[str], victims: Collection[str]) -> None:
@@ -101,6 +103,15 @@ class Anomaly:
         for scope, address in ((Scope.source, alert.src), (Scope.destination, alert.dst)):
             for key in keys_of_host(scope, address) if address else ():
                 self.population.accept(key, levels[:AMOUNTS])
+
+    def _with_upload_apart(self, judgement: Judgement) -> list[Judgement]:
+        """A larger excess, such as a scan's, must not hide an upload in the same window."""
+        excess, is_upload = judgement.excess, np.isin(NAMES[:AMOUNTS], UPLOADS)
+        upload = float(excess[is_upload].max())
+        if is_upload[excess.argmax()] or upload < self.budget.floor:
+            return [judgement]
+        apart = judgement._replace(excess=excess * is_upload, score=min(judgement.score, upload))
+        return [judgement._replace(excess=excess * ~is_upload), apart]
 
     def _doubt(self) -> float:
         """It fades during the second day."""

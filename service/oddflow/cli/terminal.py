@@ -61,6 +61,10 @@ def explain(alert: dict[str, Any]) -> None:
     for measure in evidence["measures"]:
         usual = "-" if measure["usual"] is None else _number(measure["usual"])
         lines.append(f"{_number(measure['observed']):>12} {usual:>12}  {measure['label']}")
+    lines += [
+        f"Usual is from {source}, not from this site."
+        for source in {each.get("usual_from") for each in evidence["measures"]} - {None}
+    ]
     lines += ["", "Sample flows"] if evidence["flows"] else []
     for flow in evidence["flows"]:
         lines.append(

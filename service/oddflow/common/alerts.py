@@ -25,6 +25,7 @@ class Measure:
     label: str  # the same in plain words
     observed: float
     usual: float | None  # None where nothing has been learned to compare with
+    usual_from: str | None = None  # where `usual` comes from, if that is not this site
 
 
 @dataclass(frozen=True)

@@ -224,13 +224,13 @@ class Engine:
             for name, detector in self._detectors.items():
                 with self._guard.contained(name, "examining windows"):
                     found = {**detector.examine_windows(readings), **found}
+        placed = list(found.items())
         with self._guard.timed("anomaly"), self._guard.contained("anomaly", "scoring"):
             passed = np.ones(len(readings), bool)
             passed[list(found)] = False
-            for place, oddity in self._anomaly.examine(readings, passed).items():
-                if finding := self._named(oddity):
-                    found[place] = finding
-        for place, finding in sorted(found.items()):
+            oddities = self._anomaly.examine(readings, passed)
+            placed += [(place, finding) for place, oddity in oddities if (finding := self._named(oddity))]
+        for place, finding in sorted(placed, key=lambda each: each[0]):
             sensors = self._last_batch.sensors_of(int(readings.vectors["sensors"][place]))
             self._findings.append(replace(finding, sensors=sensors) if sensors else finding)
 

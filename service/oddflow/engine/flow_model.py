@@ -26,6 +26,7 @@ from oddflow_detectors.forests.flat import FlatForest
 
 VERSION = 1
 BENIGN = "benign"
+TRAINING = "the model's training traffic"  # where its usual values come from
 MAX_FLOWS_A_TICK = 4000  # judged; in a flood, an even sample keeps the sensor in time
 SUSPECTS = 1 << 16  # sources whose evidence is weighed at once
 QUIET_MS = 1_800_000  # without a flagged flow, after which a source starts clean
@@ -191,7 +192,9 @@ class FlowModel(Detector):
             deed = f"{flagged:,} of {judged:,} flows from {src} for attacks such as {kind}, the latest going"
         one_target = (rows["dst_high"] == dst_high).all() and (rows["dst_low"] == dst_low).all()
         one_service = (rows["dst_port"] == port).all() and (rows["protocol"] == protocol).all()
-        count = Measure("flagged_flows", "flows taken for attacks", flagged, round(judged * self._error_rate, 3))
+        count = Measure(
+            "flagged_flows", "flows taken for attacks", flagged, round(judged * self._error_rate, 3), TRAINING
+        )
         return Finding(
             tick=int(rows["tick"][0]),
             kind=kind,
@@ -219,7 +222,10 @@ class FlowModel(Detector):
             return abs(math.log1p(abs(observed[name])) - math.log1p(abs(median))) / spread
 
         names = sorted((name for name in observed if name in usual), key=strangeness, reverse=True)[:MEASURES]
-        return [Measure(name, FLOW_FEATURES[name].meaning, round(observed[name], 3), usual[name][0]) for name in names]
+        return [
+            Measure(name, FLOW_FEATURES[name].meaning, round(observed[name], 3), usual[name][0], TRAINING)
+            for name in names
+        ]
 
 
 def attack_votes(shares: Table, benign: int) -> Table:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -71,6 +72,7 @@ class ForestDetector(Detector):
     def _finding(self, window: Window, vote: float, usual: dict[str, float]) -> Finding:
         told = self._describe(window)
         found = [measure(window, name, usual[name]) for name in told.measures if not math.isnan(window[name])]
+        found = [replace(each, usual_from="simulated traffic") for each in found]
         pause = window["seconds"] / max(found[0].observed, 1) if told.pause_seconds is None else told.pause_seconds
         may_break_off = self._kind.roves and window["seconds"] >= BREAK_SECONDS / 2
         quiet = max(QUIET_PAUSES * pause, BREAK_SECONDS * may_break_off)

@@ -5,10 +5,15 @@ from datetime import timedelta
 from oddflow.common.alerts import Finding
 from oddflow.kinds.contract import Kind, same_source, same_target
 
+UPLOADS = ("uploaded", "up_payload")  # the measures of data sent
+
 
 def _is_explained_by(anomaly: Finding, other: Finding, kind: Kind) -> bool:
-    is_targets_view = kind.merges_by == "victim" or anomaly.src is None or anomaly.from_outside
-    return kind.explains_amounts and (same_source(anomaly, other) or (same_target(anomaly, other) and is_targets_view))
+    if not kind.explains_amounts or (kind.roves and anomaly.measures[0].name in UPLOADS):  # probes carry no data
+        return False
+    if same_target(anomaly, other) and (kind.merges_by == "victim" or anomaly.src is None or anomaly.from_outside):
+        return True
+    return same_source(anomaly, other) and (same_target(anomaly, other) or None in (anomaly.dst, other.dst))
 
 
 KIND = Kind(

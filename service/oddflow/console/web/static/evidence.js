@@ -49,6 +49,7 @@ export function evidence(alert, width) {
   const section = (heading, ...content) => h("section", {}, h("h3", {}, heading), content);
   const key = (name) => h("span", { class: `key ${name}` }, name);
   const detector = (name) => title(name) + (Object.hasOwn(scores, name) ? ` (score ${number(scores[name])})` : "");
+  const foreign = measures.find((measure) => measure.usual_from)?.usual_from;
   const attack = technique && `https://attack.mitre.org/techniques/${technique.id.split(".").map(encodeURIComponent).join("/")}/`;
   return [
     measures.length > 0 && section(
@@ -59,6 +60,7 @@ export function evidence(alert, width) {
         h("div", { class: "plot" }, seriesChart(series, width)),
       ],
       table(["Measure", "Observed", "Usual", "", ""], measures.map(measureRow), [1, 2, 4]),
+      foreign && h("p", { class: "muted" }, `Usual is from ${visible(foreign)}, not from this site.`),
     ),
     kinds.has(alert.kind) && section("What to check", h("p", {}, kinds.get(alert.kind).advice)),
     flows.length > 0 && section(
