@@ -14,6 +14,7 @@ from tests.serving import eventually
 from tests.store.test_database import test_the_migrations_build_the_declared_schema  # noqa: F401
 from tests.store.test_saving import *  # noqa: F403
 from tests.store.test_search import *  # noqa: F403
+from tests.store.test_upgrade import *  # noqa: F403
 from tests.stored import alert, save
 
 

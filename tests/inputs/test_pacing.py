@@ -1,5 +1,3 @@
-import threading
-
 import pytest
 
 from oddflow.inputs import pacing
@@ -67,7 +65,7 @@ def test_labels_stay_with_their_flows(waiter, tmp_path):
     assert labels == [["attack 0"], ["attack 1"], ["attack 2"]]
 
 
-def test_after_a_stop_the_rest_comes_at_once(tmp_path):
-    whole, stop = read_bytes(tmp_path, lookups(range(0, 5000, 10))), threading.Event()
-    stop.set()
-    assert Result(list(paced(whole.batches, 0.001, stop)), None).flows == whole.flows
+def test_a_stop_drops_what_was_only_read_ahead(waiter, tmp_path):
+    whole = read_bytes(tmp_path, lookups(range(200)))
+    waiter.is_set = lambda: waiter.now > 50
+    assert max(batch.until for batch in paced(whole.batches, 1, waiter)) == START // 1000 + 50_000

@@ -1,7 +1,9 @@
 import time
 from datetime import UTC, datetime, timedelta
 
-from oddflow.console.store import records, retention, suppressing, traffic, triage
+import pytest
+
+from oddflow.console.store import deliveries, records, retention, suppressing, traffic, triage
 from tests.stored import START, alert, ids, save
 
 
@@ -28,6 +30,44 @@ def test_growth_replaces_an_alert_and_keeps_its_verdict(database):
     assert ids(database) == ["a"]
     assert stored(database).items() >= {"summary": "Longer.", "verdict": "acknowledged", "note": "on it"}.items()
     assert judge(database, "a", "resolved")["note"] == "on it"
+
+
+@pytest.mark.parametrize(("verdict", "pages"), [(None, False), ("acknowledged", False), ("resolved", True)])
+def test_new_activity_pages_again_only_after_resolved(database, verdict, pages):
+    life = [alert(seconds=5, status="open"), alert(status="open"), alert()]
+    for state in life:
+        save(database, state)
+    first_revision = judge(database, "a", verdict, "blocked")["revision"]
+    assert not any(save(database, state) for state in life)  # a replay of the same capture
+    assert stored(database)["verdict"] == verdict
+    assert bool(save(database, alert(seconds=700, dst=None, status="open"))) == pages
+    assert not save(database, alert(seconds=800, dst=None, status="open"))
+    assert (stored(database)["verdict"], stored(database)["note"]) == (None if pages else verdict, "blocked")
+    with database.reading() as connection:
+        assert len(deliveries.news(connection, first_revision, "medium", 10)[0]) == pages
+        assert len(deliveries.ongoing(connection, "medium", 10)) == pages
+
+
+def test_an_incident_that_outgrows_its_false_verdict_needs_attention_again(database):
+    save(database, alert(kind="password_guessing"))
+    judge(database, "a", "false")
+    assert not save(database, alert(kind="password_guessing", seconds=20))
+    assert stored(database)["verdict"] == "false"
+    assert save(database, alert(kind="password_guessing", seconds=30, dst=None))
+    assert ids(database, verdict=["none"]) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "left_open"),
+    [("port_scan", ["src"]), ("flood", ["src"]), ("host_sweep", ["src", "dst"]), ("exfiltration", ["dst"])],
+)
+def test_false_on_an_alert_without_a_party_quiets_that_incident_alone(database, kind, left_open):
+    judged = {"kind": kind, **dict.fromkeys(left_open)}
+    save(database, alert(**judged), alert("earlier", kind=kind))
+    judge(database, "a", "false")
+    later = [alert("alike", 86_400, **judged), alert("insider", 86_400, kind=kind)]
+    assert save(database, alert(seconds=99, **judged), *later) == later
+    assert ids(database, suppressed="only") == ["a"]
 
 
 def test_a_false_anomaly_does_not_hide_that_host_for_ever(database):

@@ -158,7 +158,7 @@ def suppressions(
 
 
 def _describe(rule: dict[str, Any]) -> str:
-    parts = " ".join(f"{name}={rule[name]}" for name in PARTS if rule[name] is not None)
+    parts = " ".join(f"{name}={rule[name]}" for name in (*PARTS, "incident") if rule.get(name) is not None)
     expiry = f", {'until' if rule['active'] else 'expired'} {rule['expires']}" if rule["expires"] else ""
     return printable(f"{rule['id']}  {parts}  ({terminal.counted(rule['hits'], 'hit')}{expiry})  {rule['reason']}")
 

@@ -67,7 +67,7 @@ class Publisher:
             "lag_seconds": max(now() - self._until, 0) / 1000 if self._header.live and self._until else 0,
             "running": not self._header.ended,
         }
-        slots: Any = [(*slot, *counts) for slot, counts in Timeline().add(batch).items()]
+        slots: Any = [(*slot, *counts) for slot, counts in Timeline().sums(batch.rows).items()]
         protocols: Any = [(*key, count) for key, count in by_protocol(batch.rows).items()]
         for start in range(0, len(slots) or 1, SLOTS_A_MESSAGE):
             traffic, sums = slots[start : start + SLOTS_A_MESSAGE], [] if start else protocols

@@ -50,6 +50,7 @@ NO_NUL = r"^[^\x00]*$"  # PostgreSQL cannot store one
 Network = Annotated[str, Field(max_length=64, examples=["192.0.2.0/24"]), AfterValidator(_tidy_network)]
 Domain = Annotated[str, Field(max_length=300, pattern=NO_NUL, examples=["example.com"]), AfterValidator(_tidy_domain)]
 Kind = Annotated[str, Field(min_length=1, max_length=100, pattern=NO_NUL, examples=["port_scan"])]
+AlertId = Annotated[str, Field(min_length=1, max_length=200, pattern=NO_NUL)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Moment = Annotated[datetime, BeforeValidator(_no_small_number), AfterValidator(_in_utc)]
 Note = Annotated[str, Field(max_length=2000, pattern=NO_NUL)]
@@ -65,12 +66,13 @@ class Rule(BaseModel):
     dst_port: Port | None = None
     kind: Kind | None = Field(default=None, description="In any letter case.")
     domain: Domain | None = Field(default=None, description="This domain and all below it.")
+    incident: AlertId | None = Field(default=None, description="Only the alert with this id.")
     reason: Note = Field(min_length=1)
     expires: Moment | None = Field(default=None, description="By the wall clock. UTC unless it has an offset.")
 
     @model_validator(mode="after")
     def _names_something(self) -> Self:
-        if not self.parts():
+        if not (self.parts() or self.incident):
             raise ValueError(f"give at least one of {', '.join(PARTS)}")
         return self
 
@@ -85,6 +87,7 @@ class Rule(BaseModel):
             (self.kind is None or self.kind.lower() == alert.kind.lower())
             and self.dst_port in (None, alert.dst_port)
             and (self.domain is None or f".{alert.domain or ''}".lower().endswith(f".{self.domain}"))
+            and self.incident in (None, getattr(alert, "id", None))
             and _within(alert.src, self.src)
             and _within(alert.dst, self.dst)
             and not self.expired()

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import uuid
 from typing import Self, TypeVar
 
 from oddflow.common.alerts import Alert
@@ -9,9 +10,9 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
 from oddflow.common.settings import StateSettings
-from oddflow.console.store import retention, saving, traffic
+from oddflow.console.store import retention, runs, saving, traffic
 from oddflow.console.store.database import Database
-from oddflow.console.traffic_sums import Timeline, by_protocol
+from oddflow.console.traffic_sums import Timeline, by_protocol, summed
 
 MOST_WAITING = {"unsaved_alerts": 50_000, "unsaved_traffic": 200_000}  # bounds the memory while the store is away
 PAUSE_SECONDS = 0.1  # between writes, which lets changes to one alert fold together
@@ -24,9 +25,13 @@ Value = TypeVar("Value")
 class Recorder:
     def __init__(self, database: Database, settings: StateSettings, health: Health) -> None:
         self._database, self._settings, self._health = database, settings, health
-        self._timeline = Timeline()
+        with database.reading() as connection:
+            self._timeline = Timeline(runs.spans(connection))
+        self._run = uuid.uuid4().hex
+        self._span: runs.Span | None = None
         self._alerts: dict[str, Alert] = {}
-        self._slots: dict[traffic.Slot, traffic.Counts] = {}
+        self._added: dict[traffic.Slot, traffic.Counts] = {}
+        self._repeated: dict[traffic.Slot, traffic.Counts] = {}
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="oddflow-recorder", daemon=True)
@@ -45,12 +50,18 @@ class Recorder:
     def take(self, batch: FlowBatch, changed: list[Alert]) -> None:
         for address in (party for alert in changed for party in (alert.src, alert.dst) if party):
             self._timeline.watch(address)
-        slots = self._timeline.add(batch)
+        added, repeated = self._timeline.add(batch)
         if len(batch.rows):
             self._health.traffic.update(by_protocol(batch.rows))
         with self._lock:
             self._hold("unsaved_alerts", self._alerts, {alert.id: alert for alert in changed})
-            self._hold("unsaved_traffic", self._slots, slots)
+            self._hold("unsaved_traffic", self._repeated, repeated)
+            self._add(added)
+            self._span = self._timeline.span
+
+    def _add(self, slots: dict[traffic.Slot, traffic.Counts]) -> None:
+        totals = {slot: summed(self._added.get(slot), counts) for slot, counts in slots.items()}
+        self._hold("unsaved_traffic", self._added, totals)
 
     def _hold(self, name: str, waiting: dict[Key, Value], more: dict[Key, Value]) -> None:
         for key, value in more.items():
@@ -70,17 +81,24 @@ class Recorder:
 
     def _write(self) -> None:
         with self._lock:
-            alerts, slots = self._alerts.copy(), self._slots.copy()
-        if not (alerts or slots):
+            alerts, repeated, span = self._alerts.copy(), self._repeated.copy(), self._span
+            added, self._added = self._added, {}
+        if not (alerts or repeated or added):
             return
         with self._health.containing("store"):
             with self._database.writing() as connection:
                 raised = saving.save(connection, list(alerts.values()))
-                traffic.save(connection, slots)
+                traffic.save(connection, repeated)
+                traffic.add(connection, added)
+                if span:
+                    runs.note(connection, self._run, span)
+            added = {}
             self._health.raised.update((alert.kind.lower(), alert.severity) for alert in raised)
             with self._lock:  # what changed meanwhile waits for the next write
                 self._alerts = {key: alert for key, alert in self._alerts.items() if alerts.get(key) is not alert}
-                self._slots = {key: counts for key, counts in self._slots.items() if slots.get(key) is not counts}
+                self._repeated = {key: each for key, each in self._repeated.items() if repeated.get(key) is not each}
+        with self._lock:
+            self._add(added)
 
     def _prune(self) -> bool:
         if "store" in self._health.failing:

@@ -11,6 +11,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import FIRST, ICMP, ICMPV6, TCP, UDP
 from oddflow.common.health import PROTOCOLS, UNITS
 from oddflow.common.tables import Table
+from oddflow.console.store.runs import Span
 from oddflow.console.store.traffic import HOST_STEPS, LINK, LINK_STEPS, Counts, Slot
 
 BUSIEST_HOSTS = 100  # kept from each batch in each fine step, beside those in alerts
@@ -36,9 +37,17 @@ def by_protocol(rows: Table) -> dict[tuple[str, str], int]:
     return {(unit, name): sums[at][place] for at, name in enumerate(PROTOCOLS) for place, unit in enumerate(UNITS)}
 
 
+def summed(before: Counts | None, more: Counts) -> Counts:
+    return (before[0] + more[0], before[1] + more[1], before[2] + more[2], before[3] + more[3]) if before else more
+
+
 class Timeline:
-    def __init__(self) -> None:
-        self._growing: dict[Slot, Counts] = {}
+    """A run's traffic by slot. What lies within the spans of earlier runs is kept apart, as it may be the same."""
+
+    def __init__(self, earlier: NDArray[np.int64] | None = None) -> None:
+        self._earlier = np.zeros((0, 4), np.int64) if earlier is None else earlier
+        self.span: Span | None = None
+        self._repeated: dict[Slot, Counts] = {}  # of the slots that still grow
         self._watched: dict[int, None] = {}  # the low halves of addresses, oldest first
         self._swept = 0
 
@@ -48,26 +57,48 @@ class Timeline:
         if len(self._watched) > MOST_WATCHED:
             del self._watched[next(iter(self._watched))]
 
-    def add(self, batch: FlowBatch) -> dict[Slot, Counts]:
-        """The slots that the batch changed, each with its whole count so far."""
-        changed: dict[Slot, Counts] = {}
-        if not len(batch.rows):
-            return changed
-        moments, counts = batch.rows["tick"] - 1, _counts(batch.rows)
+    def add(self, batch: FlowBatch) -> tuple[dict[Slot, Counts], dict[Slot, Counts]]:
+        """What the batch adds in new time, and the whole counts so far of the slots that it changed in earlier time."""
+        rows = batch.rows
+        if not len(rows):
+            return {}, {}
+        is_repeated = self._within_earlier_runs(rows)
+        if not is_repeated.any():
+            return self.sums(rows), {}
+        again = {slot: summed(self._repeated.get(slot), more) for slot, more in self.sums(rows[is_repeated]).items()}
+        self._repeated |= again
+        if abs(batch.until - self._swept) >= HOST_STEPS[0]:
+            self._repeated = {slot: total for slot, total in self._repeated.items() if slot[2] + slot[1] > batch.until}
+            self._swept = batch.until
+        return self.sums(rows[~is_repeated]), again
+
+    def sums(self, rows: Table) -> dict[Slot, Counts]:
+        slots: dict[Slot, Counts] = {}
+        if not len(rows):
+            return slots
+        moments, counts = rows["tick"] - 1, _counts(rows)
         for steps, sums in (
             (LINK_STEPS, _link_sums(moments, counts)),
-            (HOST_STEPS, self._host_sums(batch.rows, moments, counts)),
+            (HOST_STEPS, self._host_sums(rows, moments, counts)),
         ):
             for host, moment, (sent, received, packets, flows) in sums:
                 for step in steps if packets else ():
                     slot = (host, step, moment - moment % step)
-                    old = self._growing.get(slot, (0, 0, 0, 0))
-                    total = (old[0] + sent, old[1] + received, old[2] + packets, old[3] + flows)
-                    changed[slot] = self._growing[slot] = total
-        if abs(batch.until - self._swept) >= HOST_STEPS[0]:
-            self._growing = {slot: total for slot, total in self._growing.items() if slot[2] + slot[1] > batch.until}
-            self._swept = batch.until
-        return changed
+                    slots[slot] = summed(slots.get(slot), (sent, received, packets, flows))
+        return slots
+
+    def _within_earlier_runs(self, rows: Table) -> NDArray[np.bool_]:
+        """By both ends: logs that are cut into files by their records' starts overlap in their ends, and conversely."""
+        within, has_packets = np.zeros(len(rows), bool), (rows["up_packets"] + rows["down_packets"]) > 0
+        if not has_packets.any():
+            return within
+        first, last = rows["first"][has_packets], rows["last"][has_packets]
+        span = (int(first.min()), int(first.max()), int(last.min()), int(last.max()))
+        self.span = tuple(pick(*pair) for pick, *pair in zip((min, max) * 2, span, self.span or span, strict=True))
+        near = self._earlier[(self._earlier[:, 2] <= span[3]) & (self._earlier[:, 3] >= span[2])]
+        for first_from, first_to, last_from, last_to in near.tolist():
+            within[has_packets] |= (first_from <= first) & (first <= first_to) & (last_from <= last) & (last <= last_to)
+        return within
 
     def _host_sums(self, rows: Table, moments: NDArray[Any], counts: Columns) -> Iterator[tuple[bytes, int, list[int]]]:
         up, down, packets, flows = counts

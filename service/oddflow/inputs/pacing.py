@@ -15,7 +15,7 @@ LONGEST_SILENCE_SECONDS = 60.0  # of waiting; a longer silence in the traffic is
 
 
 def paced(batches: Iterable[FlowBatch], speed: float, stop: threading.Event) -> Iterator[FlowBatch]:
-    """The same ticks, each when it is due, `speed` times as fast as recorded. Once `stop` is set, nothing waits."""
+    """The same ticks, each when it is due, `speed` times as fast as recorded. A stop drops what was read ahead."""
     step = max(1, round(min(speed * SHORTEST_STEP_SECONDS, 1e9) * 1000 / TICK_MS)) * TICK_MS
     released, silent_since, due = None, 0, 0.0
     for batch in batches:
@@ -26,13 +26,15 @@ def paced(batches: Iterable[FlowBatch], speed: float, stop: threading.Event) -> 
         done = 0
         while released < batch.until or done < len(ticks):
             until = max(released, min(released + step, batch.until))
-            if stop.is_set() or until == released:
+            if until == released:
                 until = max(released, batch.until)
             else:
                 due += (until - released) / 1000 / speed
                 stop.wait(due - time.monotonic())
                 if (released - silent_since) / 1000 / speed > LONGEST_SILENCE_SECONDS:
                     until = max(until, int(ticks[done]) if done < len(ticks) else batch.until)
+            if stop.is_set():
+                return
             end = len(ticks) if until >= batch.until else int(np.searchsorted(ticks, until, "right"))
             yield replace(batch.cut(done, end), until=until)
             silent_since = until if end > done else silent_since

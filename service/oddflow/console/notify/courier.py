@@ -10,13 +10,14 @@ from urllib.parse import quote
 
 from oddflow.common.alerts import Alert, Severity
 from oddflow.common.health import Health
-from oddflow.console.store import deliveries, records, search
+from oddflow.console.store import deliveries, records
 from oddflow.console.store.database import Database, revision
 
 POLL_SECONDS = 0.5  # between looks at the store, and so the longest that a new alert waits
 LONGEST_RETRY_SECONDS = 30.0  # the wait doubles up to this, so that a destination is soon found to be back
 LAST_TRIES = (0, 1, 2)  # the seconds before each try on the way out
 ALERTS_PER_DELIVERY = 500  # bounds one request, and what a crash can repeat
+MOST_REPEATED = 1000  # ongoing incidents; bounds that request
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,8 @@ class Courier(threading.Thread):
         return len(news)
 
     def _repeat(self, but_for: set[str]) -> None:
-        query = search.Query(
-            status="open", min_severity=self._notifier.lowest, verdict=["none"], order="worst", limit=1000
-        )
         with self._database.reading() as connection:
-            ongoing, _ = search.search(connection, query)
+            ongoing = deliveries.ongoing(connection, self._notifier.lowest, MOST_REPEATED)
         if again := [each for each in ongoing if each["id"] not in but_for]:
             self._notifier.send(records.to_alerts(again))
 

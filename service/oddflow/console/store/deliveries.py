@@ -27,5 +27,19 @@ def news(connection: Connection, after: int, lowest: Severity, limit: int) -> tu
     return records.load(connection, [row.serial for row in rows]), rows[-1].raised if len(rows) == limit else newest
 
 
+def ongoing(connection: Connection, lowest: Severity, limit: int) -> list[records.Document]:
+    """The worst of the unjudged alerts that have been open ever since they were news."""
+    unattended = (
+        (alerts.c.verdict + "").is_(None),
+        (alerts.c.suppressed_by + 0).is_(None),
+        alerts.c.reopened.is_not(True),
+    )
+    query = select(alerts.c.serial).where(
+        alerts.c.status == "open", alerts.c.severity + 0 >= SEVERITIES.index(lowest), *unattended
+    )
+    worst = query.order_by((alerts.c.severity + 0).desc(), alerts.c.first_seen.desc()).limit(limit)
+    return records.load(connection, connection.scalars(worst).all())
+
+
 def delivered(connection: Connection, notifier: str, up_to: int) -> None:
     connection.execute(update(deliveries).where(deliveries.c.notifier == notifier).values(revision=up_to))

@@ -1,6 +1,6 @@
 """The suppression that a `false` verdict makes."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from pydantic import ValidationError
 
@@ -8,17 +8,20 @@ from oddflow.common.alerts import Alert
 from oddflow.common.suppression import PARTS, Rule
 from oddflow.kinds import kind_named
 
+ONE_INCIDENT_LASTS = timedelta(days=1)  # a crowd's incident can roll on for ever, with others in it than were judged
+
 
 def rule_for_false(alert: Alert, note: str) -> Rule | None:
     """What a "false" verdict quiets: that behaviour of that host. A harmless beacon must not excuse the next one."""
-    if not (alert.src or alert.dst):
-        return None
     kind = kind_named(alert.kind)
-    parts = ("kind", "src") if kind.roves and alert.src else PARTS
-    expires = datetime.now(UTC) + kind.false_rule_lasts if kind.false_rule_lasts else None
+    names = ("kind", "src") if kind.roves and alert.src else PARTS
+    parts, lasts = {name: getattr(alert, name) for name in names}, kind.false_rule_lasts
+    # A party that the alert leaves open would match anyone.
+    if not alert.src or not (alert.dst or alert.domain or kind.roves or lasts):
+        parts["incident"], lasts = alert.id, ONE_INCIDENT_LASTS
     try:
         return Rule(
-            **{name: getattr(alert, name) for name in parts}, reason=note.strip() or "Marked false", expires=expires
+            **parts, reason=note.strip() or "Marked false", expires=datetime.now(UTC) + lasts if lasts else None
         )
     except ValidationError:  # what the wire gave as a domain is none, and a rule without it would be too wide
         return None

@@ -5,7 +5,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, select, true, tuple_
 
 from oddflow.console.store.database import advance, now
-from oddflow.console.store.schema import alerts, documents, traffic
+from oddflow.console.store.runs import MOST_RUNS
+from oddflow.console.store.schema import alerts, documents, runs, traffic
 from oddflow.console.store.traffic import DAY_MS, MOST_ROWS
 
 ROWS_PER_DELETE = 5000  # keeps the transaction short
@@ -23,6 +24,8 @@ def prune(connection: Connection, days: float, most_alerts: int) -> bool:
     for step, most in MOST_ROWS.items():
         slots = _doomed(connection, traffic, traffic.c.step == step, cutoff, most).correlate(None)
         deleted += connection.execute(delete(traffic).where(tuple_(*traffic.primary_key).in_(slots))).rowcount
+    forgotten = _doomed(connection, runs, true(), cutoff, MOST_RUNS).correlate(None)
+    deleted += connection.execute(delete(runs).where(runs.c.id.in_(forgotten))).rowcount
     return deleted > 0
 
 

@@ -14,10 +14,11 @@ from oddflow.console.store.database import advance, now
 from oddflow.console.store.schema import alerts, documents
 
 ALERTS_PER_STATEMENT = 500  # keeps a statement within the database's limit on parameters
+REOPENING = ("closed", "open")
 
 
 def save(connection: Connection, changed: Sequence[Alert]) -> list[Alert]:
-    """Insert or replace by id; the analyst's verdict stays. Returns those that are new or worse, and not hidden."""
+    """Insert or replace by id. Returns those that are not hidden, and new, worse or beyond their verdict."""
     newest = list({alert.id: alert for alert in changed}.values())
     rules = suppressing.rules(connection) if newest else {}
     chunks = (newest[start : start + ALERTS_PER_STATEMENT] for start in range(0, len(newest), ALERTS_PER_STATEMENT))
@@ -42,13 +43,16 @@ def _save_chunk(connection: Connection, changed: list[Alert], rules: dict[int, R
         if rule and not (before and before.suppressed_by == rule):
             hits[rule] += 1
         same = before and row["severity"] <= before.severity and row["kind"] == before.kind
-        quiet = same and before and (rule or not before.suppressed_by)
+        outlives_verdict = before and not rule and _outlives_verdict(row, before)
+        quiet = same and before and (rule or not before.suppressed_by) and not outlives_verdict
         if not (quiet or rule):
             raised.append(alert)
         row |= {
             "revision": revision,
             "raised": before.raised if before and quiet else revision,
             "suppressed_by": rule,
+            "verdict": before.verdict if before and not outlives_verdict else None,
+            "reopened": bool(before and quiet and (before.reopened or (before.status, alert.status) == REOPENING)),
             "json": json.dumps(alert.as_json(), separators=(",", ":")),
         }
         if before:
@@ -65,6 +69,12 @@ def _save_chunk(connection: Connection, changed: list[Alert], rules: dict[int, R
                 connection.execute(statement, [{name: row[name] for name in row.keys() & names} for row in rows])
     suppressing.count_hits(connection, hits)
     return raised
+
+
+def _outlives_verdict(row: dict[str, Any], before: Row[Any]) -> bool:
+    """It goes on after it was resolved, or beyond the rule that its `false` verdict made."""
+    is_settled = before.verdict == "resolved" or (before.verdict == "false" and before.suppressed_by)
+    return bool(is_settled and row["last_seen"] > before.last_seen)
 
 
 def _is_a_step_back(row: dict[str, Any], before: Row[Any]) -> bool:

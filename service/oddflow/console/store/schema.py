@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
 
-VERSION = "1"
+VERSION = "2"
 Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite clusters a table only on a plain INTEGER key
 metadata = MetaData()
 
@@ -32,6 +32,7 @@ alerts = Table(
     Column("note", Text),
     Column("to_learn", Boolean),  # true from a "false" verdict until the baselines have taken it in
     Column("suppressed_by", Integer),
+    Column("reopened", Boolean),  # since it was last news
     *(
         Index(f"alerts_{name}", name)
         for name in ("revision", "raised", "written", "first_seen", "last_seen", "to_learn")
@@ -72,6 +73,17 @@ traffic = Table(
     *(Column(name, BigInteger, nullable=False) for name in ("sent", "received", "packets", "flows", "written")),
     Index("traffic_written", "step", "written"),
     sqlite_with_rowid=False,
+)
+
+# The time that each run has counted in `traffic`: the ranges of its rows' first and last packets.
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *(
+        Column(name, BigInteger, nullable=False)
+        for name in ("first_from", "first_to", "last_from", "last_to", "written")
+    ),
 )
 
 # How far each notifier has come, as a value of `alerts.raised`.

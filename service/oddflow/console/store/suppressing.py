@@ -55,7 +55,8 @@ def rules(connection: Connection) -> dict[int, Rule]:
 def add(connection: Connection, rule: Rule, origin: Origin = "api", alert_id: str | None = None) -> int:
     if connection.execute(select(func.count()).select_from(suppressions)).scalar_one() >= MOST_RULES:
         raise OddflowError(f"there are {MOST_RULES:,} suppressions already; undo some, or join them into CIDR ranges")
-    values = {"rule": rule.model_dump_json(), "origin": origin, "alert_id": alert_id, "created": now(), "hits": 0}
+    stored = rule.model_dump_json(exclude_none=True)
+    values = {"rule": stored, "origin": origin, "alert_id": alert_id, "created": now(), "hits": 0}
     number = int(connection.execute(insert(suppressions).values(values).returning(suppressions.c.id)).scalar_one())
     _claim(connection, number, rule, held_by=None)
     advance(connection)
@@ -94,6 +95,7 @@ def _claim(connection: Connection, number: int, rule: Rule, held_by: int | None)
         return
     parts: dict[str, Any] = rule.parts() | {"kind": [rule.kind.lower()] if rule.kind else []}
     matching = search.conditions(search.Filter.model_construct(**parts, suppressed="show"))
+    matching += [alerts.c.id == rule.incident] if rule.incident else []
     # Most alerts are held by no rule, so the + 0 steers SQLite to the index of one of the rule's parts.
     held = alerts.c.suppressed_by == held_by if held_by else (alerts.c.suppressed_by + 0).is_(None)
     claimed = update(alerts).where(held, *matching).values(suppressed_by=number)

@@ -48,12 +48,12 @@ class Talker:
 
 
 def save(connection: Connection, slots: Mapping[Slot, Counts]) -> None:
-    """A slot's counts only grow, so keeping the larger makes a second replay of one capture harmless."""
+    """For time that an earlier run has counted: keeping the larger makes a second replay of one capture harmless."""
     _write(connection, slots, lambda old, new: case((new > old, new), else_=old))
 
 
 def add(connection: Connection, slots: Mapping[Slot, Counts]) -> None:
-    """A cluster's sensors each bring a part of a slot."""
+    """A cluster's sensors each bring a part of a slot, and so do runs that follow each other."""
     _write(connection, slots, lambda old, new: old + new)
 
 

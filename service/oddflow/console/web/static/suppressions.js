@@ -48,7 +48,8 @@ export function askForSuppression(like) {
 }
 
 function ruleRow(rule) {
-  const parts = Object.keys(PARTS).filter((name) => rule[name] !== null);
+  const labels = { ...PARTS, incident: "Only incident" };
+  const parts = Object.keys(labels).filter((name) => rule[name] !== null);
   async function undo() {
     await remove(rule);
     const again = Object.fromEntries([...parts, "reason", "expires"].map((name) => [name, rule[name]]));
@@ -56,7 +57,7 @@ function ruleRow(rule) {
   }
   const verdict = rule.alert_id && h("a", { href: link("incidents", { id: rule.alert_id }) }, "A verdict");
   return [
-    parts.map((name) => h("span", { class: "part" }, h("small", {}, PARTS[name]), h("code", {}, visible(`${rule[name]}`)))),
+    parts.map((name) => h("span", { class: "part" }, h("small", {}, labels[name]), h("code", {}, visible(`${rule[name]}`)))),
     visible(rule.reason),
     whole(rule.hits),
     !rule.expires ? "Never" : rule.active ? stamp(rule.expires).slice(0, 16) : h("span", { class: "tag" }, "Expired"),

@@ -1,0 +1,61 @@
+"""Narrows the rules of `false` verdicts, and notes reopened alerts and the time that traffic has been counted for."""
+
+import json
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from alembic import op
+from sqlalchemy import BigInteger, Boolean, Column, Text, text
+
+from oddflow.common.suppression import Rule
+from oddflow.console.store.records import to_alerts
+
+revision = "2"
+down_revision = "1"
+
+
+def upgrade() -> None:
+    op.add_column("alerts", Column("reopened", Boolean))
+    op.create_table(
+        "runs",
+        Column("id", Text, primary_key=True),
+        *(Column(name, BigInteger, nullable=False) for name in ("first_from", "first_to", "last_from", "last_to")),
+        Column("written", BigInteger, nullable=False),
+    )
+    first, last = _run("SELECT min(time), max(time) + 60000 FROM traffic WHERE step = 60000").one()
+    if first is not None:
+        values = {"first": first, "last": last, "now": int(time.time() * 1000)}
+        _run("INSERT INTO runs VALUES ('earlier', 0, :last, :first, :last, :now)", **values)
+    _narrow_verdicts()
+
+
+def _run(statement: str, **values: object) -> Any:
+    return op.get_bind().execute(text(statement), values)
+
+
+def _narrow_verdicts() -> None:
+    stored = _run("SELECT id, rule, alert_id, created FROM suppressions ORDER BY id").all()
+    rules = {row.id: Rule.model_validate_json(row.rule) for row in stored}
+    too_wide = [row for row in stored if row.alert_id and _is_too_wide(rules[row.id])]
+    for row in too_wide:
+        expires = datetime.fromtimestamp(row.created / 1000, UTC) + timedelta(days=1)
+        rules[row.id] = rules[row.id].model_copy(update={"incident": row.alert_id, "expires": expires})
+        _run("UPDATE suppressions SET rule = :rule WHERE id = :id", rule=rules[row.id].model_dump_json(), id=row.id)
+    for row in too_wide:
+        _release(row.id, row.alert_id, rules)
+
+
+def _is_too_wide(rule: Rule) -> bool:
+    return not rule.src or not (rule.dst or rule.domain or rule.expires or rule.kind in ("port_scan", "host_sweep"))
+
+
+def _release(number: int, judged: str, rules: dict[int, Rule]) -> None:
+    """What else the rule hid passes to another rule, such as that of its own verdict, or comes back."""
+    query = "SELECT serial, json FROM alerts JOIN documents USING (serial) WHERE suppressed_by = :rule AND id <> :id"
+    for serial, document in _run(query, rule=number, id=judged).all():
+        (alert,) = to_alerts([json.loads(document)])
+        heir = next((other for other, rule in rules.items() if rule.incident == alert.id or rule.hides(alert)), None)
+        _run("UPDATE alerts SET suppressed_by = :heir WHERE serial = :serial", heir=heir, serial=serial)
+        for rule, change in ((number, -1), (heir, 1)):
+            _run("UPDATE suppressions SET hits = hits + :change WHERE id = :rule", change=change, rule=rule)
