@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oddflow.common.alerts import Alert
-from oddflow.common.errors import OddflowError, refuse_to_overwrite
+from oddflow.common.errors import OddflowError, is_disk_full
 from oddflow.common.health import Health, SensorStatus
 from oddflow.common.settings import Settings
 from oddflow.common.suppression import Rule
@@ -99,16 +99,24 @@ class Detection:
     def __init__(
         self, stack: ExitStack, settings: Settings, traffic: Traffic, serve: bool, console: Console | None
     ) -> None:
+        from oddflow.inputs.overwriting import refuse_to_append
         from oddflow.runtime.sensor import Sensor
 
+        if settings.eve_file:
+            refuse_to_append(settings.eve_file, [*traffic.paths, *settings.paths()])
         self._settings, self._paths, health = settings, traffic.paths, Health()
         self.source, self._batches, self.stopping = _read(stack, traffic, statistics=bool(settings.model))
         self._sensor = Sensor(self.source, traffic.name, health)
         health.sensor = self._sensor.status
-        stored = serve or settings.state or settings.notifies()
-        self._service = (
-            Service(stack, settings, health, self.stopping, serve=serve, console=console) if stored else None
-        )
+        self._service: Service | None = None
+        self._unkept: Exception | None = None
+        try:
+            if serve or settings.state or settings.notifies():
+                self._service = Service(stack, settings, health, self.stopping, serve=serve, console=console)
+        except (OddflowError, OSError) as error:
+            if serve or self.source.live or not is_disk_full(error):
+                raise
+            self._unkept = error  # a replay's alerts can still be printed
         self.url = self._service.url if self._service else None
 
     def run(self, listeners: Sequence["Listener"] = (), openmetrics: Path | None = None) -> None:
@@ -118,6 +126,8 @@ class Detection:
                 self._service.detect(self._sensor, self._batches, [*listeners, *more])
             else:
                 self._sensor.run(self._batches, lambda: _engine(self._settings), [*listeners, *more])
+        if self._unkept:
+            raise OddflowError(f"the disk is full, so nothing was stored or sent: {self._unkept}")
 
     def status(self) -> SensorStatus:
         return self._sensor.status()
@@ -131,8 +141,9 @@ class Detection:
             yield []
             return
         from oddflow.console.backfill import Backfill
+        from oddflow.inputs.overwriting import refuse_to_overwrite
 
-        refuse_to_overwrite(path, self._paths)
+        refuse_to_overwrite(path, [*self._paths, *self._settings.paths()])
         backfill, alerts = Backfill(), LatestAlerts()
         with path.open("wb") as file:
             yield [backfill.take, alerts.take]
@@ -259,8 +270,11 @@ class Service:
                 self._folder.require_database()
             stack.enter_context(self._folder.locked())
             self._database = stack.enter_context(self._folder.open_database(create=create))
-        with self._database.writing() as connection:
-            suppressing.follow_settings(connection, settings.suppress)
+        with self._database.reading() as connection:
+            is_in_step = suppressing.from_settings(connection).keys() == set(settings.suppress)
+        if not is_in_step:  # without a write, a full disk can still be served
+            with self._database.writing() as connection:
+                suppressing.follow_settings(connection, settings.suppress)
 
         def last_delivery_seconds() -> float:
             return HURRIED_DELIVERY_SECONDS if stopping.is_set() else LAST_DELIVERY_SECONDS

@@ -73,6 +73,13 @@ def _answers(client: httpx.Client) -> bool:
         return False
 
 
+def _private_folder() -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory(prefix="oddflow-")
+    except OSError:  # a full disk
+        return tempfile.TemporaryDirectory(prefix="oddflow-", dir="/dev/shm")
+
+
 @contextmanager
 def _over_folder(state: Path) -> Iterator[httpx.Client]:
     """A server for this command alone. It takes no lock, so it works beside a running sensor."""
@@ -82,7 +89,7 @@ def _over_folder(state: Path) -> Iterator[httpx.Client]:
 
     with (
         StateFolder(state).open_database(create=False) as database,
-        tempfile.TemporaryDirectory(prefix="oddflow-") as private,
+        _private_folder() as private,
         socket.socket(socket.AF_UNIX) as listener,
     ):
         listener.bind(path := f"{private}/api")

@@ -12,7 +12,7 @@ import typer
 
 from oddflow.cli import terminal
 from oddflow.cli.options import Inputs, with_settings
-from oddflow.common.errors import OddflowError, refuse_to_overwrite
+from oddflow.common.errors import OddflowError
 from oddflow.common.settings import DetectionSettings, Settings
 from oddflow.common.text import printable
 from oddflow_detectors.registry import SELECTORS
@@ -45,7 +45,7 @@ def evaluate(
 
     since_ms = _milliseconds("--since", since)
     if html:
-        _check_output(html, [*inputs, *filter(None, (truth, settings.model))])
+        _check_output(html, [*inputs, truth, *settings.paths()])
     labels = Labels(Truth(truth) if truth else None)
     with _reading(inputs) as (source, _):
         report = evaluation.evaluate(source, labels, settings, since_ms)
@@ -92,7 +92,7 @@ def train(
     if not 0 <= false_positives <= 0.2:
         raise OddflowError("--false-positives is a share from 0 to 0.2; write 0.02 for 2%")
     until_ms = _milliseconds("--until", until)
-    _check_output(output, [*inputs, *filter(None, [truth])])
+    _check_output(output, [*inputs, truth, verdicts])
     labels = Labels(Truth(truth) if truth else None, stored_alerts(verdicts) if verdicts else None)
     with _reading(inputs) as (source, doing):
         examples = training.gather(source, labels, until_ms, seed)
@@ -124,8 +124,10 @@ def _milliseconds(flag: str, text: str | None) -> int | None:
         raise OddflowError(f"{flag}: {text!r} is not a time. {TIME_HELP}") from error
 
 
-def _check_output(output: Path, inputs: list[Path]) -> None:
+def _check_output(output: Path, inputs: list[Path | None]) -> None:
     """Before the work, which can take an hour."""
+    from oddflow.inputs.overwriting import refuse_to_overwrite
+
     refuse_to_overwrite(output, inputs)
     if output.is_dir() or not output.parent.is_dir():
         raise OddflowError(f"cannot write {output}: name a file in a folder that exists")

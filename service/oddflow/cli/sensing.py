@@ -54,9 +54,12 @@ def _replay(
             typer.launch(detection.url)
         is_slow = bool(traffic.speed or Path("-") in traffic.paths)
         report = terminal.Report(detection.rules, as_json=as_json, as_they_come=is_slow, live=detection.source.live)
-        with terminal.progress_bar(detection.status):
-            detection.run([report.take], openmetrics)
-        terminal.print_summary(detection.status(), report.finish(), detection.source.cannot_see)
+        try:
+            with terminal.progress_bar(detection.status):
+                detection.run([report.take], openmetrics)
+        finally:
+            if (status := detection.status()).phase == "finished":  # also where the alerts could not be stored
+                terminal.print_summary(status, report.finish(), detection.source.cannot_see)
         if detection.stopping.is_set() and not (serve or traffic.follow):
             raise typer.Exit(INTERRUPTED)
         if serve and not detection.stopping.is_set():

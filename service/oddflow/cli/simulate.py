@@ -25,6 +25,7 @@ def simulate(
     ipv6: Annotated[bool, typer.Option("--ipv6", help="Use IPv6 addresses.")] = False,
 ) -> None:
     """Write a capture of a simulated office under attack, and its ground truth in UNSW-NB15's form."""
+    from oddflow.inputs.overwriting import refuse_to_overwrite
     from oddflow.kinds.simulating import simulations
     from oddflow.lab.scenes.scenario import office_under_attack
 
@@ -35,6 +36,10 @@ def simulate(
     if hosts * minutes > MAX_HOST_MINUTES:
         raise OddflowError(f"--hosts times --minutes can be {MAX_HOST_MINUTES:,} at most")
     truth = truth or output.with_suffix(".truth.csv")
+    if truth.resolve() == output.resolve():
+        raise OddflowError("the capture and --truth need a file each")
+    for path in (output, truth):
+        refuse_to_overwrite(path, [])
     scenario = office_under_attack(seed, minutes, hosts, kinds, ipv6)
     scenario.write(output, link)
     scenario.write_truth(truth)

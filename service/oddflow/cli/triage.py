@@ -174,7 +174,9 @@ def extract(
 ) -> None:
     """Cut an alert's packets out of captures, for Wireshark. If it is not stored, they are replayed to find it."""
     from oddflow.inputs.capture.extract import extract_packets
+    from oddflow.inputs.overwriting import refuse_to_overwrite
 
+    refuse_to_overwrite(output, [*inputs, *settings.paths()])  # before a replay, which can take long
     terminal.announce_compiling()
     alert = find_alert(settings, url, alert_id, inputs)
     start, end = milliseconds(alert["first_seen"]) - margin * 1000, milliseconds(alert["last_seen"]) + margin * 1000

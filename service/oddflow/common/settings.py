@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     IPvAnyNetwork,
+    PrivateAttr,
     SecretStr,
     ValidationError,
     ValidationInfo,
@@ -122,6 +123,11 @@ class Settings(
         default=None, description="A cluster's store, as postgresql://USER@HOST/NAME. Prefer the variable."
     )
     suppress: list[Rule] = Field(default=[], description="Suppressions, as [[suppress]] tables in the file.")
+    _config: Path | None = PrivateAttr(default=None)
+
+    def paths(self) -> list[Path | None]:
+        """What a command reads or keeps because of its settings."""
+        return [self._config, self.model, self.state, self.token_file, self.kafka_config]
 
     @field_validator("*", mode="before")
     @classmethod
@@ -146,7 +152,9 @@ def load_settings(flags: Mapping[str, Any] = {}, config: Path | None = None) -> 
             given[variable.removeprefix(PREFIX).lower()] = (variable, value)
     given |= {key: ("--" + key.replace("_", "-"), value) for key, value in flags.items() if value is not None}
     try:
-        return Settings.model_validate({key: value for key, (_, value) in given.items()})
+        settings = Settings.model_validate({key: value for key, (_, value) in given.items()})
+        settings._config = config
+        return settings
     except ValidationError as invalid:
         # The value itself stays out of the message: it may be a secret.
         first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")

@@ -3,6 +3,9 @@
 import re
 
 CHAT_MARKUP = re.compile(r"[<>@&`*\[\]|]")
+DOT = r"[.\u3002\uff0e\uff61]"  # browsers take all four between a name's labels
+NAME = re.compile(rf"{DOT}[^\W\d]")  # no top-level domain begins with a digit, so addresses and numbers are none
+INNER_DOT = re.compile(rf"{DOT}(?=[\w\\-])")
 
 
 def printable(text: str) -> str:
@@ -15,13 +18,10 @@ def for_spreadsheet(text: str) -> str:
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def for_chat(text: str, domain: str | None = None) -> str:
+def for_chat(text: str) -> str:
     """No mention, markup or link. A chat service that previews a link would call on the attacker's domain."""
-
-    def inert(part: str) -> str:
-        return CHAT_MARKUP.sub(lambda found: f"\\x{ord(found[0]):02x}", printable(part)).replace("://", "[:]//")
-
-    return inert(text).replace(inert(domain), inert(domain).replace(".", "[.]")) if domain else inert(text)
+    inert = CHAT_MARKUP.sub(lambda found: f"\\x{ord(found[0]):02x}", printable(text)).replace("://", "[:]//")
+    return " ".join(INNER_DOT.sub(r"[\g<0>]", word) if NAME.search(word) else word for word in inert.split(" "))
 
 
 def plain_name(name: str) -> str:

@@ -41,7 +41,7 @@ def _posted(alert: Alert, page: str | None) -> dict[str, Any]:
     facts = {name: getattr(alert, name) for name in ("summary", "src", "dst", "dst_port", "domain", "first_seen")}
     return {
         "labels": labels,
-        "annotations": {name: for_chat(str(fact), alert.domain) for name, fact in facts.items() if fact is not None},
+        "annotations": {name: for_chat(str(fact)) for name, fact in facts.items() if fact is not None},
         "startsAt": min(alert.first_seen, rfc3339(now)),
         "endsAt": rfc3339(now + HOLD_MS),
     } | ({"generatorURL": link_to(page, alert)} if page else {})

@@ -33,7 +33,7 @@ def compose(alerts: list[Alert], page: str | None) -> tuple[str, str]:
     """A title and a body. The worst alert comes first."""
     worst = f"{alerts[0].severity} {for_chat(alerts[0].kind)}"
     lines = [
-        f"{alert.severity.upper()} {alert.first_seen} {for_chat(alert.summary, alert.domain)} "
+        f"{alert.severity.upper()} {alert.first_seen} {for_chat(alert.summary)} "
         + (link_to(page, alert) or f"({alert.id})")
         for alert in alerts[:MOST_LISTED]
     ]

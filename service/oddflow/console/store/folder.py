@@ -3,13 +3,13 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL
 
-from oddflow.common.errors import OddflowError
-from oddflow.console.store.database import Database
+from oddflow.common.errors import OddflowError, is_disk_full
+from oddflow.console.store.database import Database, StoreError
 
 
 def _private(path: str, flags: int) -> int:
@@ -39,11 +39,22 @@ class StateFolder:
         if not self.database.exists():
             raise OddflowError(f"{self.path} holds no alerts yet; `oddflow watch` or `replay` with --state fills it")
 
-    def open_database(self, *, create: bool) -> Database:
+    @contextmanager
+    def open_database(self, *, create: bool) -> Iterator[Database]:
         if create and not self.database.exists():
             self.database.touch(mode=0o600)  # SQLite gives its journals the same mode
         self.require_database()
-        return Database(URL.create("sqlite", database=str(self.database.absolute())))
+        path = self.database.absolute()
+        with ExitStack() as stack:
+            try:
+                database = stack.enter_context(Database(URL.create("sqlite", database=str(path))))
+            except StoreError as error:
+                if create or not is_disk_full(error):
+                    raise
+                # SQLite then keeps its journal's index in memory, at the price of locking other processes out.
+                alone = URL.create("sqlite", database=path.as_uri(), query={"uri": "true", "vfs": "unix-excl"})
+                database = stack.enter_context(Database(alone))
+            yield database
 
     def save_baselines(self, content: bytes) -> None:
         """All or nothing: a crash or a full disk leaves the previous checkpoint."""

@@ -72,10 +72,14 @@ def remove(connection: Connection, number: int) -> None:
     advance(connection)
 
 
+def from_settings(connection: Connection) -> dict[Rule, int]:
+    query = select(suppressions.c.rule, suppressions.c.id).where(suppressions.c.origin == "settings")
+    return {_parse(rule): number for rule, number in connection.execute(query)}
+
+
 def follow_settings(connection: Connection, wanted: Sequence[Rule]) -> None:
     """Make the rules that came from the settings file those that it holds now. Unchanged ones keep their hits."""
-    query = select(suppressions.c.rule, suppressions.c.id).where(suppressions.c.origin == "settings")
-    stored = {_parse(rule): number for rule, number in connection.execute(query)}
+    stored = from_settings(connection)
     for rule in stored.keys() - set(wanted):
         remove(connection, stored[rule])
     for rule in dict.fromkeys(wanted):

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from oddflow.common.errors import OddflowError, refuse_to_overwrite
+from oddflow.common.errors import OddflowError
 from oddflow.common.raw import le32
 from oddflow.common.tables import Table
 from oddflow.inputs.capture import libpcap
@@ -22,6 +22,7 @@ from oddflow.inputs.capture.normalise import RECORD_HEADER_BYTES, Normaliser
 from oddflow.inputs.capture.pcap import BYTE_ORDER_MAGIC, INTERFACE_BLOCK, PACKET, RESOLUTION_OPTION, SECTION
 from oddflow.inputs.files import list_files, recognise
 from oddflow.inputs.ledger import Ledger
+from oddflow.inputs.overwriting import refuse_to_overwrite
 from oddflow.meter import native
 from oddflow_detectors.compiled import lean_kernel
 
@@ -37,10 +38,10 @@ def extract_packets(
     The filter and the times apply to packets as the detectors saw them: the innermost IP packet, later fragments
     with their ports, and times as repaired.
     """
+    refuse_to_overwrite(output, inputs)
     ledger = Ledger()
     files = recognise(list_files(inputs), ledger)
     captures = captures_among(files)
-    refuse_to_overwrite(output, (file.path for file in files))
     with ExitStack() as stack:
         blocks: Iterable[Frames] = stack.enter_context(closing(frames_of(captures, ledger)))
         if bpf:

@@ -13,6 +13,7 @@ import polars as pl
 from oddflow.common.text import plain_name
 from oddflow.inputs import INPUTS
 from oddflow.inputs.logs import LogType
+from oddflow.inputs.logs.lines import stretches
 from oddflow.inputs.logs.records import Format
 
 SEPARATORS = "\t,;|"
@@ -96,8 +97,9 @@ class Delimited:
                 fields, _, part = part.partition(b"\n")
                 self._header = ZEEK_FIELDS + fields
                 self._names = _header_names(self._header, self._separator)
-            if part and not part.isspace():
-                yield self._table(part)
+            for stretch in stretches(part, b"\n", len(self._names) + 1):
+                if stretch and not stretch.isspace():
+                    yield self._table(stretch)
 
     def _table(self, text: bytes) -> pl.DataFrame:
         is_zeek_text = self._header.startswith(ZEEK_FIELDS)

@@ -9,6 +9,7 @@ from oddflow.inputs.files import MAX_HEAD_BYTES, why_not_traffic
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.layouts import BROKEN, Layout, find_layout
+from oddflow.inputs.logs.lines import stretches
 from oddflow.inputs.logs.records import RECORD, to_records
 
 MAX_LINE_BYTES = 1 << 20  # no record comes near; a file without line ends must not be held whole
@@ -36,13 +37,14 @@ class LogParser:
                 self._unread = text
                 return NO_RECORDS
             text = text.removeprefix(codecs.BOM_UTF8)
-        record_end = self._layout.record_end
+        layout, record_end = self._layout, self._layout.record_end
         if self._in_long_line:
             _, found, text = text.partition(record_end)
             self._in_long_line = not found
         whole = len(text) if at_end and not self._ledger.stopping else text.rfind(record_end) + 1
         text, self._unread = text[:whole].rstrip(b"\x1a"), text[whole:]
-        parts = [self._convert(self._layout, table) for table in self._layout.tables(text) if len(table)]
+        tables = (table for stretch in stretches(text, record_end) for table in layout.tables(stretch))
+        parts = [self._convert(layout, table) for table in tables if len(table)]
         if len(self._unread) > MAX_LINE_BYTES:
             self._unread, self._in_long_line = b"", True
             self._count(1, 1, (0, f"it is longer than {MAX_LINE_BYTES >> 20} MiB"))

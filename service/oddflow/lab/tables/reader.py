@@ -8,6 +8,7 @@ import re
 import sys
 import zlib
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -24,6 +25,8 @@ MAX_COLUMNS = 10_000  # each column has a cost of its own, however few the rows
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20  # the start of the file, from which its separator and line ends are told
 _HEAD_ROWS = 200  # rows that are searched for the header, past any title
+_EMPTY_ROWS = re.compile(rb"\n[\s,;]{2,}\n|\r{3,}")
+_MOST_MISSING_CELLS = 1 << 24  # each takes 16 bytes of memory, and none of the file
 _TOTALS = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -53,6 +56,8 @@ def read_cells(source: str | Path | bytes, name: str | None = None) -> pl.DataFr
     width = max(len(row.cells) for row in rows)
     if width > MAX_COLUMNS:
         raise OddflowError(f"{name} has {width:,} columns; the limit is {MAX_COLUMNS:,}")
+    if data.count(b"\n") * width > 2 * len(data) + _MOST_MISSING_CELLS:
+        raise OddflowError(f"{name} has {width:,} columns, and most of its lines have far fewer cells")
     header = rows[0].cells if _is_header(rows) else None
     try:
         # One column to spare shows any row that is too long.
@@ -100,13 +105,12 @@ def _name_of(source: str | Path | bytes) -> str:
 
 def _content(source: str | Path | bytes, name: str) -> bytes:
     try:
-        if isinstance(source, bytes):
-            data = source
-        else:
-            with sys.stdin.buffer if str(source) == "-" else Path(source).open("rb") as file:
-                data = _bounded(file, name)
-        if data.startswith(b"\x1f\x8b"):
-            data = _bounded(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
+        with io.BytesIO(source) if isinstance(source, bytes) else _opened(source) as file:
+            data = _joined(_pieces(file), name)
+        is_packed = data.startswith(b"\x1f\x8b")
+        pieces = _pieces(gzip.GzipFile(fileobj=io.BytesIO(data)) if is_packed else io.BytesIO(data))
+        # A run of empty rows becomes one, which keeps the paragraphs of a quoted cell.
+        data = _joined((_EMPTY_ROWS.sub(lambda run: run[0][:1] * 2, piece) for piece in pieces), name)
     except (OSError, EOFError, zlib.error) as error:
         raise OddflowError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
     if b"\0" in data[:_HEAD_BYTES]:
@@ -115,9 +119,17 @@ def _content(source: str | Path | bytes, name: str) -> bytes:
     return data if b"\n" in data[:_HEAD_BYTES].rstrip() else data.replace(b"\r", b"\n")
 
 
-def _bounded(file: io.BufferedIOBase | BinaryIO, name: str) -> bytes:
+def _opened(source: str | Path) -> BinaryIO:
+    return sys.stdin.buffer if str(source) == "-" else Path(source).open("rb")
+
+
+def _pieces(file: io.BufferedIOBase | BinaryIO) -> Iterator[bytes]:
+    return iter(lambda: file.read(1 << 24), b"")
+
+
+def _joined(pieces: Iterable[bytes], name: str) -> bytes:
     content = io.BytesIO()
-    while piece := file.read(1 << 24):
+    for piece in pieces:
         if content.write(piece) and content.tell() > MAX_BYTES:
             raise OddflowError(f"{name} holds more than {MAX_BYTES >> 30} GiB; split it")
     return content.getvalue()

@@ -1,0 +1,24 @@
+"""Cuts text so that its table stays small. A line costs memory in every column, however short it is."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+MOST_CELLS = 1 << 22  # in one table, at 16 bytes each; more than a block of real records has
+USUAL_COLUMNS = 32
+SHORTEST_RECORD_BYTES = 16  # text whose lines are shorter on average is worth searching for blank ones
+BLANK_LINES = re.compile(rb"\n\s*\n")
+
+
+def stretches(text: bytes, record_end: bytes, columns: int = USUAL_COLUMNS) -> Iterator[bytes]:
+    """Whole records, few enough at a time."""
+    records, most = text.count(record_end), max(MOST_CELLS // columns, 1)
+    if records * SHORTEST_RECORD_BYTES > len(text):
+        text = BLANK_LINES.sub(b"\n", text)
+    start = 0
+    if records > most:
+        for end in np.flatnonzero(np.frombuffer(text, np.uint8) == ord(record_end))[most - 1 :: most].tolist():
+            yield text[start : end + 1]
+            start = end + 1
+    yield text[start:]
