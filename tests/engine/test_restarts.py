@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.engine import snapshots
 from oddflow.engine.engine import Engine
@@ -36,15 +37,31 @@ def test_restarts_change_no_alert_even_if_a_signal_comes_and_goes(tmp_path, seed
     assert list(alerts.values()) == final_alerts(Engine(), batches)
 
 
-def test_older_traffic_after_a_restart_is_judged_as_from_a_cold_start(tmp_path):
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_older_traffic_after_a_restart_is_judged_as_from_a_cold_start(tmp_path, has_snapshot):
     def the_same_scan(start):
         site, traffic = new_site(start=start)
         scan(site, traffic.remote(), traffic.local(), ports=100)
         return batches_of(written(site, tmp_path))
 
     [newer] = final_alerts(engine := Engine(), the_same_scan(1_800_000_000), finish=False)
-    older = the_same_scan(1_799_999_000)
-    assert final_alerts(restarted(engine), older) == [replace(newer, status="closed"), *final_alerts(Engine(), older)]
+    older, engine = the_same_scan(1_799_999_000), restarted(engine) if has_snapshot else Engine()
+    engine.resume([newer])
+    assert final_alerts(engine, older) == [replace(newer, status="closed"), *final_alerts(Engine(), older)]
+
+
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_a_scan_across_two_restarts_closes_and_so_does_a_stored_twin(tmp_path, has_snapshot):
+    site, traffic = new_site()
+    scan(site, traffic.remote(), traffic.local(), seconds=100, ports=1000)
+    batches, engine, stored = batches_of(written(site, tmp_path), batch_rows=1), Engine(), {}
+    for run in (batches[:30], batches[35:60], [*batches[65:], FlowBatch(batches[-1].until + 3_600_000)]):
+        engine = restarted(engine) if has_snapshot else Engine()
+        if len(stored) == 1:
+            stored["twin"] = replace(*stored.values(), id="twin")
+        engine.resume([alert for alert in stored.values() if alert.status == "open"])
+        stored |= {alert.id: alert for alert in final_alerts(engine, run, finish=False)}
+    assert [alert.status for alert in stored.values()] == ["closed", "closed"]
 
 
 @pytest.mark.parametrize("snapshot_after", [None, 10, 30, 35])

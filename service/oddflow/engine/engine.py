@@ -1,7 +1,7 @@
 """The one path from flows to alerts, for live capture, replay, evaluation and cluster workers alike."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from oddflow.anomaly import snapshot as anomaly_snapshot
 from oddflow.anomaly.stage import Anomaly
-from oddflow.common.alerts import Alert, Finding
+from oddflow.common.alerts import Alert, Finding, milliseconds
 from oddflow.common.batch import FlowBatch
 from oddflow.common.saved import part_of, under
 from oddflow.common.settings import DetectionSettings
@@ -31,6 +31,7 @@ from oddflow.windows.scopes import MEDIUM, PANES_MS
 from oddflow.windows.windows import Windows
 
 END_OF_TIME = 1 << 61
+OVERLAP_MS = 600_000  # a log may reach this far back into the one before it, and still carry its alerts on
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Engine:
         self._incidents = Incidents()
         self.report: Callable[[Finding], None] = lambda _: None  # a cluster merges all its engines' findings
         self._findings: list[Finding] = []  # that the incidents have yet to meet
-        self._clock = 0
+        self._clock = self._stored_until = 0
         self._last_batch = FlowBatch(0)  # without its flows: only its sensors' names are needed
         self._tail, self._taken_up_at = Tail(), 0
         self._is_finished = self._is_restored = False
@@ -88,10 +89,11 @@ class Engine:
 
     def _take_up(self, rows: Table) -> None:
         """The first rows after a restart or a stream's end. They follow on from what is remembered, or do not."""
-        if self._is_finished and self._tail.is_followed_by(rows):
+        is_before_stored, self._stored_until = rows["tick"][0] < self._stored_until - OVERLAP_MS, 0
+        if self._is_finished and self._tail.is_followed_by(rows) and not is_before_stored:
             self._taken_up_at = self._tail.last_tick
             self._incidents.carry_on(self._taken_up_at)
-        elif self._is_finished or rows["tick"][0] <= self._windows.clock:
+        elif self._is_finished or is_before_stored or rows["tick"][0] <= self._windows.clock:
             self.start_afresh(at=int(rows["first"][0]))
         self._is_restored = self._is_finished = False
 
@@ -178,10 +180,12 @@ class Engine:
                     part.restore(own)
         self._is_restored = True
 
-    def resume(self, open_alerts: Iterable[Alert]) -> None:
+    def resume(self, open_alerts: Sequence[Alert]) -> None:
         """After a sensor's restart: its flows have ended, and its store may be ahead of its snapshot."""
         self._windows.forget_open_flows()
         self._incidents.resume(open_alerts)
+        self._stored_until = max((milliseconds(alert.last_seen) for alert in open_alerts), default=0)
+        self._is_restored = True
 
     def follow(self, rules: Sequence[Rule]) -> None:
         """The suppressions in force."""

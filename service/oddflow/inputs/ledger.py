@@ -65,6 +65,11 @@ class Ledger:
         if len(self.problems) < MAX_PROBLEMS:
             self.problems.setdefault(name, f"{name}: {problem}")
 
+    def report_clock(self, name: str, repair: str) -> None:
+        """Note, beside any damage, what has been done to an input's times so far."""
+        if (key := f"{name}: clock") in self.problems or len(self.problems) < MAX_PROBLEMS:
+            self.problems[key] = f"{name}: {repair}"
+
     def snapshot(self) -> SourceStats:
         ledgers = list(self._with_branches())
         outages = [outage for each in ledgers for outage in each.outages.copy().values()]

@@ -30,6 +30,21 @@ def test_a_stray_stamp_moves_no_other_packet(place, error, tmp_path):
     assert believed(read_bytes(tmp_path, wrapped(probes(stamps)))) == expected
 
 
+@pytest.mark.parametrize(("place", "count"), [(0, 10), (30, 10), (30, 500), (597, 10)])
+@pytest.mark.parametrize("error", [YEAR, 2**32 * 1000 - 100_000 - START // 1000])
+def test_a_run_of_stamps_far_ahead_moves_no_other_packet_and_is_told(place, count, error, tmp_path):
+    good = list(range(0, 60_000, 100))
+    result = read_bytes(tmp_path, wrapped(probes([*good[:place], *range(error, error + count), *good[place:]])))
+    assert believed(result) == [*good[:place], *[good[max(place - 1, 0)]] * count, *good[place:]]
+    assert f"{count} of its timestamps" in result.stats.problems[0]
+
+
+def test_a_run_of_stamps_from_1970_does_not_send_the_rest_into_the_future(tmp_path):
+    stamps = [*STEADY, *(time * 1000 - START // 1000 for time in range(1, 11)), *(time + 6000 for time in STEADY)]
+    result = read_bytes(tmp_path, wrapped(probes(stamps)))
+    assert max(believed(result)) < 30_000 and "its time goes back" in result.stats.problems[0]
+
+
 @pytest.mark.parametrize("gap", [5000, HOUR, 10 * YEAR, 40 * YEAR])
 def test_a_real_gap_is_kept(gap, tmp_path):
     stamps = STEADY + [time + gap + 6000 for time in STEADY]
@@ -91,3 +106,11 @@ def test_the_live_clock_runs_on_when_the_wall_clock_is_set_back():
     assert times[-1] == frames["stamp"][0]
     clock.advance(wall + SECOND, 3000 * SECOND)
     assert clock.settle(frames[:0], drained=True) == wall + SECOND - TRANSIT
+
+
+def test_a_live_clock_meets_one_that_was_set_back_by_ten_minutes_within_twenty():
+    clock, times = SteadyClock(), []
+    for second in range(1000, 2220):
+        clock.advance((second - 600 * (second >= 1010)) * SECOND, second * SECOND)
+        times.append(clock.now)
+    assert clock.lead == 0 and np.diff(times).min() >= SECOND // 2

@@ -4,7 +4,9 @@ import time
 import numpy as np
 import pytest
 
+from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs import ordering, reading
+from oddflow.inputs.logs.parsing import LogParser
 from oddflow.inputs.opening import open_inputs
 from tests.inputs.logs.samples import NFDUMP, zeek_lines, zeek_text
 from tests.inputs.reading import read, read_bytes
@@ -42,6 +44,26 @@ def test_a_later_record_counts_in_the_current_tick_and_a_stray_drags_nothing(sma
 def test_a_log_that_goes_back_for_good_is_not_squeezed_into_one_tick(small_buffer, tmp_path):
     rows = read_bytes(tmp_path, zeek_text(ending_at([*range(90_000, 92_000), *range(2000)]))).rows
     assert len(rows) == 4000 and np.unique(rows["tick"], return_counts=True)[1].max() <= 3
+
+
+@pytest.mark.parametrize("second_log", [60, 2000])
+def test_two_sensors_logs_joined_end_to_end_are_told_and_never_pile_up(small_buffer, second_log, tmp_path):
+    result = read_bytes(tmp_path, zeek_text(ending_at([*range(3030), *range(second_log)])))
+    assert np.unique(result.rows["tick"], return_counts=True)[1].max() <= 3
+    assert "later records are dated 0:4" in result.stats.problems[0]
+
+
+def test_a_run_of_old_records_does_not_shift_those_after_it(small_buffer, tmp_path):
+    seconds = [*range(2000), *range(-(10**8), 30 - 10**8), *range(2000, 3000)]
+    assert read_bytes(tmp_path, zeek_text(ending_at(seconds))).rows["last"].max() == (START + 2999) * 1000
+
+
+def test_records_from_next_year_do_not_set_a_followed_logs_clock():
+    ledger = Ledger()
+    sorter, text = ordering.Sorter(ledger, 1000), zeek_text(ending_at([0, 1, 2, *[365 * 86_400] * 10]))
+    assert not list(sorter.add(LogParser("conn.log", ledger).feed(text.encode()), (START + 2) * 1000))
+    [batch] = sorter.keep_up((START + 20) * 1000)
+    assert (len(batch.rows), batch.until) == (3, (START + 15) * 1000)
 
 
 def test_the_buffer_is_bounded_when_time_stands_still(small_buffer, tmp_path):

@@ -7,11 +7,13 @@ times: holding the clock still instead would squeeze hours of traffic into one i
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 
-from oddflow.common.tables import Table
-from oddflow.inputs.capture.frames import NO_STAMP, SECOND, Frames, joined
+from oddflow.common.alerts import rfc3339
+from oddflow.common.tables import Record, Table
+from oddflow.inputs.capture.frames import MILLISECOND, NO_STAMP, SECOND, Frames, joined
 from oddflow.inputs.capture.pcap import LAST_SECOND
 from oddflow_detectors.compiled import lean_kernel
 
@@ -19,7 +21,39 @@ JITTER = SECOND  # disorder up to this much is ordinary
 WITNESSES = 15  # later frames that vote on a jump; odd, and enough to outvote a short run of bad stamps
 DAY = 86_400 * SECOND
 END_OF_TIME = LAST_SECOND * SECOND
-CLOCK = np.dtype([("now", "i8"), ("shift", "i8")])
+LAST_YEAR = END_OF_TIME - 365 * DAY  # what garbage gives, and where the clock would have no room to run
+LEAP = 60 * SECOND  # a jump forward by more cannot be taken back, so it is first tested against many more frames
+PIPE_LEAP = DAY  # a pipe's frames may be slow to come, and its alerts must not wait for them after every pause
+LOOK_AHEAD = 10_000  # those frames; about 15 MB
+OPENING = 255  # a file's first frames, which vote on when it starts
+# `doubted` counts down the frames until the stamps come back. The last three are for the warnings.
+CLOCK = np.dtype([(name, "i8") for name in ("now", "shift", "leap", "doubted", "strays", "back_at", "back_by")])
+
+
+@lean_kernel
+def _frames_until_return(frames: Table, index: int, clock: Record, at_end: bool) -> int:
+    """From a leap to where the stamps are back near the clock. 0 if they stay away, and -1 if it is too soon to say."""
+    earliest = clock.now - clock.shift - JITTER
+    latest, run = earliest + (frames[index].stamp - earliest) // 2, 0
+    for later in range(index + 1, min(len(frames), index + LOOK_AHEAD)):
+        run = run + 1 if earliest <= frames[later].stamp <= latest else 0
+        if 2 * run > WITNESSES:
+            return later - index
+    if len(frames) >= index + LOOK_AHEAD:
+        return 0
+    return (len(frames) - index) * (run > 1) if at_end else -1
+
+
+@lean_kernel
+def _is_outvoted(frames: Table, index: int, clock: Record, step: int) -> bool:
+    witnesses, dissent = min(WITNESSES, len(frames) - index - 1), 0
+    for later in range(index + 1, index + 1 + witnesses):
+        other = frames[later].stamp
+        if step > 0:
+            dissent += other != NO_STAMP and frames[index].stamp - other > max(JITTER, step // 2)
+        else:
+            dissent += other + clock.shift >= clock.now - JITTER
+    return 2 * dissent > witnesses or (witnesses == 0 and not 0 < step < DAY)
 
 
 @lean_kernel
@@ -30,53 +64,79 @@ def _settle(frames: Table, clocks: Table, at_end: bool) -> int:
         stamp = frames[index].stamp
         step = stamp + clock.shift - clock.now
         if stamp != NO_STAMP and abs(step) > JITTER:
-            witnesses = min(WITNESSES, len(frames) - index - 1)
-            if witnesses < WITNESSES and not at_end:
+            if len(frames) - index <= WITNESSES and not at_end:
                 return index
-            dissent = 0
-            for later in range(index + 1, index + 1 + witnesses):
-                other = frames[later].stamp
-                if step > 0:
-                    dissent += other != NO_STAMP and stamp - other > max(JITTER, step // 2)
-                else:
-                    dissent += other + clock.shift >= clock.now - JITTER
-            if 2 * dissent > witnesses or (witnesses == 0 and not 0 < step < DAY):
+            is_stray = clock.now < LAST_YEAR <= stamp or _is_outvoted(frames, index, clock, step)
+            is_leap = stamp - clock.now > clock.leap
+            if is_leap and not (is_stray or clock.doubted):
+                doubted = _frames_until_return(frames, index, clock, at_end)
+                if doubted < 0:
+                    return index
+                clock.doubted = doubted
+            if is_stray or (is_leap and clock.doubted):
+                clock.strays += abs(step) > LEAP
                 stamp = NO_STAMP
             elif step < 0:
                 clock.shift -= step
-            elif stamp >= clock.now - JITTER:
-                clock.shift = 0  # the stamps have come back
+                if -step > clock.back_by:
+                    clock.back_at, clock.back_by = clock.now, -step
+            elif stamp >= clock.now - JITTER or step > max(DAY, clock.shift // 2):
+                clock.shift = max(clock.now - stamp, 0) * (stamp < clock.now - JITTER)  # the stamps have come back
         if stamp != NO_STAMP:
             clock.now = min(max(clock.now, stamp + clock.shift), END_OF_TIME)
         frames[index].time = clock.now
+        clock.doubted = max(clock.doubted - 1, 0)
     return len(frames)
 
 
 def _first_time(frames: Frames) -> int:
     """The first stamp that is no stray among those that open a capture."""
-    stamps = [stamp for stamp in frames.table["stamp"][: WITNESSES + 1].tolist() if stamp != NO_STAMP] or [0]
-    middle = sorted(stamps)[(len(stamps) - 1) // 2]
-    return int(next(stamp for stamp in stamps if middle - 30 * DAY <= stamp <= middle + JITTER))
+
+    def median(stamps: list[int]) -> int:
+        return sorted(stamps)[(len(stamps) - 1) // 2]
+
+    stamps = [stamp for stamp in frames.table["stamp"].tolist() if stamp != NO_STAMP] or [0]
+    stamps = [stamp for stamp in stamps if stamp < LAST_YEAR] or stamps
+    usual = median(stamps)
+    stamps = [stamp for stamp in stamps if stamp <= usual + DAY][: WITNESSES + 1]
+    middle = median(stamps)
+    return next(stamp for stamp in stamps if middle - 30 * DAY <= stamp <= middle + JITTER)
 
 
-def steadied(blocks: Iterable[Frames]) -> Generator[Frames, None, None]:
+def steadied(
+    blocks: Iterable[Frames], is_pipe: bool, warn: Callable[[str], None] = lambda _: None
+) -> Generator[Frames, None, None]:
     """The frames of one capture with their times set, the same however they were cut into blocks."""
     clocks = np.zeros(1, CLOCK)
+    clocks["leap"], opening = (PIPE_LEAP, WITNESSES + 1) if is_pipe else (LEAP, OPENING)
     started = False
     waiting = joined([])
     for block in blocks:
         frames = joined([waiting, block]) if len(waiting) else block
-        if not started and len(frames) > WITNESSES:
-            clocks["now"], started = _first_time(frames), True
+        if not started and len(frames) >= opening:
+            clocks["now"], started = _first_time(frames[:opening]), True
         done = _settle(frames.table, clocks, False) if started else 0
         waiting = joined([frames[done:]]) if done < len(frames) else frames[:0]
+        _tell_repairs(clocks[0], warn)
         if done:
             yield frames[:done]
     if len(waiting):
         if not started:
             clocks["now"] = _first_time(waiting)
         _settle(waiting.table, clocks, True)
+        _tell_repairs(clocks[0], warn)
         yield waiting
+
+
+def _tell_repairs(clock: Record, warn: Callable[[str], None]) -> None:
+    repairs = []
+    if clock["back_by"] > LEAP:
+        by, at = timedelta(seconds=int(clock["back_by"] // SECOND)), rfc3339(int(clock["back_at"] // MILLISECOND))
+        repairs.append(f"its time goes back by {by} at {at}, so later packets are dated that much later")
+    if clock["strays"]:
+        repairs.append(f"{clock['strays']:,} of its timestamps are far from their neighbours', and were replaced")
+    if repairs:
+        warn("; ".join(repairs))
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,10 @@ def frames_of(inputs: Sequence[File], ledger: Ledger) -> Generator[Frames, None,
 
 
 def _start_of(capture: File, scratch: Ledger) -> int | None:
-    with capture.open(scratch) as stream, closing(steadied(read_frames(stream, scratch, GLANCE_BYTES))) as blocks:
+    with (
+        capture.open(scratch) as stream,
+        closing(steadied(read_frames(stream, scratch, GLANCE_BYTES), stream.is_pipe)) as blocks,
+    ):
         if (first := next(blocks, None)) is None:
             return None
         start, link = int(first.table["time"][0]), int(first.table["link"][0])
@@ -72,7 +75,8 @@ def _read(capture: File, number: int, ledger: Ledger, others_open: int) -> Itera
     block_bytes = max(GLANCE_BYTES, BLOCK_BYTES // (others_open + 1))
     with capture.open(ledger) as stream:
         readable, link = False, None
-        for frames in steadied(read_frames(stream, ledger, block_bytes, number)):
+        warn = partial(ledger.report_clock, stream.name)
+        for frames in steadied(read_frames(stream, ledger, block_bytes, number), stream.is_pipe, warn):
             readable, link = readable or _has_known_link(frames), int(frames.table["link"][0])
             yield frames
         if link is not None and not readable:

@@ -23,6 +23,7 @@ from oddflow.inputs.capture.layers import LINK_COOKED_2, LINKS
 from oddflow.inputs.capture.metering import Metered
 from oddflow.inputs.contract import Options
 from oddflow.inputs.ledger import Ledger
+from oddflow.inputs.wall_clock import WallClock
 from oddflow.meter.native import bind
 from oddflow_detectors.compiled import lean_kernel
 
@@ -33,7 +34,7 @@ HANDOVER_MS = 50  # the kernel passes on a part-filled block of the ring after o
 TRANSIT = 300 * MILLISECOND  # by when a packet has surely been passed on
 IDLE_MS = 250  # the longest wait for a packet, so that time runs on a silent link
 CHECK_SECONDS = 1.0  # between looks at the interface's state and the kernel's drops
-SLOWEST_CLOCK = 0.99  # the pace of a clock that waits for the wall's; rates are then off by only 1%
+WORST_LEAD = 1800 * SECOND  # over a wall clock that was set back; waiting this out would take over an hour
 
 ALL_INTERFACES = "any"
 NO_SUCH_DEVICE, PERMISSION_DENIED, NOT_UP, PROMISCUOUS_DENIED = -5, -8, -9, -11
@@ -64,24 +65,16 @@ def _drain(handle: int, link: int, pointers: NDArray[np.int64], data: Bytes, fra
     return len(frames), 1
 
 
-class SteadyClock:
-    """The wall clock, except that when that is set back, this one runs a little slow until the two meet again."""
-
-    def __init__(self) -> None:
-        self._now = self._lead = self._monotonic = self._settled = 0
-
-    def advance(self, wall: int, monotonic: int) -> None:
-        elapsed = monotonic - self._monotonic if self._now else 0
-        self._now, self._monotonic = max(wall, self._now + int(elapsed * SLOWEST_CLOCK)), monotonic
-        self._lead = self._now - wall
+class SteadyClock(WallClock):
+    _settled = 0
 
     def settle(self, frames: Table, drained: bool) -> int:
         """Set the frames' times. Returns a time that no later frame will be before."""
         if len(frames):
-            frames["time"] = np.maximum.accumulate(np.clip(frames["stamp"] + self._lead, self._settled, self._now))
+            frames["time"] = np.maximum.accumulate(np.clip(frames["stamp"] + self.lead, self._settled, self.now))
             self._settled = int(frames["time"][-1])
         if drained:
-            self._settled = max(self._settled, self._now - TRANSIT)
+            self._settled = max(self._settled, self.now - TRANSIT)
         return self._settled
 
 
@@ -158,7 +151,7 @@ class Interface(Metered):
                 self._count_drops()
                 self.close()
             if time.monotonic() >= next_check:
-                self._check()
+                self._check(clock.lead)
                 next_check = time.monotonic() + CHECK_SECONDS
             if self.ledger.stopping:  # after the packets that are still on their way
                 deadline = min(deadline, time.monotonic() + TRANSIT / SECOND)
@@ -178,7 +171,7 @@ class Interface(Metered):
             self.ledger.dropped += (counts[1] - self._drops_counted) % (1 << 32)
             self._drops_counted = counts[1]
 
-    def _check(self) -> None:
+    def _check(self, lead: int) -> None:
         self._count_drops()
         problem = _fault_of(self._name)
         if problem is None and not self._handle:
@@ -186,6 +179,8 @@ class Interface(Metered):
                 self._open()
             except OddflowError as error:
                 problem = str(error)
+        if problem is None and lead > WORST_LEAD:
+            problem = "the machine's clock was set back, and alerts are dated over half an hour ahead; restart oddflow"
         if problem is None:
             self.ledger.outages.pop(self._name, None)
         else:

@@ -3,12 +3,15 @@
 import statistics
 from collections import deque
 from collections.abc import Iterator
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
 
+from oddflow.common.alerts import rfc3339
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import TICK_MS
+from oddflow.common.tables import Table
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.pairing import paired
 from oddflow.inputs.logs.records import RECORD, to_batch
@@ -22,6 +25,9 @@ PAIRING_MS = 120_000  # how much later a one-way record's mate may end: exporter
 LIVE_LATENESS_MS = 5000  # in a followed log, prompt alerts are worth more than perfect order
 CLOCK_SKEW_MS = 60_000  # a record further ahead of its fellows and the wall clock is a stray, and does not set the time
 LEAD_RECORDS = 15  # the latest records that tell a log's clock; enough to outvote a few strays
+AHEAD_RECORDS = 1000  # a log's clock is believed to be ahead of the wall's only if so many of the latest all are
+RUNS_A_STEP = 100  # a step back is looked for in each; the records between it and the next run's start are late
+SHORTEST_RUN = 15  # records; a few late ones are no step back
 
 END = pl.col("end")
 
@@ -36,22 +42,18 @@ class Sorter:
         self._ledger, self._batch_rows = ledger, batch_rows
         self._held = self._arrived = RECORD.to_frame()
         self._until = self._present = self._shift = 0
-        self._leads: deque[int] = deque(maxlen=LEAD_RECORDS)  # of the latest records over the wall clock
+        self._leads: deque[int] = deque(maxlen=AHEAD_RECORDS)  # of the latest records over the wall clock
+        self._middles: deque[int] = deque(maxlen=SHORTEST_RUN)  # of the latest runs
         self._live_lead: int | None = None
 
     def add(self, records: pl.DataFrame, wall_ms: int) -> Iterator[FlowBatch]:
-        self._leads.extend(end - wall_ms for end in records["end"].tail(LEAD_RECORDS))
+        self._leads.extend(end - wall_ms for end in records["end"].tail(AHEAD_RECORDS))
         self._arrived = pl.concat([self._arrived, records])
         while len(self._arrived) >= STEP:
             step, self._arrived = self._arrived[:STEP], self._arrived[STEP:]
             yield from self._take_step(step)
 
     def _take_step(self, step: pl.DataFrame) -> Iterator[FlowBatch]:
-        early, middle = (int(time) for time in np.quantile(step["end"].to_numpy(), [0.01, 0.5]))
-        if middle + self._shift < self._until:
-            # The log has gone back for good. Counting all that follows in one tick would look like a flood.
-            self._shift = max(self._present, self._until) - early
-        self._present = middle + self._shift
         self._hold(step)
         spare, excess = len(self._held) - FEWEST_HELD, max(len(self._held) - MOST_HELD, 0)
         if spare > 0:
@@ -60,12 +62,15 @@ class Sorter:
             yield from self._release(max(forced, min(self._present - LATENESS_MS, ends[spare])))
 
     def is_about_now(self) -> bool:
-        return bool(self._leads) and abs(statistics.median(self._leads)) < LATENESS_MS
+        return bool(self._leads) and abs(self._usual_lead()) < LATENESS_MS
+
+    def _usual_lead(self) -> int:
+        return statistics.median_low(list(self._leads)[-LEAD_RECORDS:])
 
     def keep_up(self, wall_ms: int) -> Iterator[FlowBatch]:
         """For a log that is being written: its time runs on with the wall clock, even while no record comes."""
         if self._leads:
-            believable = max(statistics.median_low(self._leads), 0) + CLOCK_SKEW_MS
+            believable = CLOCK_SKEW_MS + (self._usual_lead() if min(self._leads) > CLOCK_SKEW_MS else 0)
             lead = max(lead for lead in self._leads if lead <= believable) + self._shift
             self._live_lead = lead if self._live_lead is None else max(lead, self._live_lead)
             self._ledger.stale_seconds = max(-self._live_lead, 0) / 1000
@@ -78,11 +83,34 @@ class Sorter:
             yield from self._release(max(int(self._held["end"].to_numpy().max()), self._until) + TICK_MS)
 
     def _hold_arrived(self) -> None:
-        self._hold(self._arrived)
+        if len(self._arrived):
+            self._hold(self._arrived)
         self._arrived = self._arrived.clear()
 
     def _hold(self, records: pl.DataFrame) -> None:
-        self._held = pl.concat([self._held, records.with_columns(pl.col("start", "end") + self._shift)])
+        ends, size = records["end"].to_numpy(), max(STEP // RUNS_A_STEP, SHORTEST_RUN)
+        # Where most are late, even a little is for good. A run alone must be later than a meter's timeout explains.
+        slack = 0 if len(ends) == STEP and np.median(ends) + self._shift < self._until else LATENESS_MS
+        shifts = np.concatenate([self._shifts(ends[at : at + size], slack) for at in range(0, len(ends), size)])
+        self._present = int(np.median(ends + shifts))
+        self._held = pl.concat([self._held, records.with_columns(pl.col("start", "end") + pl.Series(shifts))])
+
+    def _shifts(self, ends: Table, slack: int) -> Table:
+        """A log that goes back for good is made to follow on. Counted in one tick, it would look like a flood."""
+        middle, before = int(np.median(ends)), self._shift
+        present = max(statistics.median_low(self._middles or [0]), self._until)
+        if len(ends) >= SHORTEST_RUN and middle + before < self._until - slack:
+            self._shift = present - int(np.quantile(ends, 0.1))
+            by = timedelta(seconds=self._shift // 1000)
+            self._ledger.report_clock(
+                "the log",
+                f"its time goes back at about {rfc3339(present)}, so later records are dated {by} later; "
+                "give logs that cover the same time as separate files",
+            )
+        elif middle + before > present + LATENESS_MS and abs(middle - present) < middle + before - present:
+            self._shift = 0  # its times have come back
+        self._middles.append(middle + self._shift)
+        return np.where(abs(ends + self._shift - present) < abs(ends + before - present), self._shift, before)
 
     def _release(self, time: int) -> Iterator[FlowBatch]:
         until = int(time) // TICK_MS * TICK_MS

@@ -17,6 +17,7 @@ from oddflow.inputs.logs import LogType
 from oddflow.inputs.logs.ordering import Sorter
 from oddflow.inputs.logs.parsing import NO_RECORDS, LogParser
 from oddflow.inputs.streams import WAIT_SECONDS, Stream
+from oddflow.inputs.wall_clock import WallClock
 
 BLOCK_BYTES = 1 << 23  # read at a time, shared among the open logs: polars is fast only on large pieces
 GLANCE_BYTES = 1 << 16  # read of each log to learn when it starts, and the least that is read at a time
@@ -124,6 +125,7 @@ class Logs(Input):
 
 
 def _batches(logs: list[Log], ledger: Ledger, follow: bool, batch_rows: int) -> Generator[FlowBatch, None, None]:
+    clock = WallClock()
     sorter = Sorter(ledger, batch_rows)
     with ExitStack() as stack:
         for log in logs:
@@ -136,9 +138,9 @@ def _batches(logs: list[Log], ledger: Ledger, follow: bool, batch_rows: int) -> 
             size = max(GLANCE_BYTES, BLOCK_BYTES // max(1, sum(log.is_open for log in logs)))
             for log in [min(behind, key=lambda log: log.time)] if behind else logs:
                 if len(records := log.read(size)):
-                    yield from sorter.add(records, time.time_ns() // 1_000_000)
+                    yield from sorter.add(records, clock.read_ms())
             if all(log.caught_up for log in logs) and (follow or sorter.is_about_now()):
-                yield from sorter.keep_up(time.time_ns() // 1_000_000)
+                yield from sorter.keep_up(clock.read_ms())
         yield from sorter.flush()
     if ledger.ignored["malformed"] and not ledger.used:
         raise OddflowError(next(iter(ledger.problems.values())))
