@@ -6,7 +6,7 @@ import socket
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -172,7 +172,9 @@ def replayed_alerts(settings: Settings, paths: Sequence[Path]) -> dict[str, Aler
 def serve(settings: Settings) -> None:
     """Until a signal."""
     with stop_on_signals() as stopping, ExitStack() as stack:
-        Service(stack, settings, Health(), stopping, serve=True, create=False)
+        service = Service(stack, settings, Health(), stopping, serve=True, create=False)
+        if settings.database:
+            service.tell_workers_until(stopping)
         stopping.wait()
 
 
@@ -190,16 +192,19 @@ def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: 
     """A cluster's sensor, until the traffic has ended or a signal has come."""
     _require_kafka_client()
     from oddflow.cluster.kafka import Kafka
-    from oddflow.cluster.publisher import Publisher, lightened
+    from oddflow.cluster.publisher import Publisher, lightened, without_own
+    from oddflow.runtime.own_addresses import OwnAddresses
 
     name, health = _sensor_name(name, traffic), Health()
     with ExitStack() as stack:
         source, batches, stopping = _read(stack, traffic, statistics)
-        publisher = Publisher(Kafka(settings, health), name, settings.buffer_mb, stopping, live=source.live)
+        kafka = Kafka(settings, health)
+        publisher = Publisher(kafka, name, settings.buffer_mb, stopping, live=source.live)
+        own = stack.enter_context(OwnAddresses(kafka.reaches))
         log.info("Publishing to %s as %s.", settings.kafka, name)
         for batch in batches:
             stats = source.stats()
-            publisher.publish(lightened(batch, statistics), stats)
+            publisher.publish(lightened(without_own(batch, own.traffic), statistics), stats)
             health.report("capture", "; ".join(stats.problems) or None)
         publisher.close(stats := source.stats())
     sent, shed = publisher.counts["sent_bytes"], publisher.counts["shed_rows"]
@@ -276,6 +281,8 @@ class Service:
             with self._database.writing() as connection:
                 suppressing.follow_settings(connection, settings.suppress)
 
+        self._reaches = [*self._database.reaches, *(each for notifier in notifiers for each in notifier.reaches)]
+
         def last_delivery_seconds() -> float:
             return HURRIED_DELIVERY_SECONDS if stopping.is_set() else LAST_DELIVERY_SECONDS
 
@@ -289,6 +296,7 @@ class Service:
     def detect(self, sensor: "Sensor", batches: Iterable["FlowBatch"], listeners: Sequence["Listener"] = ()) -> None:
         """Returns once the batches have ended and all is stored."""
         from oddflow.console.recorder import Recorder
+        from oddflow.runtime.own_addresses import OwnAddresses
         from oddflow.runtime.state_saver import StateSaver
 
         settings = self._settings
@@ -296,15 +304,28 @@ class Service:
 
         def restored_engine() -> "Engine":
             engine = _engine(settings)
+            engine.expect(lambda: [own.traffic])
             saver.attach(engine)
             return engine
 
-        with Recorder(self._database, settings, self._health) as recorder:
+        with OwnAddresses(self._reaches) as own, Recorder(self._database, settings, self._health) as recorder:
             sensor.run(
                 batches, restored_engine, [recorder.take, saver.take, *listeners], keeps_state=bool(settings.state)
             )
             if settings.state:
                 saver.close()
+
+    def tell_workers_until(self, stopping: threading.Event) -> None:
+        """Of this server's own connections."""
+        from oddflow.console.store import cluster
+        from oddflow.console.store.database import StoreError
+        from oddflow.runtime.own_addresses import REFRESH_SECONDS, OwnAddresses
+
+        with OwnAddresses(self._reaches) as own:
+            while not stopping.is_set():
+                with suppress(StoreError), self._database.reading() as connection:  # /readyz shows a store that is away
+                    cluster.note_own_traffic(connection, own.traffic)
+                stopping.wait(REFRESH_SECONDS)
 
     def rules(self) -> list[Rule]:
         from oddflow.console.store import suppressing

@@ -7,6 +7,7 @@ import pytest
 
 from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
+from oddflow.common.own_traffic import Destination, OwnTraffic
 from oddflow.console.notify.courier import Notifier, delivering
 from oddflow.console.store import cluster
 from oddflow.console.store.database import open_postgresql
@@ -48,6 +49,17 @@ def test_a_checkpoint_replaces_only_the_one_that_its_writer_knew(database):
             replace(known, 7)
     with database.reading() as connection:
         assert cluster.checkpoint(connection, "flows", 0).content == b"at 9"
+
+
+def test_members_tell_each_other_their_own_traffic_until_they_fall_silent(database, monkeypatch):
+    own = OwnTraffic(frozenset({"10.0.0.1"}), (Destination("kafka.example", 9092, frozenset({"10.0.0.2"})),))
+    with database.writing() as connection:
+        for _ in range(2):
+            cluster.note_own_traffic(connection, own)
+        assert cluster.all_own_traffic(connection) == [own]
+        monkeypatch.setattr(cluster, "OWN_FOR_MS", -1000)
+        cluster.forget_the_silent(connection)
+        assert cluster.all_own_traffic(connection) == []
 
 
 def test_servers_with_one_notifier_send_each_alert_once(database):

@@ -10,6 +10,7 @@ from tests.stored import START, alert, ids, save
 def reopened_as_schema_1(database):
     with database.writing() as connection:
         connection.execute(text("DROP TABLE runs"))
+        connection.execute(text("DROP TABLE own_traffic"))
         connection.execute(text("ALTER TABLE alerts DROP COLUMN reopened"))
         connection.execute(text("UPDATE alembic_version SET version_num = '1'"))
     return database.__enter__()

@@ -130,6 +130,7 @@ class FlowsAssignment(Assignment):
     def maintain(self, database: Database) -> None:
         with database.reading() as connection:
             false, self.state.verdicts_until = cluster.false_alerts(connection, self.state.verdicts_until)
+            self.state.engine.expect(cluster.all_own_traffic(connection).copy)
         for alert in false:
             self.state.engine.accept(alert)
         self.state.counts["verdicts"] += len(false)

@@ -11,6 +11,7 @@ from confluent_kafka.cimpl import NewTopic
 
 from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
+from oddflow.common.own_traffic import Destination
 from oddflow.common.settings import KafkaSettings
 
 CONNECT_SECONDS = 10  # a command that cannot reach Kafka for this long ends, since its address is likely wrong
@@ -28,6 +29,7 @@ class Kafka:
         self.flows, self.findings = f"{settings.topic}.flows", f"{settings.topic}.findings"
         self._given = _read_properties(settings.kafka_config) if settings.kafka_config else {}
         self._last_error = ""
+        self.reaches: list[Destination] = []  # the brokers, once the topics are prepared
 
     def producer(self, buffer_mb: int) -> Producer:
         """It keeps the order, repeats nothing, and retries for as long as it takes."""
@@ -58,7 +60,9 @@ class Kafka:
         deadline = time.monotonic() + CONNECT_SECONDS
         try:
             while time.monotonic() < deadline:
-                topics = admin.list_topics(timeout=CONNECT_SECONDS).topics
+                metadata = admin.list_topics(timeout=CONNECT_SECONDS)
+                topics, brokers = metadata.topics, metadata.brokers.values()
+                self.reaches = [Destination(str(each.host).lower(), each.port) for each in brokers]
                 missing = [
                     NewTopic(name, count, config=TOPIC_SETTINGS) for name, count in wanted.items() if name not in topics
                 ]

@@ -12,9 +12,12 @@ from oddflow.cluster import wire
 from oddflow.cluster.flow_messages import messages
 from oddflow.cluster.kafka import Kafka
 from oddflow.cluster.routing import route
+from oddflow.common.addresses import to_halves
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.common.flows import CONVERSED, TCP
+from oddflow.common.own_traffic import OwnTraffic
+from oddflow.common.tables import Table
 from oddflow.console.store.database import now
 from oddflow.console.traffic_sums import Timeline, by_protocol
 from oddflow.inputs.source import SourceStats
@@ -95,6 +98,23 @@ class Publisher:
             else:
                 self.counts["buffered_bytes"] += size
                 return
+
+
+def without_own(batch: FlowBatch, own: OwnTraffic) -> FlowBatch:
+    """Less this sensor's connections to Kafka. No worker knows its addresses, and each would report them."""
+    places = np.flatnonzero(np.isin(batch.rows["dst_port"], [each.port for each in own.destinations]))
+    rows, is_own = batch.rows.take(places), np.zeros(len(batch.rows), bool)
+
+    def among(side: str, addresses: frozenset[str]) -> Table:
+        found = np.zeros(len(rows), bool)
+        for high, low in map(to_halves, addresses):
+            found |= (rows[f"{side}_high"] == high) & (rows[f"{side}_low"] == low)
+        return found
+
+    from_here = among("src", own.sources)
+    for each in own.destinations:
+        is_own[places] |= from_here & (rows["dst_port"] == each.port) & among("dst", each.addresses)
+    return batch.select(np.flatnonzero(~is_own)) if is_own.any() else batch
 
 
 def lightened(batch: FlowBatch, statistics: bool) -> FlowBatch:

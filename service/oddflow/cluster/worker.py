@@ -14,6 +14,7 @@ from oddflow.common.health import Health
 from oddflow.common.settings import Settings
 from oddflow.console.store import cluster
 from oddflow.console.store.database import Database, StoreError, now
+from oddflow.runtime.own_addresses import OwnAddresses
 
 ROUND_SECONDS = 0.5  # between checks for a due checkpoint; it bounds how long an alert waits to be stored
 STATUS_SECONDS = 2.0  # between reading verdicts and writing figures, which cost each partition a few queries
@@ -26,10 +27,15 @@ class Worker:
         self._kafka = Kafka(settings, health)
         self._kafka.prepare_topics()
         self._outbox = Outbox(self._kafka)
+        self._own = OwnAddresses([*self._kafka.reaches, *database.reaches])
         self._assignments: dict[tuple[str, int], Assignment] = {}
         self._next_status = 0.0
 
     def run(self) -> None:
+        with self._own:
+            self._run()
+
+    def _run(self) -> None:
         while not self._stopping.is_set():
             consumer = self._kafka.consumer()
             topics = [self._kafka.flows, self._kafka.findings]
@@ -75,6 +81,8 @@ class Worker:
         if time.monotonic() >= self._next_status:
             self._next_status = time.monotonic() + STATUS_SECONDS
             with self._health.containing("store"):
+                with self._database.reading() as connection:
+                    cluster.note_own_traffic(connection, self._own.traffic)
                 for assignment, lag in lags.items():
                     assignment.maintain(self._database)
                     with self._database.reading() as connection:

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from oddflow.anomaly import snapshot as anomaly_snapshot
 from oddflow.anomaly.stage import Anomaly
 from oddflow.common.alerts import Alert, Finding, milliseconds
 from oddflow.common.batch import FlowBatch
+from oddflow.common.own_traffic import OwnTraffic
 from oddflow.common.saved import part_of, under
 from oddflow.common.settings import DetectionSettings
 from oddflow.common.suppression import Rule
@@ -20,7 +21,7 @@ from oddflow.engine.sequel import Tail, not_before
 from oddflow.incidents import saving
 from oddflow.incidents.incidents import Incidents
 from oddflow.incidents.ordering import in_order
-from oddflow.kinds import KINDS
+from oddflow.kinds import KINDS, kind_named
 from oddflow.kinds.contract import Kind
 from oddflow.kinds.detecting import Detector, Oddity
 from oddflow.kinds.loading import detector_of, signals_needed
@@ -70,6 +71,7 @@ class Engine:
         self._rounds = self._anomaly.odd_channels.rounds
         self._incidents = Incidents()
         self.report: Callable[[Finding], None] = lambda _: None  # a cluster merges all its engines' findings
+        self._own_traffic: Callable[[], Sequence[OwnTraffic]] = tuple
         self._findings: list[Finding] = []  # that the incidents have yet to meet
         self._clock = self._stored_until = 0
         self._last_batch = FlowBatch(0)  # without its flows: only its sensors' names are needed
@@ -191,6 +193,10 @@ class Engine:
         """The suppressions in force."""
         self._incidents.rules = rules
 
+    def expect(self, own_traffic: Callable[[], Sequence[OwnTraffic]]) -> None:
+        """Where to ask for the connections that oddflow itself makes."""
+        self._own_traffic = own_traffic
+
     def accept(self, alert: Alert) -> None:
         """The analyst has marked an alert false."""
         self._anomaly.accept(alert)
@@ -269,9 +275,13 @@ class Engine:
             findings = in_order(self._findings)
             due = bisect_right(findings, until, key=lambda finding: finding.tick)
             self._findings = findings[due:]
-            for finding in findings[:due]:
+            for finding in filterfalse(self._is_own, findings[:due]):
                 self._incidents.add(finding)
                 self.report(finding)
+
+    def _is_own(self, finding: Finding) -> bool:
+        fits = kind_named(finding.kind).fits_own_traffic
+        return fits and any(each.accounts_for(finding) for each in self._own_traffic())
 
     def _changes(self, until: int) -> list[Alert]:
         self._add_findings(END_OF_TIME)

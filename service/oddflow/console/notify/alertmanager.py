@@ -7,6 +7,7 @@ import httpx
 
 from oddflow.common.alerts import Alert, Severity, rfc3339
 from oddflow.common.errors import OddflowError
+from oddflow.common.own_traffic import Destination
 from oddflow.common.text import for_chat
 from oddflow.console.notify.courier import Notifier, link_to
 
@@ -31,7 +32,10 @@ def alertmanager_notifier(name: str, url: str, lowest: Severity, page: str | Non
         if not answer.is_success:
             raise OddflowError(f"{address.netloc.decode()} answered {answer.status_code}")
 
-    return Notifier(name, send, lowest, destination=url, pause_seconds=1, repeat_seconds=REPEAT_SECONDS)
+    reaches = [Destination(address.raw_host.decode(), address.port or (443 if address.scheme == "https" else 80))]
+    return Notifier(
+        name, send, lowest, destination=url, pause_seconds=1, repeat_seconds=REPEAT_SECONDS, reaches=reaches
+    )
 
 
 def _posted(alert: Alert, page: str | None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from oddflow.common.alerts import Alert, Severity
 from oddflow.common.health import Health
+from oddflow.common.own_traffic import Destination
 from oddflow.console.store import deliveries, records
 from oddflow.console.store.database import Database, revision
 
@@ -28,6 +29,7 @@ class Notifier:
     destination: str | None  # what its place in the queue is kept under; None starts from now in each run
     pause_seconds: float = 0.0  # after each delivery
     repeat_seconds: float | None = None  # how often the open incidents that nobody has judged are sent again
+    reaches: Sequence[Destination] = ()  # over the network
 
 
 def link_to(page: str | None, alert: Alert) -> str | None:

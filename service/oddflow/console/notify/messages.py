@@ -1,15 +1,20 @@
 """Webhooks, chat, mail and syslog, through Apprise."""
 
 import logging
+import re
+from typing import Any
 
 import apprise
 
 from oddflow.common.alerts import SEVERITIES, Alert, Severity
 from oddflow.common.errors import OddflowError
+from oddflow.common.own_traffic import Destination
 from oddflow.common.text import for_chat
 from oddflow.console.notify.courier import Notifier, link_to
 
 MOST_LISTED = 10  # alerts in full in one digest; the rest are counted, so that it fits a chat message
+SERVER = re.compile(r"https://([a-z0-9.-]+)(?:/|$)")
+SYSLOG_PORT = 514
 
 
 def apprise_notifier(name: str, url: str, lowest: Severity, page: str | None, pause_seconds: float) -> Notifier:
@@ -26,7 +31,19 @@ def apprise_notifier(name: str, url: str, lowest: Severity, page: str | None, pa
         if not service.notify(body, title, notify_type=kind, body_format=apprise.NotifyFormat.TEXT):
             raise OddflowError("the service did not take the message; `apprise -vv -b test URL` shows why")
 
-    return Notifier(name, send, lowest, destination=url, pause_seconds=pause_seconds)
+    return Notifier(name, send, lowest, destination=url, pause_seconds=pause_seconds, reaches=reached_by(service[0]))
+
+
+def reached_by(plugin: Any) -> list[Destination]:
+    """The URL's host, or else the service's own servers: a `host` is then a secret, and must not be looked up."""
+    if plugin.host and any("{host}" in template for template in plugin.templates):
+        host = getattr(plugin, "smtp_host", None) or plugin.host
+        usual = SYSLOG_PORT if plugin.protocol == "rsyslog" else 443 if plugin.secure else 80
+        if getattr(plugin, "mode", None) != "cloud":
+            return [Destination(host.strip("[]").lower(), plugin.port or usual)]
+    facts = {name: fact for name, fact in vars(type(plugin)).items() if name not in ("service_url", "setup_url")}
+    found = (SERVER.match(fact) for fact in facts.values() if isinstance(fact, str))
+    return [Destination(host, 443) for host in sorted({each[1] for each in found if each})]
 
 
 def compose(alerts: list[Alert], page: str | None) -> tuple[str, str]:

@@ -1,18 +1,23 @@
 """What a cluster keeps in the store: each partition's checkpoint, and the health of its members."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import TypeAdapter
 from sqlalchemy import Connection, Row, delete, select, update
 
 from oddflow.common.alerts import Alert
+from oddflow.common.own_traffic import OwnTraffic
 from oddflow.console.store import records
 from oddflow.console.store.database import now, revision, upsert
-from oddflow.console.store.schema import alerts, checkpoints, members
+from oddflow.console.store.schema import alerts, checkpoints, members, own_traffic
 
 FORGOTTEN_AFTER_MS = 7 * 86_400_000  # a member silent for a week was retired, and leaves the metrics
+OWN_FOR_MS = 3_600_000  # after its machine last told it: the address may soon be another host's
+_OWN = TypeAdapter(OwnTraffic)
 
 
 class Superseded(Exception):
@@ -62,5 +67,17 @@ def listed(connection: Connection) -> list[Member]:
     return [Member(row.role, row.name, max(now() - row.heard, 0) / 1000, json.loads(row.figures)) for row in rows]
 
 
+def note_own_traffic(connection: Connection, traffic: OwnTraffic) -> None:
+    name = repr((sorted(traffic.sources), [(each.host, each.port) for each in traffic.destinations]))
+    news = {"heard": now(), "json": _OWN.dump_json(traffic).decode()}
+    statement = upsert(connection, own_traffic).values(name=hashlib.sha256(name.encode()).hexdigest(), **news)
+    connection.execute(statement.on_conflict_do_update(index_elements=own_traffic.primary_key, set_=news))
+
+
+def all_own_traffic(connection: Connection) -> list[OwnTraffic]:
+    return [_OWN.validate_json(each) for each in connection.scalars(select(own_traffic.c.json))]
+
+
 def forget_the_silent(connection: Connection) -> None:
+    connection.execute(delete(own_traffic).where(own_traffic.c.heard < now() - OWN_FOR_MS))
     connection.execute(delete(members).where(members.c.heard < now() - FORGOTTEN_AFTER_MS))

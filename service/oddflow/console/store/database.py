@@ -13,6 +13,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from oddflow.common.errors import OddflowError
+from oddflow.common.own_traffic import Destination
 from oddflow.console.store import schema
 from oddflow.console.store.schema import ledger
 
@@ -20,6 +21,7 @@ LOCK_WAIT_MS = 2000  # for another writer of SQLite; after that the store counts
 MIGRATION_LOCK = 0x0DDF10  # any fixed key: PostgreSQL lets one process at a time upgrade the schema
 # So that a dead server is an error within seconds, and not a hang.
 POSTGRESQL_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "20000", "keepalives_idle": "10"}
+POSTGRESQL_PORT = 5432
 LARGEST_CHECKED_PAGES = 25_000  # 100 MB. A check reads every page, which would hold up the start of a large store.
 
 
@@ -32,6 +34,7 @@ class Database:
         is_sqlite = url.get_backend_name() == "sqlite"
         # Without the query, which can hold a password too.
         self.name = url.database if is_sqlite else url.set(drivername="postgresql", query={}).render_as_string()
+        self.reaches = [Destination(url.host.lower(), url.port or POSTGRESQL_PORT)] if url.host else []
         self._pool = create_engine(url, pool_size=3, max_overflow=60, pool_use_lifo=True, pool_pre_ping=not is_sqlite)
         if is_sqlite:
             event.listen(self._pool, "connect", _configure_sqlite)

@@ -104,6 +104,15 @@ checkpoints = Table(
     Column("content", LargeBinary, nullable=False),
 )
 
+# The connections that each of a cluster's workers and servers makes, so that no partition reports them.
+own_traffic = Table(
+    "own_traffic",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("heard", BigInteger, nullable=False),
+    Column("json", Text, nullable=False),
+)
+
 # The latest word from each of a cluster's sensors and partitions.
 members = Table(
     "members",

@@ -100,7 +100,7 @@ def _first_time(frames: Frames) -> int:
     usual = median(stamps)
     stamps = [stamp for stamp in stamps if stamp <= usual + DAY][: WITNESSES + 1]
     middle = median(stamps)
-    return next(stamp for stamp in stamps if middle - 30 * DAY <= stamp <= middle + JITTER)
+    return int(next(stamp for stamp in stamps if middle - 30 * DAY <= stamp <= middle + JITTER))
 
 
 def steadied(

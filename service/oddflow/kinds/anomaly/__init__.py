@@ -22,6 +22,7 @@ KIND = Kind(
     advice="No known attack fits. Ask whether this host's job has changed.",
     is_vague=True,
     takes_second_signs=True,
+    fits_own_traffic=True,
     from_anomaly_stage=True,
     is_explained_by=_is_explained_by,
     # No rule tells one anomaly of a host from another. So it lasts only until the baseline, which can, has taken over.

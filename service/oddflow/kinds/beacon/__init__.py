@@ -20,6 +20,7 @@ KIND = Kind(
     longest_pause_ms=24 * 3_600_000,  # beacons come and go with their host, and are still the same beacon
     is_vague=True,
     takes_second_signs=True,
+    fits_own_traffic=True,
     graver_kind="command_and_control",
     is_explained_by=_is_explained_by,
     explains_amounts=False,

@@ -10,4 +10,5 @@ KIND = Kind(
     " yours, isolate the host.",
     longest_pause_ms=24 * 3_600_000,  # an infection outlasts a night with the machine off
     takes_second_signs=True,
+    fits_own_traffic=True,
 )

@@ -1,4 +1,4 @@
-"""Narrows the rules of `false` verdicts, and notes reopened alerts and the time that traffic has been counted for."""
+"""Narrows the rules of `false` verdicts, and adds room for reopened alerts, runs and a cluster's own traffic."""
 
 import json
 import time
@@ -22,6 +22,12 @@ def upgrade() -> None:
         Column("id", Text, primary_key=True),
         *(Column(name, BigInteger, nullable=False) for name in ("first_from", "first_to", "last_from", "last_to")),
         Column("written", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "own_traffic",
+        Column("name", Text, primary_key=True),
+        Column("heard", BigInteger, nullable=False),
+        Column("json", Text, nullable=False),
     )
     first, last = _run("SELECT min(time), max(time) + 60000 FROM traffic WHERE step = 60000").one()
     if first is not None:
