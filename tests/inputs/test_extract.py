@@ -35,14 +35,14 @@ def test_logs_among_the_inputs_are_left_aside_and_never_overwritten(capture, tmp
     (log := tmp_path / "conn.log").write_text(zeek_text([{}]))
     assert extract_packets([log, capture], tmp_path / "out") == len(conversations())
     with pytest.raises(OddflowError, match="holds no packets"):
-        extract_packets([log], tmp_path / "out")
-    with pytest.raises(OddflowError, match="is an input too"):
+        extract_packets([log], tmp_path / "none")
+    with pytest.raises(OddflowError, match="in the input folder"):
         extract_packets([log, capture], log)
 
 
 def test_a_mistake_overwrites_nothing(capture, tmp_path):
     content = capture.read_bytes()
-    with pytest.raises(OddflowError, match="is an input too"):
+    with pytest.raises(OddflowError, match="in the input folder"):
         extract_packets([tmp_path], capture)
     with pytest.raises(OddflowError, match="bad BPF filter"):
         extract_packets([capture], tmp_path / "out", "port and")

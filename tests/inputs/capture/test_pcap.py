@@ -73,7 +73,7 @@ def test_the_result_does_not_depend_on_the_block_size(form, tmp_path):
     def normalised(block_bytes):
         normaliser, ledger = Normaliser(), Ledger()
         with Stream(tmp_path / "input", ledger) as stream:
-            blocks = steadied(read_frames(stream, ledger, block_bytes))
+            blocks = steadied(read_frames(stream, ledger, block_bytes), is_pipe=False)
             return b"".join(
                 image[FILE_HEADER_BYTES:].tobytes() for each in blocks for image, _ in normaliser.images(each)
             )
