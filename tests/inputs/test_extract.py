@@ -36,7 +36,7 @@ def test_logs_among_the_inputs_are_left_aside_and_never_overwritten(capture, tmp
     assert extract_packets([log, capture], tmp_path / "out") == len(conversations())
     with pytest.raises(OddflowError, match="holds no packets"):
         extract_packets([log], tmp_path / "none")
-    with pytest.raises(OddflowError, match="in the input folder"):
+    with pytest.raises(OddflowError, match="is an input too"):
         extract_packets([log, capture], log)
 
 
