@@ -2,7 +2,10 @@ from ipaddress import ip_address
 
 import pytest
 
+from oddflow.kinds.name_poisoning import KIND
+from oddflow.kinds.tracking import MOST_VERDICTS_A_TICK
 from oddflow.simulate.lan import LLMNR, MDNS, NBNS, Lan
+from tests.kinds.tracked import findings_of
 from tests.replaying import alerts_of, new_site, text, written
 
 VICTIM, ACTOR, OTHER = (bytes([10, 0, 0, last]) for last in (20, 66, 30))
@@ -96,3 +99,11 @@ def test_look_alikes_raise_nothing(tmp_path, behaviour):
     for number, time in enumerate(site.dice.arrivals(start, start + 600, len(NAMES))):
         behaviour(lan, time, number)
     assert told(site, tmp_path) == []
+
+
+def test_forged_answers_from_many_sources_are_bounded_in_each_tick(tmp_path):
+    site, lan, start = new_lan()
+    for number in range(1000):
+        source = bytes([10, 1]) + number.to_bytes(2)
+        lan.answer(lan.ask(start + 0.1 + number % 2, VICTIM, LLMNR, "wpad"), source, "wpad", source)
+    assert len(findings_of(KIND, site, tmp_path)) == 2 * MOST_VERDICTS_A_TICK

@@ -1,17 +1,11 @@
 """Tallies of distinct things over three horizons, so that one rule finds an attack whether it is fast or slow."""
 
-from collections.abc import Iterator
-from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
 
-from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import SOURCE_SIDE
 from oddflow.common.hashing import mix
-from oddflow.common.keyed import Keyed, claim
-from oddflow.common.pointers import address_of, view
-from oddflow.common.raw import clear
+from oddflow.common.keyed import Keyed, claim, clear_record
 from oddflow.common.tables import Record, Table
 from oddflow_detectors.compiled import helper, inlined
 
@@ -20,17 +14,10 @@ EVIDENCE = np.array([1, 1.5, 4])  # what each horizon needs, since innocent fail
 QUIET_MS = np.array([300_000, 1_800_000, 3_600_000])  # the silence after which an attack of that pace has ended
 HORIZONS = len(HORIZONS_MS)
 REPORT_MS, REPORT_GROWTH = 10_000, 1.1  # a verdict is repeated this often, or when its count has grown this much
-MOST_VERDICTS_A_TICK = 200  # more come only from forged traffic, and each costs time in Python
 MOST_HELD, HELD_MS = 60, 60_000  # in a full table, each of so many counted things is worth as much as being newer
 
 # A tally starts with these. A copy of it is a verdict, for which `record` is the one that brought it about.
 HEAD = ("horizon", "first", "reported", "reported_at", "record")
-
-
-def in_row_order(batch: FlowBatch, records: Table) -> Table:
-    """The places of the records that are this engine's to judge, in an order that a cluster's partition shares."""
-    places = np.argsort(records["row"], kind="stable")
-    return places[batch.shares["side"][records["row"][places]] == SOURCE_SIDE] if len(batch.shares) else places
 
 
 @inlined
@@ -43,7 +30,7 @@ def current(table: Keyed, key: Any, horizon: int, now: int) -> int:
     """The place of the key's tally, which begins now if there was none or its time is up."""
     place = claim(table, tally_key(key, horizon))
     if not is_running(table.records[place], now):
-        clear(view(address_of(table.records, place), table.records.itemsize, np.uint8), 0, table.records.itemsize)
+        clear_record(table, place)
         table.records[place]["horizon"], table.records[place]["first"] = horizon, now
     return place
 
@@ -78,11 +65,6 @@ def report(tally: Record, count: int, now: int, record: int, verdicts: Table, wr
 def weight_of(verdict: Record) -> float:
     """A longer horizon holds other traffic too, so it must add something to describe the incident."""
     return float(verdict["reported"] / REPORT_GROWTH ** (2 * verdict["horizon"]))
-
-
-def bounded(verdicts: Table) -> Iterator[Record]:
-    for _, of_a_tick in groupby(verdicts, lambda verdict: verdict["reported_at"]):
-        yield from islice(of_a_tick, MOST_VERDICTS_A_TICK)
 
 
 @inlined

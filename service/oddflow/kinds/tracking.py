@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 
 from oddflow.common import keyed
+from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import SOURCE_SIDE
 from oddflow.common.saved import part_of, under
 from oddflow.common.tables import Table
 from oddflow.kinds.detecting import Detector
+
+MOST_VERDICTS_A_TICK = 200  # more come only from forged traffic, and each costs time in Python
 
 
 class Tracker(Detector):
@@ -30,6 +34,25 @@ class Tracker(Detector):
         for name, table in self.tables._asdict().items():
             if own := part_of(saved, name):
                 keyed.restore(table, own)
+
+
+def is_on_source_side(batch: FlowBatch, rows: Table) -> Table:
+    """For each of these places of rows, whether it is this engine's to judge: in a cluster, its source's partition."""
+    is_own: Table = batch.shares["side"][rows] == SOURCE_SIDE if len(batch.shares) else np.ones(len(rows), bool)
+    return is_own
+
+
+def in_row_order(batch: FlowBatch, records: Table) -> Table:
+    """The places of the records that are this engine's to judge, in an order that a cluster's partition shares."""
+    places = np.argsort(records["row"], kind="stable")
+    return places[is_on_source_side(batch, records["row"][places])]
+
+
+def bounded(batch: FlowBatch, verdicts: Table, rows: Table) -> Table:
+    """The first verdicts of each tick. They are in the order of their ticks, and `rows` has the place of each's row."""
+    ticks = batch.rows["tick"][rows]
+    kept: Table = verdicts[np.arange(len(ticks)) - np.searchsorted(ticks, ticks) < MOST_VERDICTS_A_TICK]
+    return kept
 
 
 def in_time_order(records: Table, rows: Table, times: Table) -> Table:

@@ -10,7 +10,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.tables import Record
 from oddflow.kinds.arp_spoofing import KIND, claims
 from oddflow.kinds.detecting import Detector, duration, row_finding
-from oddflow.kinds.tracking import Tracker, in_time_order
+from oddflow.kinds.tracking import Tracker, bounded, in_time_order
 from oddflow.signals import arp
 
 SIGNALS = (arp.SIGNAL,)
@@ -22,7 +22,8 @@ class ArpSpoofing(Tracker):
         if len(records := batch.table(arp.SIGNAL.name, arp.SIGNAL.table)):
             records = in_time_order(records, batch.rows, batch.rows["first"][records["row"]])
             verdicts = np.empty(len(records), claims.VERDICT)
-            for verdict in verdicts[: claims.follow(self.tables, batch.rows, records, verdicts)]:
+            verdicts = verdicts[: claims.follow(self.tables, batch.rows, records, verdicts)]
+            for verdict in bounded(batch, verdicts, verdicts["row"]):
                 yield _finding(batch, verdict)
 
 

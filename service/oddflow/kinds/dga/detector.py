@@ -13,7 +13,7 @@ from oddflow.common.tables import Record, with_bytes
 from oddflow.kinds import tallies
 from oddflow.kinds.detecting import Detector, duration, row_finding
 from oddflow.kinds.dga import KIND, runs
-from oddflow.kinds.tracking import Tracker
+from oddflow.kinds.tracking import Tracker, bounded, in_row_order
 from oddflow.signals import dns, dns_answers
 from oddflow.signals.domains import suffix_table
 
@@ -27,11 +27,12 @@ class Dga(Tracker):
         if not len(asking := np.flatnonzero(batch.rows["dst_port"] == DNS_PORT)):
             return
         questions, answers = (batch.table(signal.name, signal.table) for signal in SIGNALS)
-        replied = runs.Records(answers.view(_ANSWER), tallies.in_row_order(batch, answers))
-        asked = runs.Records(questions.view(_QUESTION), tallies.in_row_order(batch, questions))
+        replied = runs.Records(answers.view(_ANSWER), in_row_order(batch, answers))
+        asked = runs.Records(questions.view(_QUESTION), in_row_order(batch, questions))
         verdicts = np.empty(tallies.HORIZONS * (len(answers) + len(questions)), _RUN)
         written = runs.follow(self.tables, batch.rows, asking, replied, asked, suffix_table(), verdicts)
-        yield from (_finding(batch, run) for run in tallies.bounded(verdicts[:written].view(runs.RUN)))
+        verdicts = verdicts[:written].view(runs.RUN)
+        yield from (_finding(batch, run) for run in bounded(batch, verdicts, verdicts["record"]))
 
 
 def detector() -> Detector:

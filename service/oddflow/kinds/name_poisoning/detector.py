@@ -10,7 +10,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.tables import Record, with_bytes
 from oddflow.kinds.detecting import Detector, duration, row_finding
 from oddflow.kinds.name_poisoning import KIND, answers
-from oddflow.kinds.tracking import Tracker, in_time_order
+from oddflow.kinds.tracking import Tracker, bounded, in_time_order
 from oddflow.signals import names
 from oddflow.signals.names.reader import LLMNR, MDNS, NBNS
 
@@ -27,7 +27,7 @@ class NamePoisoning(Tracker):
             count = answers.follow(
                 self.tables, batch.rows, mentions.view(with_bytes(mentions.dtype)), is_bait, verdicts
             )
-            for verdict in verdicts[:count]:
+            for verdict in bounded(batch, verdicts[:count], mentions["row"][verdicts["mention"][:count]]):
                 yield _finding(batch, verdict, mentions[verdict["mention"]])
 
 

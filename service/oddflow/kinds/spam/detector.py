@@ -7,12 +7,11 @@ import numpy as np
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure, Severity
 from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import SOURCE_SIDE
 from oddflow.common.ports import is_mail
 from oddflow.common.tables import Record
 from oddflow.kinds.detecting import Detector, duration, row_finding
 from oddflow.kinds.spam import KIND, senders
-from oddflow.kinds.tracking import Tracker
+from oddflow.kinds.tracking import Tracker, bounded, is_on_source_side
 
 GRAVE_SERVERS = 100  # from here on, the site's address is about to be blocklisted
 QUIET_MS = 900_000  # its connections can hang for minutes
@@ -21,9 +20,10 @@ QUIET_MS = 900_000  # its connections can hang for minutes
 class Spam(Tracker):
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         if len(places := np.flatnonzero(is_mail(batch.rows))):
-            sides = batch.shares["side"] if len(batch.shares) else np.full(len(batch.rows), SOURCE_SIDE)
+            is_own = is_on_source_side(batch, np.arange(len(batch.rows)))
             verdicts = np.empty(len(places), senders.VERDICT)
-            for verdict in verdicts[: senders.follow(self.tables, batch.rows, places, sides == SOURCE_SIDE, verdicts)]:
+            verdicts = verdicts[: senders.follow(self.tables, batch.rows, places, is_own, verdicts)]
+            for verdict in bounded(batch, verdicts, verdicts["row"]):
                 yield _finding(batch, verdict)
 
 

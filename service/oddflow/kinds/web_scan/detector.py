@@ -7,11 +7,11 @@ import numpy as np
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure
 from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import LOCAL_CLIENT, TICK_MS
+from oddflow.common.flows import TICK_MS
 from oddflow.common.tables import Record, with_bytes
 from oddflow.kinds import tallies
 from oddflow.kinds.detecting import Detector, duration, row_finding
-from oddflow.kinds.tracking import Tracker
+from oddflow.kinds.tracking import Tracker, bounded, in_row_order
 from oddflow.kinds.web_scan import KIND, PROBES, visits
 from oddflow.signals import http
 from oddflow.signals.http import probes
@@ -38,10 +38,10 @@ _MESSAGE = with_bytes(http.SIGNAL.table)
 class WebScan(Tracker):
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         if len(messages := batch.table(http.SIGNAL.name, http.SIGNAL.table)):
-            places = tallies.in_row_order(batch, messages)
+            places = in_row_order(batch, messages)
             verdicts = np.empty(2 * tallies.HORIZONS * len(places), visits.VISIT)
-            written = visits.follow(self.tables, batch.rows, messages.view(_MESSAGE), places, verdicts)
-            yield from (_finding(batch, visit) for visit in tallies.bounded(verdicts[:written]))
+            verdicts = verdicts[: visits.follow(self.tables, batch.rows, messages.view(_MESSAGE), places, verdicts)]
+            yield from (_finding(batch, visit) for visit in bounded(batch, verdicts, verdicts["record"]))
 
 
 def detector() -> Detector:
@@ -89,5 +89,4 @@ def _finding(batch: FlowBatch, visit: Record) -> Finding:
         quiet_ms=int(tallies.QUIET_MS[visit["horizon"]]),
         first=min(int(visit["first"]) - TICK_MS, int(row["first"])),
         dst=None if is_wide else server,
-        from_outside=not row["state"] & LOCAL_CLIENT,
     )
