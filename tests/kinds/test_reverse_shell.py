@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 
+from oddflow.kinds.reverse_shell import KIND
 from oddflow.kinds.reverse_shell.simulation import SHELLS, STYLES, session
 from oddflow.simulate import protocols
 from oddflow.simulate.dice import Dice
@@ -10,6 +11,7 @@ from oddflow.simulate.protocols import WINDOWS_PROGRAM, alternating
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
 from tests.kinds import sessions
 from tests.kinds.sessions import from_the_middle, severities
+from tests.kinds.tracked import findings_of
 from tests.replaying import new_site, written
 
 alerts_for = partial(sessions.alerts_for, "reverse_shell")
@@ -116,3 +118,10 @@ def test_what_ndpi_said_outlasts_batches_and_a_restart(tmp_path):
     traffic.connect(site.start, traffic.local(), traffic.remote(), 443, session(site.dice, "sealed", 600))
     whole, early, late = sessions.with_restart("reverse_shell", written(site, tmp_path))
     assert whole == late != early == []
+
+
+def test_a_local_victim_is_no_outsider_when_its_shell_is_met_in_the_middle(tmp_path):
+    site, traffic = new_site()
+    traffic.connect(site.start, traffic.local(), traffic.remote(), 4444, session(Dice(1), "bash", 600), name="")
+    traffic.packets = from_the_middle(traffic.packets)
+    assert {(each.from_outside, each.to_local) for each in findings_of(KIND, site, tmp_path)} == {(False, False)}

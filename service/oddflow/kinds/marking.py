@@ -7,7 +7,7 @@ import numpy as np
 from oddflow.common import keyed
 from oddflow.common.addresses import to_text
 from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import TCP
+from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER, TCP
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.tracking import Tracker, bounded, is_on_source_side
@@ -47,11 +47,14 @@ def to_report(batch: FlowBatch, records: Table, is_found: Table) -> list[int]:
 def parties(row: Record, is_turned: bool) -> dict[str, Any]:
     """A finding's fields for the row's whole flow. If it is turned, its server is truly the client."""
     client, server = ("dst", "src") if is_turned else ("src", "dst")
+    local_client, local_server = (LOCAL_SERVER, LOCAL_CLIENT) if is_turned else (LOCAL_CLIENT, LOCAL_SERVER)
     return {
         "src": to_text(row[f"{client}_high"], row[f"{client}_low"]),
         "dst": to_text(row[f"{server}_high"], row[f"{server}_low"]),
         "dst_port": int(row[f"{server}_port"]),
         "first": int(row["start"]),
+        "from_outside": not row["state"] & local_client,
+        "to_local": bool(row["state"] & local_server),
     }
 
 
