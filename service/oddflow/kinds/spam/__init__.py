@@ -4,15 +4,11 @@ from oddflow.common.alerts import Finding, Technique
 from oddflow.common.ports import MAIL_PORTS
 from oddflow.kinds.contract import Kind, same_source
 
-LONGEST_HOST_NAME = 12  # characters before the domain, on average, in the names of mail servers
-
 
 def _explains(spam: Finding, other: Finding) -> bool:
     """A bot fails like a sweep, logs in like a guesser, waits like a slow attack and repeats itself like a beacon."""
     is_mail = other.dst_port in MAIL_PORTS or (other.dst_port is None and other.kind == "slow_dos")
-    # Its look-ups of mail servers are new names of an unusual type, as a tunnel's are, but carry no data.
-    is_look_up = any(each.name == "subdomain_length" and each.observed < LONGEST_HOST_NAME for each in other.measures)
-    return same_source(spam, other) and (is_mail or is_look_up) and other.kind != "indicator"
+    return same_source(spam, other) and is_mail and other.kind != "indicator"
 
 
 KIND = Kind(
