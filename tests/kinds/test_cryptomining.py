@@ -70,6 +70,7 @@ def test_look_alikes_raise_nothing_even_with_a_pool_s_name_and_port(tmp_path):
         "a Bitcoin node": alternating(line(method="getblocktemplate"), line(result={"target": "00", "nonce": 1})) * 9,
         "a wallet": alternating(line(method="blockchain.headers.subscribe"), line(result={"height": 1})) * 9,
         "a login": alternating(line(method="login", params={"login": "me", "pass": "x"}), line(result=True)) * 9,
+        "a backup's order": alternating(line(status="ready"), line(job_id=1, blob="a.tar", target="cold")),
         "a job queue": alternating(line(method="submit", job_id=1), line(method="job", job_id=1, blob="ab")) * 9,
         "shipped logs": [Say(CLIENT, line(message=DIALECTS["bitcoin"].share().decode(), rule="mining.submit"))] * 9,
         "the pool's web site": tls + alternating(400, 30_000) * 9,

@@ -75,6 +75,10 @@ def blocked_trackers(site, host):
     ask(site, host, site.dice.sample(names, len(names)))
 
 
+def trackers_that_a_filter_answers(site, host):
+    ask(site, host, random_names(site, 60, "sync.{}.com"), code=0, addresses=[bytes(4)])
+
+
 def a_mail_server(site, host):
     names = random_names(site, 100)
     ask(site, host, names, kind=MX)
@@ -98,7 +102,7 @@ def outsiders_at_a_name_server(site, host):
     [
         *(browser_probes, probes_under_a_public_search_suffix, blocklists_and_reverse_look_ups, a_list_of_real_names),
         *(real_names_with_no_replies, blocked_trackers, a_mail_server, one_name_under_every_suffix),
-        *(a_few_dead_names_again_and_again, outsiders_at_a_name_server),
+        *(a_few_dead_names_again_and_again, outsiders_at_a_name_server, trackers_that_a_filter_answers),
     ],
 )
 def test_look_alikes_raise_nothing(tmp_path, behaviour):

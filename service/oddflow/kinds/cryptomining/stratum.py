@@ -17,7 +17,8 @@ _MESSAGES = (
     (JOB, "=mining.notify"),
     (JOB, "=mining.set_difficulty"),
     (JOB, "=mining.set_target"),
-    (JOB, "blob job_id target"),  # Monero
+    (JOB, "=job blob job_id target"),  # Monero
+    (JOB, "result blob job_id target"),
     (JOB, "pre_pow job_id"),  # Grin
     (JOB, "=job input difficulty"),  # Beam
     (SHARE, "=mining.submit"),

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.keyed import NONE, Keyed, claim, find, new_table, used
@@ -123,6 +124,8 @@ def _read_answer(tables: Tables, rows: Table, answer: Record, suffixes: Table, v
         outcome = FOR_MAIL if answer["type"] == MX or answer["type"] == TXT else DENIED
     elif answer["code"] != NO_ERROR:
         outcome = DEAD_END
+    elif answer["address_low"] == IPV4_PREFIX and answer["domain_length"] < answer["name_length"]:
+        return written  # 0.0.0.0 is how a filter blocks a tracker's host, and many of those have no vowels
     elif answer["type"] == A and answer["address_low"]:
         if answer["address_low"] == host["address"] and answer["domain_hash"] != host["domain"]:
             outcome = DEAD_END
