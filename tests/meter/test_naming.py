@@ -87,3 +87,11 @@ def test_totals_are_the_same_without_statistics(tmp_path):
     counts = [name for name in flows.TOTAL.names if name not in ("row", "statistics")]
     assert full[counts].tolist() == lean[counts].tolist() != []
     assert np.isnan(lean["statistics"]).all() and not np.isnan(full["statistics"]).any()
+
+
+def test_a_name_from_the_wire_is_printable(tmp_path):
+    site, traffic = new_site()
+    script = [Say(CLIENT, b"GET / HTTP/1.1\r\nHost: a\x1b\xffb.example\r\n\r\n"), *protocols.http(100, 100)[1:]]
+    traffic.connect(site.start, traffic.local(), traffic.remote(), 80, script, name="")
+    [(_, name)] = named(batches_of(written(site, tmp_path)))
+    assert name["server_name"] == b"a??b.example"

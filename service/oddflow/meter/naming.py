@@ -10,6 +10,7 @@ from oddflow.common.tables import Record, Table
 from oddflow.meter import native
 from oddflow.meter.native import CLASSIFIED, FLOW, GUESSES, IP_BYTES, NDPI_FLOW, NO_TIMEOUT, PACKET
 from oddflow.meter.state import NAMED
+from oddflow.signals.characters import printable
 from oddflow_detectors.compiled import helper, inlined
 
 # Only a flood opens this many channels. The first bounds nDPI's time, and the second its memory, to about 50 MB.
@@ -92,4 +93,4 @@ def _owner_of_server(slot: Record, dissector: int) -> int:
 def _copy_string(string: Table, text: Table, is_wanted: bool) -> None:
     for place in range(len(text)):
         is_wanted = is_wanted and string[place] != 0
-        text[place] = string[place] if is_wanted else 0
+        text[place] = printable(string[place]) if is_wanted else 0

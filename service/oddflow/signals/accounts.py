@@ -8,6 +8,7 @@ import numpy as np
 from oddflow.common.hashing import mix
 from oddflow.common.scopes import Scope
 from oddflow.common.tables import Table
+from oddflow.signals.characters import lower
 from oddflow.signals.contract import Count
 from oddflow_detectors.compiled import helper
 
@@ -18,7 +19,7 @@ def hash_name(state: Any, name: Table) -> Any:
     state = np.uint64(state)
     for character in name:
         if character:
-            state = mix(state, character | 0x20 if 65 <= character <= 90 else character)
+            state = mix(state, lower(character))
     return state
 
 

@@ -120,16 +120,3 @@ def _hash(seed: int, text: Table) -> Any:
 def name_hashes(name: Table, domain: int) -> tuple[Any, Any]:
     """Every signal's hashes of a lower-case, dotted name, and of its registered domain, which starts at `domain`."""
     return _hash(DOT, name), _hash(0, name[domain:])
-
-
-@inlined
-def lower(character: Any) -> int:
-    return int(np.int64(character) | 0x20 if 65 <= character <= 90 else np.int64(character))
-
-
-@helper
-def keep_tail(field: Table, name: Table) -> None:
-    """Copy as much of a name's end as fits into a text column, with ? for what cannot be printed."""
-    skipped = max(len(name) - len(field), 0)
-    for at in range(skipped, len(name)):
-        field[at - skipped] = name[at] if 32 < name[at] < 127 else 63

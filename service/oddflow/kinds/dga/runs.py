@@ -23,6 +23,7 @@ from oddflow.kinds.tallies import (
     report,
     tally_key,
 )
+from oddflow.signals import characters
 from oddflow.signals.dns_answers import NO_ERROR, NO_SUCH_NAME, SERVER_FAILURE
 from oddflow.signals.dns_answers.reader import AAAA, A
 from oddflow.signals.domains import DOT, is_listed, is_rented, name_hashes
@@ -144,9 +145,7 @@ def _read_question(tables: Tables, rows: Table, asked: Record, suffixes: Table, 
     host = used(tables.hosts, _client(row), row["tick"])
     if row["tick"] - host["replied_at"] <= SILENCE_MS or not _is_judged(host, row):
         return written
-    length = 0
-    while length < len(asked["domain"]) and asked["domain"][length]:
-        length += 1
+    length = characters.find(asked["domain"][:], 0, 0)
     outcome = FOR_MAIL if asked["type"] == MX or asked["type"] == TXT else DEAD_END
     domain, is_bare = asked["domain"][:length], asked["prefix_length"] == 0
     return _count(tables, rows, asked["row"], domain, is_bare, outcome, suffixes, verdicts, written)
@@ -154,11 +153,8 @@ def _read_question(tables: Tables, rows: Table, asked: Record, suffixes: Table, 
 
 @inlined
 def _ends_with(words: Table, text: Table) -> bool:
-    for word in words:
-        start, matched = len(text) - word[0], 0
-        while start >= 0 and matched < word[0] and text[start + matched] == word[1 + matched]:
-            matched += 1
-        if matched == word[0]:
+    for word in words:  # noqa: SIM110 - numba has no generators
+        if characters.has_at(text, len(text) - word[0], word[1 : 1 + word[0]]):
             return True
     return False
 
@@ -175,15 +171,14 @@ def _count(
     verdicts: Table,
     written: int,
 ) -> int:
-    client, now, dot = _client(rows[place]), rows[place]["tick"], 0
+    client, now = _client(rows[place]), rows[place]["tick"]
     if outcome == RESOLVED and find(tables.runs, tally_key(client, HORIZONS - 1)) == NONE:
         return written
     if not (is_listed(domain, suffixes) or _ends_with(_OTHER_ROOTS, domain)) or _ends_with(_NOT_REGISTERED, domain):
         return written
     if outcome == DEAD_END and is_rented(domain, suffixes):  # a provider gives harmless things random names
         return written
-    while dot < len(domain) and domain[dot] != DOT:
-        dot += 1
+    dot = characters.find(domain, DOT, 0)
     label = domain[:dot]
     key = mix(mix(client, name_hashes(label, int64(0))[0]), outcome == FOR_MAIL)
     item, looks_random = used(tables.labels, key, now), is_random(label)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oddflow.common.tables import Record, Table
-from oddflow.signals.http.message import has_at
+from oddflow.signals.characters import has_at
 from oddflow.signals.http.probes import BLATANT
 from oddflow_detectors.compiled import helper, inlined
 

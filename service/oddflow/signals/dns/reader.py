@@ -5,7 +5,8 @@ import numpy as np
 from oddflow.common.flows import TCP
 from oddflow.common.pointers import stack_bytes
 from oddflow.common.tables import Record, Table, with_bytes
-from oddflow.signals.domains import DOT, domain_start, keep_tail, lower, name_hashes
+from oddflow.signals.characters import keep_tail, lower
+from oddflow.signals.domains import DOT, domain_start, name_hashes
 from oddflow.signals.reading import CLIENT, lookup_of, new_record, payload_of
 from oddflow_detectors.compiled import helper
 

@@ -7,8 +7,9 @@ from oddflow.common.flows import TCP
 from oddflow.common.pointers import stack_bytes
 from oddflow.common.raw import be16, be32, byte
 from oddflow.common.tables import Record, Table, with_bytes
+from oddflow.signals.characters import keep_tail
 from oddflow.signals.dns.reader import HEADER_SIZE, MAX_LABEL, MAX_NAME, spell
-from oddflow.signals.domains import domain_start, keep_tail, name_hashes
+from oddflow.signals.domains import domain_start, name_hashes
 from oddflow.signals.reading import MOST_RECORDS_A_PACKET, SERVER, lookup_of, new_record, note_of, payload_of
 from oddflow_detectors.compiled import helper, inlined
 

@@ -11,10 +11,11 @@ import numpy as np
 from oddflow.common.hashing import ODD_MULTIPLIER
 from oddflow.common.raw import be32, byte, clear, int64, le32
 from oddflow.common.tables import Record, Table
-from oddflow.signals.domains import DOT, domain_start, lower, name_hashes
+from oddflow.signals.characters import SPACE, find, has_at, in_a_name, is_digit, lower, printable
+from oddflow.signals.domains import DOT, domain_start, name_hashes
 from oddflow_detectors.compiled import helper, inlined
 
-SPACE, SLASH, DASH, COLON, OPENING, CLOSING, UNPRINTABLE = b" /-:[]?"
+SLASH, DASH, COLON, OPENING, CLOSING = b"/-:[]"
 UNSTATED = -1
 LONGEST_BODY = 1 << 50  # more than any real one, and far from overflowing
 MOST_ARCHITECTURES = 20  # in a universal Mach-O file; a Java class starts alike, and has 45 or more there
@@ -61,29 +62,6 @@ def extended(digest: Any, character: Any) -> Any:
     return (np.uint64(digest) ^ np.uint64(character)) * ODD_MULTIPLIER
 
 
-@inlined
-def is_digit(character: Any) -> bool:
-    return bool(48 <= character <= 57)
-
-
-@inlined
-def find(text: Table, character: int, at: int) -> int:
-    """The next place of a character, or the text's length."""
-    while at < len(text) and text[at] != character:
-        at += 1
-    return at
-
-
-@inlined
-def has_at(text: Table, at: int, word: Table) -> bool:
-    if at < 0 or at + len(word) > len(text):
-        return False
-    matched = 0
-    while matched < len(word) and text[at + matched] == word[matched]:
-        matched += 1
-    return matched == len(word)
-
-
 @helper
 def add_path(message: Record, path: Table) -> None:
     whole, shape, leaf = message["path_hash"], message["shape_hash"], int64(message["leaf_length"])
@@ -110,7 +88,7 @@ def add_path(message: Record, path: Table) -> None:
     clear(extension, 0, len(extension))
     if len(path) - dot - 1 <= len(extension):  # a longer one is rather a name or a token, and is not kept
         for at in range(dot + 1, len(path)):
-            extension[at - dot - 1] = lower(path[at]) if SPACE < path[at] < 127 else UNPRINTABLE
+            extension[at - dot - 1] = in_a_name(path[at])
 
 
 @helper
@@ -120,7 +98,7 @@ def add_agent(message: Record, text: Table) -> None:
     for at in range(len(text)):
         digest = extended(digest, text[at])
         if length + at < len(agent):
-            agent[length + at] = text[at] if SPACE <= text[at] < 127 else UNPRINTABLE
+            agent[length + at] = printable(text[at])
     message["agent_hash"] = digest
 
 
@@ -144,7 +122,7 @@ def add_host(message: Record, text: Table, suffixes: Table) -> bool:
                 length -= 1
                 for place in range(length):
                     host[place] = host[place + 1]
-            host[length] = lower(text[at]) if SPACE < text[at] < 127 else UNPRINTABLE
+            host[length] = in_a_name(text[at])
             length += 1
         at += 1
     name, digits = host[:length], 0

@@ -5,8 +5,8 @@ import numpy as np
 from oddflow.common.pointers import stack_bytes
 from oddflow.common.raw import byte, int64
 from oddflow.common.tables import Record, Table
-from oddflow.signals.domains import lower
-from oddflow.signals.http.message import SLASH, SPACE, extended, find, has_at, is_digit
+from oddflow.signals.characters import SPACE, find, has_at, is_digit, lower
+from oddflow.signals.http.message import SLASH, extended
 from oddflow_detectors.compiled import helper, inlined
 
 TRAVERSAL, SQL, SCRIPT, COMMAND, TEMPLATE = 1, 2, 4, 8, 16

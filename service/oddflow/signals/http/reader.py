@@ -9,22 +9,18 @@ import numpy as np
 from oddflow.common.flows import OPENED
 from oddflow.common.raw import be16, byte, int64
 from oddflow.common.tables import Record, Table, with_bytes
-from oddflow.signals.domains import lower
+from oddflow.signals.characters import SPACE, find, has_at, is_digit, lower
 from oddflow.signals.http.message import (
     COLON,
     DASH,
     MESSAGE,
     SLASH,
-    SPACE,
     UNSTATED,
     add_agent,
     add_host,
     add_length,
     add_path,
-    find,
     forget_host,
-    has_at,
-    is_digit,
     is_program,
 )
 from oddflow.signals.http.probes import add_probes

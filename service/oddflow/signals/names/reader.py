@@ -6,6 +6,7 @@ from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.hashing import mix
 from oddflow.common.raw import be16, be32, byte, int64
 from oddflow.common.tables import Record, Table, with_bytes
+from oddflow.signals.characters import in_a_name, lower
 from oddflow.signals.reading import new_record, note_of, payload_of
 from oddflow_detectors.compiled import helper
 
@@ -98,9 +99,8 @@ def _mention(packet: Record, message: Table, name: int, act: int, address: int, 
     mention = new_record(packet, _MENTION)
     for place in range(min(length, NAME_SIZE)):
         character = _character(message, name, place, is_netbios)
-        character |= 0x20 if 65 <= character <= 90 else 0
-        mention["name_hash"] = mix(mention["name_hash"], character)
-        mention["name"][place] = character if 32 < character < 127 else 63
+        mention["name_hash"] = mix(mention["name_hash"], lower(character))
+        mention["name"][place] = in_a_name(character)
     mention["time"], mention["length"], mention["act"], mention["side"] = packet["time"], length, act, packet["side"]
     mention["was_asked"] = note_of(packet, NOTE)["has_asked"][1 - packet["side"]]
     if address_size == 4:

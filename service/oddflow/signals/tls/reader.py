@@ -3,6 +3,7 @@
 from oddflow.common.hashing import mix
 from oddflow.common.raw import be16, byte, int64
 from oddflow.common.tables import Record, Table, with_bytes
+from oddflow.signals.characters import in_a_name, printable
 from oddflow.signals.reading import new_record, note_of, payload_of
 from oddflow.signals.tls import certificate, hello
 from oddflow.signals.tls.message import (
@@ -140,8 +141,7 @@ def _take_byte(note: Record, value: int) -> None:
     elif note["form"] == DIGITS and 48 <= value <= 57:
         note["value"] = note["value"] * 10 + value - 48
     elif note["form"] == TEXT and value and note["text_at"] < note["text_end"]:  # UTF-16 has zeros between letters
-        lowered = value | 0x20 if note["is_hello"] and 65 <= value <= 90 else value
-        note["text"][note["text_at"]] = lowered if 32 <= value < 127 else 63
+        note["text"][note["text_at"]] = in_a_name(value) if note["is_hello"] else printable(value)
         note["text_at"] += 1
 
 

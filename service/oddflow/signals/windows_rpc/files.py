@@ -7,12 +7,13 @@ import numpy as np
 from oddflow.common.pointers import stack_bytes
 from oddflow.common.raw import byte, le16, le32
 from oddflow.common.tables import Record, Table
+from oddflow.signals.characters import lower, printable
 from oddflow.signals.windows_rpc.acts import NAME_SIZE, Act, File, Share, new_act
 from oddflow.signals.windows_rpc.dcerpc import is_rpc, read_rpc
 from oddflow.signals.windows_rpc.note import ABSENT, recall, remember
 from oddflow_detectors.compiled import helper, inlined
 
-BACKSLASH, DOT, DOLLAR, UNPRINTABLE = b"\\.$?"
+BACKSLASH, DOT, DOLLAR = b"\\.$"
 OPEN_EXISTING = 1  # the one disposition that creates nothing
 MZ, SHEBANG, ELF = (int.from_bytes(magic, "little") for magic in (b"MZ", b"#!", b"\x7fELF"))
 IPC, ADMIN = int.from_bytes(b"ipc$"), int.from_bytes(b"admin$")
@@ -96,9 +97,7 @@ def _last_part(path: Table, width: int, name: Table) -> int:
         start = end if _character(path, end - width, width) == BACKSLASH else start
     length = min((end - start) // width, len(name))
     for place in range(length):
-        character = _character(path, end - (length - place) * width, width)
-        character |= 0x20 * (65 <= character <= 90)
-        name[place] = character if 32 <= character < 127 else UNPRINTABLE
+        name[place] = printable(lower(_character(path, end - (length - place) * width, width)))
     return length
 
 
