@@ -155,3 +155,20 @@ def test_real_requests_are_read_as_tshark_reads_them():
     assert sorted(records[records["status"] == 0][["method", "host", "agent"]].tolist()) == sorted(
         (method, host.partition(b":")[0], agent[:96]) for method, host, agent in lines
     )
+
+
+def test_a_body_that_comes_out_of_order_is_not_kept_as_a_header():
+    packets = flow(b"POST / HTTP/1.1\r\nUser-Agent: Tool", b"password=secret", sequence=7)
+    assert records_of(packets)["agent"].tolist() == [b"Tool"]
+
+
+def test_a_body_in_capitals_is_no_request():
+    packets = flow(get("/", "Content-Length: 11", method="POST"), b"SECRET word", b"PUT /cut")
+    assert records_of(packets)["method"].tolist() == [b"POST", b"PUT"]
+
+
+def test_a_password_that_looks_a_little_like_a_probe_is_not_hashed():
+    first, second = records_of(flow(get("/?password=a${bc"), get("/?password=x${yz")))[
+        ["probes", "probe_hash"]
+    ].tolist()
+    assert first == second and first[0] == probes.TEMPLATE

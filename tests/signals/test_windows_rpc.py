@@ -5,7 +5,7 @@ import pytest
 
 from oddflow.common.flows import ANSWERED, OPENED
 from oddflow.kinds.lateral_movement.simulation import exploit
-from oddflow.signals.windows_rpc import SIGNAL
+from oddflow.signals.windows_rpc import SIGNAL, smb1
 from oddflow.signals.windows_rpc.acts import Abuse, Act, File, Interface, Share
 from oddflow.simulate import smb
 from oddflow.simulate.dice import Dice
@@ -135,3 +135,9 @@ def test_against_tshark(capture):
     known = ("DRSUAPI", "RPC_NETLOGON", "LSARPC", "ISystemActivator")
     expected = Counter(int(number) for number, name, info in calls if name in known or "9556dc99" in info)
     assert Counter(read["operation"][read["act"] == Act.CALL].tolist()) == expected != Counter()
+
+
+def test_an_endless_chain_of_commands_is_read_only_so_far():
+    connects = (struct.pack("<BBBHHHH", 4, smb1.TREE_CONNECT, 0, 32 + 11 * n, 0, 0, 0) for n in range(1, 100))
+    message = b"\xffSMB" + bytes([smb1.TREE_CONNECT]) + bytes(27) + b"".join(connects)
+    assert len(records_of(flow(alternating(smb.framed(message))))) == smb1.MOST_CHAINED

@@ -35,7 +35,7 @@ MESSAGE = np.dtype(
         ("query_length", "u4"),
         ("status", "u2"),  # 0 for a request
         ("header_count", "u2"),
-        ("probe_hash", "u2"),  # tells one probe from another, and is too short to give their text away
+        ("probe_hash", "u2"),  # tells one probe from another: by its length, and only a blatant one by its text
         ("leaf_length", "u1"),  # of the path's last part, or 255
         ("probes", "u1"),  # bits of `probes`: what the target, the main headers or a short body looks like
         ("host_is_address", "?"),

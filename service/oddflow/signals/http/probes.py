@@ -71,8 +71,10 @@ def add_probes(message: Record, raw: Table) -> None:
         end = find(text, AMPERSAND, start + 2)  # the probe's own field, and none of those beside it
         while start and text[start - 1] != AMPERSAND:
             start -= 1
-        for at in range(start, end):
-            digest = extended(digest, text[at])
+        digest = extended(extended(digest, probes), end - start)
+        if probes & BLATANT:  # any other may be someone's password or search
+            for at in range(start, end):
+                digest = extended(digest, text[at])
         message["probes"] |= probes
         message["probe_hash"] = digest >> np.uint64(48)
 

@@ -28,6 +28,7 @@ from oddflow.signals.reading import (
     CLIENT,
     MOST_RECORDS_A_PACKET,
     has_open_record,
+    is_repeat,
     lookup_of,
     note_of,
     payload_of,
@@ -64,7 +65,7 @@ NOTE = np.dtype(
     [
         ("record", "i8"),
         ("path_hash", "u8"),  # of the latest request
-        ("sequences", "u4", 2),  # 1 more than that of each side's last packet
+        ("sequences", "u4", 2),  # where each side's last packet ended
         ("name", "u4"),  # the hash of a header's name so far; then 0 until its value has begun
         ("status", "u2"),
         *[(name, "u1") for name in ("part", "side", "misses")],  # `side` is whose message `part` belongs to
@@ -80,17 +81,18 @@ def _name_hash(name: str) -> int:
 
 
 _HEADERS = np.array([(_name_hash(name), part) for name, part in HEADERS.items()])
-_VERSION, _CONNECT, _SCHEME_END, _GET, _POST = (
-    np.frombuffer(word, np.uint8) for word in (b"HTTP/1.", b"CONNECT ", b"://", b"GET /", b"POST /")
+_VERSION, _CONNECT, _SCHEME, _SCHEME_END, _GET, _POST = (
+    np.frombuffer(word, np.uint8) for word in (b"HTTP/1.", b"CONNECT ", b"http://", b"://", b"GET /", b"POST /")
 )
 
 
 def read(packet: Record) -> bool:
     payload, note, at = payload_of(packet), note_of(packet, NOTE), 0
-    sequence = (packet["sequence"] + 1) & 0xFFFFFFFF
-    if note["is_http"] and note["sequences"][packet["side"]] == sequence:
-        return True  # sent again, or mirrored twice
-    note["sequences"][packet["side"]] = sequence
+    follows = note["sequences"][packet["side"]] == packet["sequence"]
+    if is_repeat(packet, note) and note["is_http"]:
+        return True
+    if not follows and note["side"] == packet["side"]:
+        note["part"] = NOTHING  # after a gap, a cookie or a password could pass for the rest of a header that is kept
     for _ in range(MOST_RECORDS_A_PACKET):
         text = payload[at:]
         start = _start_request(packet, note, text) if packet["side"] == CLIENT else _start_response(packet, note, text)
@@ -140,7 +142,8 @@ def _start_request(packet: Record, note: Record, text: Table) -> int:
         return 0
     end = find(text, NEWLINE, gap)
     line = _without_return(text[:end])
-    is_cut = end == len(text) and (note["is_http"] or has_at(text, 0, _GET) or has_at(text, 0, _POST))
+    has_target = gap + 1 == len(text) or text[gap + 1] == SLASH or has_at(text, gap + 1, _SCHEME)  # unlike a body
+    is_cut = end == len(text) and ((note["is_http"] and has_target) or has_at(text, 0, _GET) or has_at(text, 0, _POST))
     if not (is_cut or _ends_with_version(line)):
         return 0
     message = _new_message(packet, note, PATH, int64(0))

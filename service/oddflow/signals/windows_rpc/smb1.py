@@ -14,6 +14,7 @@ OPEN, WRITE, SESSION_SETUP, TREE_CONNECT, CREATE = 0x2D, 0x2F, 0x73, 0x75, 0xA2 
 TRANSACTION, TRANSACTION2, NT_TRANSACTION = 0x25, 0x32, 0xA0  # each is continued by the command after it
 PEEK_PIPE, TRANSACT_PIPE, RESERVED_SUBCOMMAND = 0x23, 0x26, 0x0E
 CREATES_OR_TRUNCATES = 0x12  # bits of OPEN's mode
+MOST_CHAINED = 8  # clients chain two or three; each may point at the whole message, and have it read again
 
 
 @helper
@@ -25,7 +26,9 @@ def read_smb1(packet: Record, note: Record, message: Table) -> None:
         if command in (TREE_CONNECT, SESSION_SETUP):
             files.connected(note, le16(message, 24), le32(message, 5) == 0)
         return
-    while at < len(message):
+    for _ in range(MOST_CHAINED):
+        if at >= len(message):
+            return
         words = message[at + 1 : at + 1 + 2 * byte(message, at)]
         _command(packet, note, message, command, words, at + len(words) + 3)
         if command not in (OPEN, WRITE, SESSION_SETUP, TREE_CONNECT, CREATE) or len(words) < 4 or le16(words, 2) <= at:
