@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oddflow.common import flows, risks
+from oddflow.inputs.opening import open_inputs
 from oddflow.meter import naming, native
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
@@ -40,7 +41,9 @@ def test_a_flood_gets_its_allowance_and_the_next_tick_a_new_one(tmp_path):
     for second, count in ((0, naming.DISSECTIONS_PER_TICK + 500), (1, 1)):
         for _ in range(count):
             traffic.ask(site.start + second, traffic.remote(), traffic.resolver, 9000, 40, None)
-    assert len(named(batches_of(written(site, tmp_path)))) == naming.DISSECTIONS_PER_TICK + 1
+    with open_inputs([written(site, tmp_path)]) as source:
+        assert len(named(list(source))) == naming.DISSECTIONS_PER_TICK + 1
+        assert source.stats().unnamed_flows == 500
 
 
 def test_a_slow_conversation_is_named_early_and_a_guess_says_so(tmp_path):

@@ -11,7 +11,7 @@ ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 @helper
 def mix(state: Any, value: Any) -> Any:
-    """Fold a value into a 64-bit hash."""
+    """Fold a value into a 64-bit hash. Only their XOR counts, so a state that is a raw value needs mixing first."""
     mixed = (np.uint64(state) ^ np.uint64(value)) * ODD_MULTIPLIER
     mixed = (mixed ^ (mixed >> np.uint64(32))) * ODD_MULTIPLIER
     return mixed ^ (mixed >> np.uint64(29))

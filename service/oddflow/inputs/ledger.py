@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 MAX_PROBLEMS = 100  # files; a folder of damaged ones must not fill the summary
-SUMMED = ("read", "used", "dropped", "flows", "open_flows", "evicted_flows", "bytes_done", "busy_seconds")
+SHED = ("evicted_flows", "unnamed_flows")
+SUMMED = ("read", "used", "dropped", "flows", "open_flows", "bytes_done", "busy_seconds", *SHED)
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class SourceStats:
     flows: int = 0
     open_flows: int = 0
     evicted_flows: int = 0
+    unnamed_flows: int = 0  # of new channels, that came faster than nDPI is allowed to name them
     bytes_done: int = 0
     bytes_total: int | None = None
     busy_seconds: float = 0.0
@@ -35,7 +37,7 @@ class Ledger:
         self._trunk, self._stopped = trunk, False
         self._branches: list[Ledger] = []
         self.read = self.used = self.dropped = self.bytes_done = 0
-        self.flows = self.open_flows = self.evicted_flows = 0
+        self.flows = self.open_flows = self.evicted_flows = self.unnamed_flows = 0
         self.busy_seconds = self.stale_seconds = 0.0
         self.bytes_total: int | None = None
         self.has_backlog = False  # its reader has more at hand, and is not waiting for a writer

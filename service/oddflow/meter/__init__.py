@@ -67,9 +67,8 @@ class Meter:
             self._meter["dissector"] = 0
 
     def counts(self) -> dict[str, int]:
-        return {
-            name: int(self._meter[name]) for name in ("used", "undecodable", "flows", "open_flows", "evicted_flows")
-        }
+        names = ("used", "undecodable", "flows", "open_flows", "evicted_flows", "unnamed_flows")
+        return {name: int(self._meter[name]) for name in names}
 
     def _run(self, until: int) -> Iterator[FlowBatch]:
         more = True

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
-from oddflow.common.hashing import mix_address
+from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of, stack_bytes, swap_bytes, view
 from oddflow.common.ports import DNS_PORT
 from oddflow.common.tables import Record, Table
@@ -26,12 +26,15 @@ def deserves_name(meter: Record, slot: Record, named_channels: Table) -> bool:
     """Asked at a flow's first data. A channel that a flood crowds out gets its turn with a later flow."""
     if meter["name_all"]:
         return True
-    if meter["dissections_left"] == 0 or meter["open_dissections"] == MOST_OPEN_DISSECTIONS or slot["dst_port"] == 0:
+    if slot["dst_port"] == 0:
         return False
-    client = mix_address(slot["dst_port"] << 8 | slot["protocol"], slot["src_high"], slot["src_low"])
+    client = mix_address(mix(0, slot["dst_port"] << 8 | slot["protocol"]), slot["src_high"], slot["src_low"])
     channel = mix_address(client, slot["dst_high"], slot["dst_low"])
     place, tag = np.int64(channel) & (len(named_channels) - 1), np.uint32(channel >> np.uint64(32))
     if named_channels[place] == tag:
+        return False
+    if meter["dissections_left"] == 0 or meter["open_dissections"] == MOST_OPEN_DISSECTIONS:
+        meter["unnamed_flows"] += 1
         return False
     named_channels[place] = tag
     meter["dissections_left"] -= 1

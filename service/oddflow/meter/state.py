@@ -60,7 +60,7 @@ ROWS, TOTALS, APPLICATIONS = range(3)  # the places of the meter's own outputs
 
 METER = np.dtype(
     [
-        *[(name, "i8") for name in ("used", "undecodable", "flows", "open_flows", "evicted_flows")],
+        *[(name, "i8") for name in ("used", "undecodable", "flows", "open_flows", "evicted_flows", "unnamed_flows")],
         *[(name, "i8") for name in ("clock", "tick_end", "until", "batch_rows", "dissector", "dissections_left")],
         ("most_closed", "i8"),  # records of closed ticks, in the table that has most
         *[(name, "i8") for name in ("capture", "record", "decoded", "next_packet")],

@@ -76,7 +76,8 @@ class Sensor:
             dropped=source.dropped,
             flows=source.flows,
             tables={"flows": source.open_flows} | (engine.tables if engine else {}),
-            shed={"flows": source.evicted_flows} | (engine.shed if engine else {}),
+            shed={"flows": source.evicted_flows, "unnamed_flows": source.unnamed_flows}
+            | (engine.shed if engine else {}),
             stage_seconds={"meter": source.busy_seconds} | (engine.stage_seconds if engine else {}),
             warm_up=engine.warm_up if engine else {},
             failures=engine.failures if engine else {},

@@ -51,4 +51,4 @@ def _note_counts(normaliser: Normaliser, meter: Meter, ledger: Ledger) -> None:
     ledger.used = counts["used"] + normaliser.tunnel_fragments
     ledger.ignored = Counter(normaliser.ignored | {"undecodable": counts["undecodable"]})
     ledger.flows, ledger.open_flows = counts["flows"], counts["open_flows"]
-    ledger.evicted_flows = counts["evicted_flows"]
+    ledger.evicted_flows, ledger.unnamed_flows = counts["evicted_flows"], counts["unnamed_flows"]
