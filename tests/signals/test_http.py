@@ -168,7 +168,5 @@ def test_a_body_in_capitals_is_no_request():
 
 
 def test_a_password_that_looks_a_little_like_a_probe_is_not_hashed():
-    first, second = records_of(flow(get("/?password=a${bc"), get("/?password=x${yz")))[
-        ["probes", "probe_hash"]
-    ].tolist()
-    assert first == second and first[0] == probes.TEMPLATE
+    first, second = records_of(flow(get("/?password=a${bc"), get("/?password=x${yz")))
+    assert first["probe_hash"] == second["probe_hash"] and first["probes"] == probes.TEMPLATE
