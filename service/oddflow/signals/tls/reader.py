@@ -18,7 +18,7 @@ from oddflow.signals.tls.message import (
     finish,
     want,
 )
-from oddflow_detectors.compiled import helper, inlined
+from oddflow_detectors.compiled import expanded, helper, inlined
 
 HANDSHAKE_RECORD, DATA_RECORD, RECORD_HEADER_SIZE = 22, 23, 5
 CLIENT_HELLO, SERVER_HELLO, CERTIFICATE = 1, 2, 11
@@ -66,7 +66,7 @@ def _begin(packet: Record, note: Record, opening: int) -> None:
     want(note, MESSAGE, 0, 4, NUMBER)
 
 
-@helper
+@expanded
 def _take_segment(note: Record, payload: Table, sequence: int, size: int) -> None:
     ahead = (sequence - note["sequence"] + (1 << 31)) % (1 << 32) - (1 << 31)
     if ahead + size <= 0:
@@ -116,7 +116,7 @@ def _take_header_byte(note: Record, value: int) -> None:
     note["header_read"] += 1
 
 
-@inlined
+@expanded
 def _take(note: Record, data: Table) -> None:
     at = 0
     while at < len(data) and note["step"] != DONE:
@@ -145,7 +145,7 @@ def _take_byte(note: Record, value: int) -> None:
         note["text_at"] += 1
 
 
-@inlined
+@expanded
 def _advance(note: Record) -> None:
     if note["step"] == MESSAGE:
         message, note["message_end"] = note["value"] >> 24, note["at"] + (note["value"] & 0xFFFFFF)

@@ -29,7 +29,7 @@ CLASSES = np.array([[int.from_bytes(end.encode()), file] for file, ends in ENDIN
 def connect(packet: Record, note: Record, path: Table, width: int) -> None:
     """`path` has characters of `width` bytes, and is empty if the capture cut it."""
     act = new_act(packet, Act.CONNECT.value)
-    name = act["name"][: _last_part(path, width, act["name"])]
+    name = act["name"][: _last_part(path, width, act["name"][:])]
     share, ending = Share.ORDINARY.value, _ending(name)
     if not len(name):
         share = Share.UNKNOWN.value

@@ -10,7 +10,7 @@ from oddflow.signals.windows_rpc import smb1, smb2
 from oddflow.signals.windows_rpc.acts import Act, new_act
 from oddflow.signals.windows_rpc.dcerpc import is_rpc, read_rpc
 from oddflow.signals.windows_rpc.note import NOTE
-from oddflow_detectors.compiled import helper, inlined
+from oddflow_detectors.compiled import expanded, helper, inlined
 
 UNKNOWN, SMB, RPC, WINRM = range(4)
 NETBIOS_PORT, SMB_PORT, WINRM_PORT = 139, 445, 5985
@@ -49,23 +49,22 @@ def _is_smb(payload: Table, at: int) -> bool:
     return bool(at + 4 <= len(payload) and le32(payload, at) | 3 == smb1.MAGIC)
 
 
-@inlined
+@expanded
 def _read_smb(packet: Record, note: Record, payload: Table) -> None:
-    if _is_smb(payload, 0):  # its length went in a segment of its own
-        _read_message(packet, note, payload, packet["size"])
-        return
     # Segments can be lost or come twice, so what a segment starts with goes before what was expected.
     is_client = packet["side"] == CLIENT
     at = int(np.int64(note["unread"])) if is_client and not _is_smb(payload, FRAME_SIZE) else 0
-    while _is_smb(payload, at + FRAME_SIZE) and byte(payload, at) == 0:
-        length, at = be32(payload, at), at + FRAME_SIZE
+    if _is_smb(payload, 0):  # its length went in a segment of its own
+        at = -FRAME_SIZE
+    while _is_smb(payload, at + FRAME_SIZE) and (at < 0 or byte(payload, at) == 0):
+        length, at = packet["size"] if at < 0 else be32(payload, at), at + FRAME_SIZE
         _read_message(packet, note, payload[at : at + length], length)
         at += length
     if is_client:
         note["unread"] = max(at - packet["size"], 0)
 
 
-@helper
+@expanded
 def _read_message(packet: Record, note: Record, message: Table, length: int) -> None:
     magic = le32(message, 0) if len(message) >= 4 else 0
     if magic == smb2.MAGIC:

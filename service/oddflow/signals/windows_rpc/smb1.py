@@ -5,7 +5,7 @@ from oddflow.common.tables import Record, Table
 from oddflow.signals.windows_rpc import files
 from oddflow.signals.windows_rpc.acts import Abuse, new_abuse
 from oddflow.signals.windows_rpc.dcerpc import read_rpc
-from oddflow_detectors.compiled import helper, inlined
+from oddflow_detectors.compiled import expanded, helper, inlined
 
 MAGIC = int.from_bytes(b"\xffSMB", "little")
 HEADER_SIZE = 32
@@ -36,7 +36,7 @@ def read_smb1(packet: Record, note: Record, message: Table) -> None:
         command, at = byte(words, 0), le16(words, 2)
 
 
-@inlined
+@expanded
 def _command(packet: Record, note: Record, message: Table, command: int, words: Table, rest: int) -> None:
     width, tree = 2 if le16(message, 10) & IS_UNICODE else 1, le16(message, 24)
     if command == TREE_CONNECT and len(words) >= 8:
@@ -59,7 +59,7 @@ def _command(packet: Record, note: Record, message: Table, command: int, words: 
         note["transaction"] = 0
 
 
-@inlined
+@expanded
 def _transaction(packet: Record, note: Record, message: Table, command: int, words: Table) -> None:
     if command == TRANSACTION2 and len(words) >= 30 and le16(words, 28) == RESERVED_SUBCOMMAND:
         new_abuse(packet, Abuse.RESERVED_TRANSACTION.value)

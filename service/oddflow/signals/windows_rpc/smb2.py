@@ -1,12 +1,12 @@
 """Reads one SMB 2 or 3 message, by MS-SMB2. Offsets within a command count from the end of its header."""
 
-from oddflow.common.raw import le16, le32, le64
+from oddflow.common.raw import int64, le16, le32, le64
 from oddflow.common.tables import Record, Table
 from oddflow.signals.reading import CLIENT
 from oddflow.signals.windows_rpc import files
 from oddflow.signals.windows_rpc.acts import Abuse, Act, new_abuse, new_act
 from oddflow.signals.windows_rpc.dcerpc import read_rpc
-from oddflow_detectors.compiled import helper, inlined
+from oddflow_detectors.compiled import expanded, helper, inlined
 
 MAGIC, SEALED_MAGIC, COMPRESSED_MAGIC = (int.from_bytes(bytes([first]) + b"SMB", "little") for first in b"\xfe\xfd\xfc")
 HEADER_SIZE, SEALED_HEADER_SIZE, COMPRESSED_HEADER_SIZE = 64, 52, 16
@@ -14,6 +14,7 @@ SESSION_SETUP, TREE_CONNECT, CREATE, WRITE, IOCTL = 1, 3, 5, 9, 11
 IS_REPLY, IS_INTERIM = 1, 2
 MUST_ENCRYPT = 4  # a session's flag
 PIPE_TRANSCEIVE = 0x0011C017
+WIDTH = 2  # bytes of a character
 
 LEAST_UPLOAD = 16_384  # bytes; no request but a write is so large
 # Sizes that the protocols fix: a write of the plainest DCE/RPC bind, a read, and a request with no arguments.
@@ -43,17 +44,17 @@ def _reply(note: Record, message: Table) -> None:
         note["chose_sealing"] = False
 
 
-@inlined
+@expanded
 def _request(packet: Record, note: Record, message: Table) -> None:
     command, tree, body = le16(message, 12), le32(message, 36), message[HEADER_SIZE:]
     note["chose_sealing"] = command == SESSION_SETUP
     if command == TREE_CONNECT and len(body) >= 8:
         start, length = le16(body, 4), le16(body, 6)
-        files.connect(packet, note, message[start : start + length * (start + length <= len(message))], 2)
+        files.connect(packet, note, message[start : start + length * (start + length <= len(message))], int64(WIDTH))
     elif command == CREATE and len(body) >= 48:
         start, length = le16(body, 44), le16(body, 46)
         path = message[start : start + length * (start + length <= len(message))]
-        files.open_file(packet, files.share_of(note, tree), path, 2, le32(body, 36) != files.OPEN_EXISTING)
+        files.open_file(packet, files.share_of(note, tree), path, int64(WIDTH), le32(body, 36) != files.OPEN_EXISTING)
     elif command == WRITE and len(body) >= 32:
         data = message[le16(body, 2) :]
         files.write(packet, note, files.share_of(note, tree), _handle(body, 16), data, le64(body, 8) == 0)
