@@ -97,4 +97,4 @@ def test_a_name_from_the_wire_is_printable(tmp_path):
     script = [Say(CLIENT, b"GET / HTTP/1.1\r\nHost: a\x1b\xffb.example\r\n\r\n"), *protocols.http(100, 100)[1:]]
     traffic.connect(site.start, traffic.local(), traffic.remote(), 80, script, name="")
     found = named(batches_of(written(site, tmp_path)))
-    assert [name["server_name"] for row, name in found if row["dst_port"] == 80] == [b"a??b.example"]
+    assert {name["server_name"] for _, name in found} == {b"a??b.example"}
