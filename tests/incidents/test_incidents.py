@@ -1,6 +1,7 @@
 """What findings become, without any traffic."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -30,7 +31,7 @@ def sweeps(count):
 
 def alerts_of(findings, rules=()):
     kept, alerts = Incidents(), {}
-    kept.rules = rules
+    kept.follow(rules)
     for each in findings:
         kept.add(each)
         alerts |= {alert.id: alert for alert in kept.take_changes()}
@@ -119,3 +120,66 @@ def test_one_infection_is_one_incident_that_lists_its_reasons():
     assert [alert.kind for alert in others] == ["host_sweep", "password_guessing"]
     assert (infection.severity, infection.dst) == ("high", None)
     assert infection.summary.endswith("spans 9 targets; the host is also behind a host sweep and password guessing.")
+
+
+def test_a_timer_at_many_addresses_is_explained_by_its_name():
+    channel = finding("command_and_control", INSIDER, domain="cdn.example", dst_port=443)
+    timer = finding("beacon", INSIDER, None, MINUTE, "low", domain="cdn.example", dst_port=443)
+    assert [alert.kind for alert in alerts_of([channel, timer])] == ["command_and_control"]
+
+
+def test_a_flood_at_random_ports_cannot_hide_in_the_background():
+    scans = [finding("port_scan", outsider(n), after=n, got_nowhere=True) for n in range(6)]
+    burst = [finding(kind, outsider(5), after=1000, got_nowhere=True) for kind in ("flood", "port_scan")]
+    *_, background, own = alerts_of([*scans, *burst, *burst])
+    assert (background.severity, own.kind, own.src, own.severity) == ("low", "port_scan", outsider(5), "medium")
+
+
+def leads(kind, count):
+    return [finding(kind, f"10.0.0.{n}", f"198.51.100.{n}", n, "low", weight=n) for n in range(count)]
+
+
+def test_a_crowd_of_leads_takes_neither_the_name_nor_the_second_sign_of_one_of_them():
+    last = crowds.FIRST_FEW_IN_ALL + 2
+    for kind, deed in (("beacon", "command_and_control"), ("exfiltration", "port_scan")):
+        *_, crowd, own = alerts_of([*leads(kind, last + 1), finding(deed, f"10.0.0.{last}", f"198.51.100.{last}", 99)])
+        assert (crowd.kind, crowd.src, crowd.severity, own.kind) == (kind, None, "low", deed)
+
+
+def test_a_lead_with_a_second_sign_is_not_lost_in_a_crowd():
+    deeds = [finding("port_scan", "10.0.1.1", after=99), finding("exfiltration", "10.0.1.1", after=99, severity="low")]
+    upload = alerts_of([*leads("exfiltration", 20), *deeds])[-1]
+    assert (upload.kind, upload.src, upload.severity) == ("exfiltration", "10.0.1.1", "medium")
+
+
+def test_a_rule_for_one_server_neither_hides_another_nor_is_escaped():
+    rules = [Rule(domain=name, reason="Ours") for name in ("backup.example", "agent.example")]
+    servers = [(1, "backup.example"), (2, "agent.example"), (3, None)] * 2
+    channels = [finding("command_and_control", INSIDER, f"198.51.100.{n}", domain=name) for n, name in servers]
+    shown = [alert for alert in alerts_of(channels, rules) if not any(rule.hides(alert) for rule in rules)]
+    assert [(alert.dst, alert.domain) for alert in shown] == [("198.51.100.3", None)]
+    assert [alert.domain for alert in alerts_of([channels[0], channels[2]])] == [None]  # as a later rule would find it
+
+
+def test_suppressed_sources_make_no_crowd_after_a_restart_either():
+    rules, before, after = [Rule(src="203.0.0.0/29", reason="Our scanners")], Incidents(), Incidents()
+    before.follow(rules)
+    for number in range(5):
+        before.add(finding("port_scan", outsider(number), got_nowhere=True))
+    after.restore(before.snapshot())
+    after.follow(rules)
+    after.add(finding("port_scan", outsider(100), got_nowhere=True))
+    assert [alert.severity for alert in after.take_changes()] == ["medium"]
+
+
+def test_two_attacks_do_not_take_the_last_room_from_each_other_by_turns(monkeypatch):
+    monkeypatch.setattr(incidents, "MAX_INCIDENTS", 1)
+    turns = [finding("port_scan", INSIDER), finding("dns_tunnel", outsider(1), severity="high")]
+    ticking = [replace(each, tick=each.tick + second * 1000) for second in range(9) for each in turns]
+    assert [(alert.src, alert.status) for alert in alerts_of(ticking)] == [(INSIDER, "open"), (outsider(1), "open")]
+
+
+@pytest.mark.parametrize(("server", "alerts"), [("10.0.0.9", 1), (SERVER, 2)])
+def test_lateral_movement_explains_no_channel_that_leaves_the_site(server, alerts):
+    channel = finding("command_and_control", INSIDER, server, dst_port=5986, to_local=server != SERVER)
+    assert len(alerts_of([finding("lateral_movement", INSIDER, "10.0.0.9"), channel])) == alerts

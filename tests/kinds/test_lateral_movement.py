@@ -229,3 +229,12 @@ def test_batches_restarts_and_a_cluster_change_nothing(office):
     assert {(a.id, a.severity) for a in movement(cluster_alerts({"a": batches}))} == {
         (a.id, a.severity) for a in expected
     }
+
+
+def test_a_capture_that_is_replayed_again_is_named_again(office):
+    office.visit(0, office.desks[0], ways.wmi(office.dice))
+    engine, capture = Engine(), office.capture()
+    [first] = final_alerts(engine, batches_of(capture))
+    engine.start_afresh()
+    [second] = final_alerts(engine, batches_of(capture))
+    assert (second.kind, second.summary) == ("lateral_movement", first.summary)

@@ -175,7 +175,7 @@ class FindingsAssignment(Assignment):
 
     def _follow_rules(self, database: Database) -> None:
         with database.reading() as connection:
-            self.state.incidents.rules = list(suppressing.rules(connection).values())
+            self.state.incidents.follow(list(suppressing.rules(connection).values()))
 
     def maintain(self, database: Database) -> None:
         self._follow_rules(database)

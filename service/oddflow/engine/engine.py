@@ -191,7 +191,7 @@ class Engine:
 
     def follow(self, rules: Sequence[Rule]) -> None:
         """The suppressions in force."""
-        self._incidents.rules = rules
+        self._incidents.follow(rules)
 
     def expect(self, own_traffic: Callable[[], Sequence[OwnTraffic]]) -> None:
         """Where to ask for the connections that oddflow itself makes."""

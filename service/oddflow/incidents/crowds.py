@@ -1,6 +1,6 @@
 """After the first few, those who do the same share one rolling incident: outsiders, and what is only for hunting."""
 
-from collections.abc import Collection, Container
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from oddflow.common.alerts import Finding
@@ -23,7 +23,7 @@ def _is_lead(finding: Finding) -> bool:
     return finding.severity == "low" and finding.src is not None and kind_named(finding.kind).is_vague
 
 
-def place(finding: Finding, known: Container[Key], singles: Collection[Finding]) -> tuple[Key, Finding]:
+def place(finding: Finding, known: Container[Key], singles: Iterable[Finding]) -> tuple[Key, Finding]:
     """The key of the finding's incident, and the finding as it counts there.
 
     `singles` are the wholes of those incidents that might have been shared, and are not.

@@ -40,6 +40,7 @@ class Incident:
     sensors: set[str] = field(default_factory=set)
     scores: dict[str, float] = field(default_factory=dict)
     parties: dict[str, set[str | int]] = field(default_factory=dict)
+    unnamed_targets: set[str] = field(default_factory=set)  # for which no finding has given a domain
     series: list[Point] = field(default_factory=list)
     flows: list[SampleFlow] = field(default_factory=list)
 
@@ -55,7 +56,7 @@ class Incident:
         """Start, or start again under a better name."""
         self.whole, self.closes_at, self.stored_severity = finding, 0, "low"
         self.second_sign, self.scores, self.series, self.flows = None, {}, [], []
-        self.parties = {party: set() for party in PARTIES}
+        self.parties, self.unnamed_targets = {party: set() for party in PARTIES}, set()
         self.add(finding)
 
     def add(self, finding: Finding) -> None:
@@ -76,6 +77,10 @@ class Incident:
         )
         for detector, score in finding.scores.items():
             self.scores[detector] = max(score, self.scores.get(detector, score))
+        if finding.domain:
+            self.unnamed_targets.discard(finding.dst or "")
+        elif finding.dst and self.is_new_target(finding) and len(self.parties["dst"]) < MAX_PARTIES:
+            self.unnamed_targets.add(finding.dst)
         for party, values in self.parties.items():
             if (value := getattr(finding, party)) is not None and len(values) < MAX_PARTIES:
                 values.add(value)
@@ -99,6 +104,19 @@ class Incident:
     def kind(self) -> str:
         return (self.second_sign and kind_named(self.whole.kind).graver_kind) or self.whole.kind
 
+    def is_new_target(self, finding: Finding) -> bool:
+        return finding.dst is not None and finding.dst not in self.parties["dst"]
+
+    def overall(self) -> Finding:
+        """The whole, with only the parties that all its findings share."""
+        named: dict[str, Any] = {party: None for party, values in self.parties.items() if len(values) > 1}
+        domains = sorted(map(str, self.parties["domain"]), key=len)  # only some findings know a name
+        if self.unnamed_targets and "dst" in named:  # or a rule for the domain would hide the other targets
+            named["domain"] = None
+        elif domains and all(domain.endswith(f".{domains[0]}") for domain in domains[1:]):
+            named["domain"] = domains[0]
+        return replace(self.whole, **named)
+
     def toward(self, other: Finding) -> Finding:
         """The whole, as between the other's parties where those are among its own."""
         whole = self.whole
@@ -107,13 +125,10 @@ class Incident:
         return replace(whole, src=other.src) if other.src != whole.src and other.src in self.parties["src"] else whole
 
     def alert(self) -> Alert:
-        many = {party: len(values) for party, values in self.parties.items() if len(values) > 1}
-        named: dict[str, Any] = dict.fromkeys(many)
-        domains = sorted(map(str, self.parties["domain"]), key=len)  # only some findings know a name
-        if domains and all(domain.endswith(f".{domains[0]}") for domain in domains[1:]):
-            named["domain"] = domains[0]
+        whole = self.overall()
+        many = {party: len(each) for party, each in self.parties.items() if len(each) > 1}
+        if whole.domain:
             many.pop("domain", None)
-        whole = replace(self.whole, **named)
         counts = [f"{count:,}{'+' * (count == MAX_PARTIES)} {PARTIES[party]}" for party, count in many.items()]
         remarks = [f"the incident spans {' and '.join(spans)}"] if (spans := counts["src" in many :]) else []
         remarks += [f"the host is also behind {self.second_sign}"] if self.second_sign else []

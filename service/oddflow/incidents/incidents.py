@@ -6,7 +6,7 @@ from oddflow.common.alerts import SEVERITIES, Alert, Finding, milliseconds
 from oddflow.common.suppression import Rule
 from oddflow.incidents import crowds
 from oddflow.incidents.incident import Incident
-from oddflow.incidents.relations import Key, everyones_key, explains, is_by_victim, key_of, second_sign
+from oddflow.incidents.relations import Key, everyones_key, explains, is_by_victim, is_shared, key_of, second_sign
 from oddflow.kinds import kind_named
 
 MAX_INCIDENTS = 5000  # remembered at once; far more than anyone can triage
@@ -22,8 +22,12 @@ def _longest_pause(incident: Incident, finding: Finding) -> int:
     return MEMORY_MS if kind.is_background and (is_same or crowds.is_outsiders(finding)) else kind.longest_pause_ms
 
 
-def _rank(finding: Finding) -> tuple[bool, int]:
-    return not crowds.is_outsiders(finding), SEVERITIES.index(finding.severity)
+Rank = tuple[bool, bool, int]
+
+
+def _rank(finding: Finding) -> Rank:
+    """What notifies goes before what does not, then the local before an outsider's, and then the graver."""
+    return finding.severity != "low", not crowds.is_outsiders(finding), SEVERITIES.index(finding.severity)
 
 
 class Incidents:
@@ -34,21 +38,28 @@ class Incidents:
         self._told_closed: set[str] = set()  # by id, though they are open here
         self._next_closing = NEVER
         self._singles: dict[Key, Incident] = {}  # the first few, after whom others share an incident
-        self._no_room_for: set[tuple[bool, int]] = set()  # ranks, until an incident closes
-        self.rules: Sequence[Rule] = ()  # what they hide is kept apart, so that it is still hidden as an alert
+        self._no_room_for: set[Rank] = set()  # until an incident closes
+        self._rules: list[Rule] = []
         self.shed = 0  # findings that had to share an incident for want of room
 
     def __len__(self) -> int:
         return len(self._by_key)
+
+    def follow(self, rules: Sequence[Rule]) -> None:
+        """What a rule hides is kept apart, so that it is still hidden as an alert, and hides nothing else."""
+        if list(rules) != self._rules:
+            self._rules = list(rules)
+            for key, incident in self._by_key.items():
+                self._note_single(key, incident)
 
     def add(self, finding: Finding) -> None:
         self.close_until(finding.tick)
         related = self._related(finding)
         if any(explains(other.toward(finding), finding) for other in related.values()):
             return
-        key = key_of(finding)
-        if not self._is_hidden(finding):
-            key, finding = crowds.place(finding, self._by_key, [each.whole for each in self._singles.values()])
+        key = self._key_by_rules(finding)
+        if key == key_of(finding) and not self._rule_for(finding) and not self._bears_on(finding, related.values()):
+            key, finding = crowds.place(finding, self._by_key, (each.whole for each in self._singles.values()))
         if key not in self._by_key and len(self._by_key) >= MAX_INCIDENTS and not self._make_room(finding):
             key = (*everyones_key(finding), "no room", finding.severity)
             self.shed += 1
@@ -60,9 +71,11 @@ class Incidents:
                 self._forget(key)
             incident = self._renamed(finding) or Incident.of(finding)
         self._file(key, incident, finding)
-        for other in related.values():
-            self._corroborate(incident, other)
-            self._corroborate(other, incident)
+        for others_key, other in related.items():
+            if not is_shared(key):
+                self._corroborate(incident, other)
+            if not is_shared(others_key):
+                self._corroborate(other, incident)
 
     def close_until(self, time: int) -> None:
         if time < self._next_closing:
@@ -137,13 +150,32 @@ class Incidents:
         self._told_closed.difference_update(changed)
         return [incident.alert() for incident in changed.values()]
 
-    def _is_hidden(self, finding: Finding) -> bool:
-        return any(rule.hides(finding) for rule in self.rules)
+    def _rule_for(self, finding: Finding) -> Rule | None:
+        return next((rule for rule in self._rules if rule.hides(finding)), None)
+
+    def _key_by_rules(self, finding: Finding) -> Key:
+        """A new target joins its source's incident only if the same rule hides both, or none hides either."""
+        key = key_of(finding)
+        while self._rules and (incident := self._by_key.get(key)) and incident.is_new_target(finding):
+            if self._rule_for(incident.overall()) is self._rule_for(finding):
+                break
+            key = (*key, "beside")
+        return key
+
+    def _bears_on(self, finding: Finding, related: Iterable[Incident]) -> bool:
+        """Whether it has a second sign, or is the true name of an attack. In a crowd it would lose either."""
+        return crowds.may_share(finding) and any(
+            self._second_sign(finding, other)
+            or (other.is_open and not kind_named(other.kind).is_vague and explains(finding, other.overall()))
+            for other in related
+        )
 
     def _note_single(self, key: Key, incident: Incident) -> None:
         whole = incident.whole
-        if key not in self._singles and key == key_of(whole) and crowds.may_share(whole) and not self._is_hidden(whole):
+        if key == key_of(whole) and crowds.may_share(whole) and not self._rule_for(whole):
             self._singles[key] = incident
+        else:
+            self._singles.pop(key, None)
 
     def _related(self, finding: Finding) -> dict[Key, Incident]:
         return self._by_address.get(finding.src or "", {}) | self._by_address.get(finding.dst or "", {})
@@ -151,7 +183,8 @@ class Incidents:
     def _renamed(self, finding: Finding) -> Incident | None:
         """An attack can show as something vaguer before it is named. That incident then takes the name."""
         for key, vague in self._related(finding).items():
-            if vague.is_open and explains(finding, vague.whole):
+            # Of an incident of several sources, it must explain more than the one that leads.
+            if vague.is_open and explains(finding, vague.overall() if len(vague.parties["src"]) > 1 else vague.whole):
                 self._forget(key).begin(finding)
                 return vague
         return None
@@ -165,9 +198,13 @@ class Incidents:
                 self._by_address.setdefault(address, {})[key] = incident
         self._next_closing = min(self._next_closing, incident.closes_at)
 
+    def _second_sign(self, finding: Finding, other: Incident) -> str | None:
+        sign = second_sign(finding, other.whole)
+        return sign if sign and not self._rule_for(other.whole) else None
+
     def _corroborate(self, incident: Incident, other: Incident) -> None:
-        sign = second_sign(incident.whole, other.whole)
-        if not incident.is_open or not sign or sign in (incident.second_sign or "") or self._is_hidden(other.whole):
+        sign = self._second_sign(incident.whole, other)
+        if not incident.is_open or not sign or sign in (incident.second_sign or ""):
             return
         if incident.second_sign or not self._is_told_already(incident):
             incident.second_sign = f"{incident.second_sign} and {sign}" if incident.second_sign else sign
@@ -177,7 +214,10 @@ class Incidents:
         """Whether its host has an incident of the graver kind that it would become: one infection is one alert."""
         src, graver = incident.whole.src, kind_named(incident.whole.kind).graver_kind
         others = self._by_address.get(src or "", {}).values()
-        return any(other.is_open and other.whole.src == src and other.kind == graver for other in others)
+        return any(
+            other.is_open and other.whole.src == src and other.kind == graver and not self._rule_for(other.overall())
+            for other in others
+        )
 
     def _forget(self, key: Key) -> Incident:
         incident = self._by_key.pop(key)
@@ -191,15 +231,13 @@ class Incidents:
         return incident
 
     def _make_room(self, finding: Finding) -> bool:
-        """A closed incident gives way to any other, an outsider's to a local host's, and a lesser to a graver."""
-        is_local, severity = rank = _rank(finding)
-        if rank in self._no_room_for:
+        """A closed incident gives way to any other, and an open one to a higher rank."""
+        if (rank := _rank(finding)) in self._no_room_for:
             return False
         lesser = (
-            (incident.is_open, *other, key)
+            (incident.is_open, other, key)
             for key, incident in self._by_key.items()
-            for other in [_rank(incident.whole)]
-            if not incident.is_open or other[0] < is_local or other[1] < severity
+            if (other := _rank(incident.whole)) < rank or not incident.is_open
         )
         if least := min(lesser, default=None):
             self._close(self._forget(least[-1]))

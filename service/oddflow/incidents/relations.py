@@ -30,6 +30,11 @@ def everyones_key(finding: Finding) -> Key:
     return finding.kind, "", "", "*"
 
 
+def is_shared(key: Key) -> bool:
+    """Whether it is the key of an incident that any source can join."""
+    return key[1:3] == ("", "")
+
+
 def is_by_victim(finding: Finding) -> bool:
     return kind_named(finding.kind).merges_by == "victim"
 
@@ -38,6 +43,8 @@ def explains(strong: Finding, weak: Finding) -> bool:
     """Whether the weak finding is only another view of the traffic behind the strong one."""
     overlap = weak.first <= strong.last + SLACK_MS and strong.first <= weak.last + SLACK_MS
     if strong.kind == weak.kind or not (overlap or strong.kind == kind_named(weak.kind).graver_kind):
+        return False
+    if strong.severity == "low" != weak.severity and not kind_named(weak.kind).is_vague:  # or nobody would be told
         return False
     kind = kind_named(strong.kind)
     return kind.explains(strong, weak) or kind_named(weak.kind).is_explained_by(weak, strong, kind)

@@ -6,9 +6,8 @@ from oddflow.kinds.contract import Kind, same_source, same_target
 
 def _is_explained_by(beacon: Finding, other: Finding, kind: Kind) -> bool:
     """Slow guessing and tunnels keep a rhythm too."""
-    same_channel = (
-        same_source(beacon, other) and same_target(beacon, other) and other.dst_port in (None, beacon.dst_port)
-    )
+    same_server = same_target(beacon, other) or beacon.domain == other.domain is not None
+    same_channel = same_source(beacon, other) and same_server and other.dst_port in (None, beacon.dst_port)
     return same_channel and not kind.is_vague
 
 

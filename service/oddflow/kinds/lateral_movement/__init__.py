@@ -18,7 +18,8 @@ def _explains(movement: Finding, other: Finding) -> bool:
         return True
     if other.kind == "password_guessing":
         return other.measures[0].name in SESSION_MEASURES
-    return other.kind in ("beacon", "command_and_control", "reverse_shell")
+    leaves_the_site = not (other.from_outside or other.to_local)  # an implant may call home on any port
+    return other.kind in ("beacon", "command_and_control", "reverse_shell") and not leaves_the_site
 
 
 def _is_dynamic(finding: Finding) -> bool:

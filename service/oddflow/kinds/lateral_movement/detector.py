@@ -97,6 +97,9 @@ class MovementDetector(Detector):
             told = describe(source, story, weighed, reached)
             yield row_finding(batch, place, from_outside=bool(ends == LOCAL_SERVER), **told)
 
+    def end_stream(self) -> None:
+        self._tallies, self._stories = keyed.new_table(MOST_TALLIES, TALLY), {}
+
     def snapshot(self) -> dict[str, Table]:
         deeds = [
             (source, target, sign.name, deed._asdict())
