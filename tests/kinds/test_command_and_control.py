@@ -1,9 +1,13 @@
+from collections import Counter
+
 import pytest
 
+from oddflow.engine.engine import Engine
+from oddflow.kinds.command_and_control.detector import MOST_OF_A_HOST
 from oddflow.kinds.command_and_control.simulation import VARIANTS
 from oddflow.simulate import protocols
 from oddflow.simulate.handshakes import OLD_SYSTEM
-from tests.replaying import alerts_of, is_loud, new_site, text, written
+from tests.replaying import alerts_of, batches_of, final_alerts, is_loud, new_site, text, written
 
 KIND, HOUR = "command_and_control", 3600
 
@@ -61,3 +65,15 @@ def test_an_offices_apps_that_call_home_do_not_page(tmp_path):
     site, _ = new_site(77, 3 * HOUR)
     site.add_office(8)
     assert [alert.summary for alert in controlled(site, tmp_path) if is_loud(alert)] == []
+
+
+def test_a_burst_of_channels_costs_few_findings_and_hides_no_other_host(tmp_path):
+    site, traffic = new_site()
+    noisy, quiet, script = traffic.local(), traffic.local(), protocols.tls(0, OLD_SYSTEM, self_signed="x")
+    for number, host in enumerate([noisy] * 300 + [quiet]):
+        traffic.connect(site.start, host, traffic.remote(), 4782, script, name=f"m{number}.duckdns.org")
+    engine, findings = Engine(), []
+    engine.report = findings.append
+    final_alerts(engine, batches_of(written(site, tmp_path)))
+    counts = Counter((each.src, each.tick) for each in findings if each.kind == KIND)
+    assert max(counts.values()) == MOST_OF_A_HOST and {src for src, _ in counts} == {text(noisy), text(quiet)}

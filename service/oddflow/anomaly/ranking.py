@@ -8,6 +8,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from oddflow.anomaly.budget import DAY_MS, FLOOR_FOR_ONE_A_DAY
 from oddflow.anomaly.reference import Reference
+from oddflow.common.sorting import fairly_chosen
 from oddflow.common.tables import Table, chained, conformed
 
 CAPACITY, MAX_OF_A_HOST = 1500, 250  # rows; the scorers refit on these in a tenth of a second
@@ -42,16 +43,6 @@ def levels_of(rows: Table) -> Table:
 def latest_of(keys: Table) -> Table:
     """The place of each key's last row, in the order of the keys."""
     return len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
-
-
-def fairly_chosen(hosts: Table, worths: Table, of_a_host: int, in_all: int) -> Table:
-    """Places, taken from each host in turn with its worthiest first, so that no host can crowd out another."""
-    if len(hosts) <= of_a_host:
-        return np.arange(len(hosts))
-    order = np.lexsort((-worths, hosts))
-    turns = np.arange(len(order)) - np.searchsorted(hosts[order], hosts[order])
-    chosen = np.lexsort((-worths[order], turns))[:in_all]
-    return np.sort(order[chosen[turns[chosen] < of_a_host]])
 
 
 class Outlier(NamedTuple):

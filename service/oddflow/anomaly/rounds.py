@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddflow.anomaly.ranking import fairly_chosen, latest_of
+from oddflow.anomaly.ranking import latest_of
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import ROW, SHARE
 from oddflow.common.saved import part_of
+from oddflow.common.sorting import fairly_chosen
 from oddflow.common.tables import Table, conformed
 from oddflow.site.channel import CHANNEL
 from oddflow.windows.scopes import MEDIUM, PANES_MS

@@ -1,6 +1,7 @@
 """The second stage: judges what the forests passed against the host's own past, its peers and the whole network."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -69,11 +70,12 @@ class Anomaly:
         vectors, found = readings.vectors, []
         chosen = np.flatnonzero(passed & (vectors["horizon"] == MEDIUM) & np.isin(vectors["scope"], BASELINE_SCOPES))
         judgements = self._judge(readings, chosen, measures.levels(readings, chosen))
+        recent = lru_cache(1)(self.odd_channels.rounds.recent)  # a crowd's windows share their tick
         for judgement in (part for whole in judgements for part in self._with_upload_apart(whole)):
             window = readings.window(judgement.place)
             if not self._has_grown(window, judgement):
                 continue
-            name_culprit(window, NAMES[judgement.excess.argmax()], self.odd_channels.rounds.recent(window.tick))
+            name_culprit(window, NAMES[judgement.excess.argmax()], recent(window.tick))
             score = judgement.score - self._doubt()
             margin = self.budget.margin(window.src or window.dst or "", window.tick, score)
             found.append((judgement.place, _oddity(window, judgement, margin, is_sure=score >= self.budget.floor)))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from oddflow.common.flows import FIRST
+from oddflow.common.sorting import median, sort
 from oddflow.common.tables import Record, Table
 from oddflow.windows.state import PAUSES
 from oddflow_detectors.compiled import helper
@@ -70,7 +71,7 @@ def describe(rhythms: Table, since: int, channels: float, scratch: Table, values
                 _describe_pauses(scratch, count, values, at)
                 for index in range(kept):
                     scratch[index] = rhythm["sizes"][index]
-                values[at.beat_bytes] = _median(scratch, kept)
+                values[at.beat_bytes] = median(scratch, kept)
             if strength >= BEYOND_CHANCE:
                 timed = values[at.contacts]
                 if which == NEW_FLOWS or timed >= LEAST_MESSAGES or timed * values[at.period] >= LEAST_MESSAGE_SECONDS:
@@ -109,7 +110,7 @@ def _sorted_pauses(rhythm: Record, shortest: float, out: Table) -> int:
         if pause >= shortest:
             out[count] = pause
             count, pause = count + 1, 0.0
-    _sort(out, count)
+    sort(out, count)
     return count
 
 
@@ -124,21 +125,4 @@ def _describe_pauses(pauses: Table, count: int, values: Table, at: Record) -> No
             regular += 1
         elif 1.5 < periods < 4.5 and abs(periods - np.rint(periods)) <= TOLERANCE / 2:
             regular += 0.5  # a missed contact or two
-    values[at.period], values[at.regularity], values[at.jitter] = period, regular / count, _median(pauses, count)
-
-
-@helper
-def _median(numbers: Table, count: int) -> float:
-    _sort(numbers, count)
-    return float(numbers[count // 2])
-
-
-@helper
-def _sort(numbers: Table, count: int) -> None:
-    """By insertion, in place: numpy's own would allocate."""
-    for end in range(1, count):
-        number, place = numbers[end], end
-        while place and numbers[place - 1] > number:
-            numbers[place] = numbers[place - 1]
-            place -= 1
-        numbers[place] = number
+    values[at.period], values[at.regularity], values[at.jitter] = period, regular / count, median(pauses, count)

@@ -6,6 +6,7 @@ import numpy as np
 
 from oddflow.common.alerts import Finding, Measure
 from oddflow.common.batch import FlowBatch
+from oddflow.common.sorting import fairly_chosen
 from oddflow.common.tables import Record
 from oddflow.kinds.channels import channel_finding, contacts_of, server_of
 from oddflow.kinds.command_and_control import KIND
@@ -16,6 +17,7 @@ from oddflow.site.channel import CHANNEL, NOTABLE
 
 SIGNALS = (dns_answers.SIGNAL, http.SIGNAL, tls.SIGNAL)
 ENOUGH, HIGH = 5, 8  # points: no two signs of one group reach the first, and the second takes three groups
+MOST_OF_A_HOST = 16  # findings in a tick, the weightiest; each costs Python's time, and they are one incident anyway
 MOST_REASONS = 5  # in a sentence; the measures have them all
 
 
@@ -27,7 +29,9 @@ class Implants(Detector):
             return
         signs = signs_of(Channels(readings, batch.rows.take(readings["row"])))
         points = np.sum([sign.points for sign in signs], axis=0)
-        for place in np.flatnonzero(points >= ENOUGH):
+        found = np.flatnonzero(points >= ENOUGH)
+        ticks, clients = batch.rows["tick"][readings["row"][found]], readings["client"][found]
+        for place in found[fairly_chosen(clients + ticks.astype(np.uint64), points[found], MOST_OF_A_HOST, len(found))]:
             shown = sorted((sign for sign in signs if sign.points[place]), key=lambda sign: -sign.points[place])
             yield _finding(batch, readings[place], [sign._replace(points=sign.points[place]) for sign in shown])
 
