@@ -9,6 +9,7 @@ from oddflow.cluster.partition import TIME_PASSES, Partition
 from oddflow.cluster.publisher import lightened
 from oddflow.cluster.routing import route
 from oddflow.common.settings import DetectionSettings
+from oddflow.kinds import kind_named
 from oddflow.kinds.simulating import simulations
 from oddflow.lab.scenes.scenario import office_under_attack
 from oddflow.simulate.wire import write_capture
@@ -41,7 +42,7 @@ def named(alerts):
     return Counter(
         (alert.kind, alert.src, alert.dst, alert.dst_port, alert.domain)
         for alert in alerts
-        if "forest" in alert.detectors
+        if not kind_named(alert.kind).from_anomaly_stage
     )
 
 

@@ -1,6 +1,7 @@
 """A cluster's logic against a single process, without the servers."""
 
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,23 +11,54 @@ from oddflow.cluster.keeper import Keeper
 from oddflow.cluster.partition import TIME_PASSES
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import DESTINATION_SIDE, ROW, whole_shares
+from oddflow.site.channel import CHANNEL
+from oddflow.site.servers import Servers
 from tests.cluster.sites import NOW, PATIENCE, Site, cluster_alerts, feed, kept, logs_of, named, new_partition
 from tests.engine.test_engine import beacon, flood, scan
 from tests.evaluation import made_up
 from tests.replaying import alerts_of, batches_of, new_site, written
 
 HEADER = wire.FlowsHeader(sensor="east", started=1, live=True, partitions=1)
+PREVALENCE = [
+    f"{what}_{name}" for what in ("site", "server", "service", "fingerprint") for name in ("hosts", "seconds")
+]
 
 
 def halves(site, **options):
     return {"east": batches_of(site.east, **options), "west": batches_of(site.west, **options)}
 
 
+def watch_channels(monkeypatch, hide_prevalence):
+    """Gives the list that gathers all readings. With prevalence hidden, no server is common and none is new."""
+    step, readings = Servers.step, []
+
+    def watched(memory, batch):
+        tables = step(memory, batch)
+        for column in PREVALENCE if hide_prevalence else ():
+            tables["channels"][column] = 100 if column == "site_hosts" else 1
+        readings.extend(tables["channels"][[name for name in CHANNEL.names if name != "row"]].tolist())
+        return tables
+
+    monkeypatch.setattr(Servers, "step", watched)
+    return readings
+
+
 @pytest.mark.parametrize(("seed", "partitions"), [(2, 1), (3, 3), (4, 8)])
-def test_any_number_of_partitions_names_what_one_process_does(tmp_path, seed, partitions):
+def test_any_number_of_partitions_names_what_one_process_does(tmp_path, monkeypatch, seed, partitions):
+    """Each partition counts prevalence among its own hosts, and nothing else may make a difference."""
+    watch_channels(monkeypatch, hide_prevalence=partitions > 1)
     site = Site(tmp_path, seed)
     assert len(site.expected) >= 6
     assert named(cluster_alerts(halves(site, batch_rows=500), partitions)) == site.expected
+
+
+def test_a_partition_knows_all_that_one_process_does_of_a_channel(site, monkeypatch):
+    readings = watch_channels(monkeypatch, hide_prevalence=False)
+    alerts_of(site.whole)
+    alone = Counter(readings)
+    readings.clear()
+    cluster_alerts({"east": batches_of(site.whole)}, 1)
+    assert len(alone) > 500 and Counter(readings) == alone
 
 
 def test_neither_the_order_of_arrival_nor_the_batch_size_changes_an_alert(site):

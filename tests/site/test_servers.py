@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from oddflow.common.settings import DetectionSettings
-from oddflow.simulate import protocols
+from oddflow.simulate import dns, protocols
 from oddflow.site import channel
 from oddflow.site.servers import Servers
 from oddflow.site.site import Site
@@ -50,3 +50,17 @@ def test_readings_depend_neither_on_the_batch_size_nor_on_a_restart(tmp_path):
     after.restore(before.snapshot())
     in_parts = np.concatenate([early, readings_of(small[30:], after)])
     assert len(early) and in_parts[same].tolist() == readings_of(batches_of(capture))[same].tolist()
+
+
+def test_outsiders_who_ask_the_sites_name_server_are_not_its_hosts(tmp_path):
+    site, traffic = new_site()
+    host, name = traffic.local(), "www.shop.example"
+    query = dns.query(1, name, 1)
+    for client in [traffic.remote() for _ in range(20)]:
+        traffic.ask(site.start, client, traffic.resolver, 53, query, dns.response(query, name, 0, [host]))
+    server = traffic.remote()
+    for time in site.dice.beats(site.start + 10, site.end, 100):
+        traffic.connect(time, host, server, 5555, protocols.alternating(80, 80))
+    batches = batches_of(written(site, tmp_path))
+    assert sum(len(batch.tables.get("dns_answers", ())) for batch in batches) >= 20
+    assert readings_of(batches)[-1]["site_hosts"] == 1

@@ -15,7 +15,7 @@ from oddflow.cluster.routing import route
 from oddflow.common.addresses import to_halves
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import CONVERSED, TCP
+from oddflow.common.flows import CONVERSED
 from oddflow.common.own_traffic import OwnTraffic
 from oddflow.common.tables import Table
 from oddflow.console.store.database import now
@@ -123,8 +123,7 @@ def lightened(batch: FlowBatch, statistics: bool) -> FlowBatch:
     batch = replace(batch, tables={name: table for name, table in batch.tables.items() if name != "labels"})
     if statistics:
         return batch
-    talked = batch.rows.take(batch.totals["row"])
-    totals = batch.totals.take(np.flatnonzero((talked["protocol"] == TCP) & (talked["state"] & CONVERSED != 0)))
+    totals = batch.totals.take(np.flatnonzero(batch.rows["state"][batch.totals["row"]] & CONVERSED))
     totals["statistics"] = totals["handshake_ms"] = np.nan
     for name in ("up_packets", "down_packets", "up_bytes", "down_bytes"):
         totals[name] = 0

@@ -47,7 +47,7 @@ CHANNEL = np.dtype(
         *[(name, "f4") for name in ("contacts", "unanswered", "requests", "slots", "up_payload", "down_payload")],
         ("addresses", "u8"),  # a bit for each of its server's
         ("longest_seconds", "f4"),
-        # Of the flows that have ended: their number, and the sums of their log sizes and of the squares.
+        # Of the conversations that have ended: their number, and the sums of their log sizes and of the squares.
         *[(name, "f4") for name in ("ended", "up_log", "up_log_squared", "down_log", "down_log_squared")],
         ("alike", "f4"),  # those that sent about as much as the one before
         ("last_up_log", "f4"),

@@ -105,7 +105,7 @@ def _run(
         if place == keyed.NONE:
             continue
         life = state.channels.records[place]
-        if ends[index] >= 0:
+        if ends[index] >= 0 and row["state"] & flows.CONVERSED:  # a cluster's sensors send no other totals
             _note_end(life["channel"], totals[ends[index]], ALIKE_TCP if row["protocol"] == flows.TCP else ALIKE_UDP)
         if _is_due(life):
             readings[count] = life["channel"]
@@ -150,7 +150,8 @@ def _client_of(state: State, row: Record) -> Record:
 
 @inlined
 def _note_answer(state: State, answer: Record, row: Record) -> None:
-    if answer["address_high"] or answer["address_low"]:
+    is_outsiders = row["state"] & (flows.LOCAL_CLIENT | flows.LOCAL_SERVER) == flows.LOCAL_SERVER
+    if (answer["address_high"] or answer["address_low"]) and not is_outsiders:
         _client_of(state, row)["lookups"] += 1
         address = mix_address(0, answer["address_high"], answer["address_low"])
         for key in (address, mix(_client_key(row), address)):

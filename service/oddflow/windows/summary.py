@@ -59,6 +59,8 @@ def summarise(
     at = setting.places[0]
     for index in range(len(rows)):
         write_keys(rows[index], keys[index], is_signalled[index])
+        if not keys[index, DESTINATION]:  # it counts in no window
+            keys[index, SOURCE] = 0
         _summarise_row(rows[index], setting, out[index])
         if rows[index]["state"] & flows.SUMMARISED:
             for place in packet_places:
@@ -110,6 +112,8 @@ def write_keys(row: Record, keys: Table, is_signalled: bool = False) -> None:
         if row["events"] & ~flows.FINAL:
             keys[PAIR] = mix(client, server)
         keys[FAN_OUT] = service if row["events"] or is_signalled else 0
+    elif row["protocol"] in (TCP, UDP) and not (is_to_group(row) or is_backwards(row)):
+        keys[SOURCE] = client  # by which a cluster routes it: the site's memory needs even a failed attempt's end
 
 
 @inlined
