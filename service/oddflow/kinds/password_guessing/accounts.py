@@ -67,7 +67,8 @@ class WithAccounts(Detector):
                 is_enough &= counts >= 2 * readings.column(rule.successes)
             for place in np.flatnonzero(is_enough).tolist():
                 findings[place] = _finding(readings.window(place), rule)
-        return findings
+        # Whoever could guess got somewhere, however many idle probes surround the guesses.
+        return {place: replace(finding, got_nowhere=False) for place, finding in findings.items()}
 
 
 def _is_stale_password(window: Window) -> bool:

@@ -29,7 +29,7 @@ class FollowUps(Detector):
 
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         probes = np.zeros(len(batch.rows), np.float32)
-        _follow(self._probers, batch.rows, batch.shares, probes)
+        _follow(self._probers, batch.rows, batch.shares, batch.totals, batch.places_in(batch.totals), probes)
         for place in np.flatnonzero(probes).tolist():
             row, count = batch.rows[place], float(probes[place])
             finding = row_finding(
@@ -57,7 +57,7 @@ class FollowUps(Detector):
 
 
 @lean_kernel
-def _follow(probers: keyed.Keyed, rows: Table, shares: Table, probes: Table) -> None:
+def _follow(probers: keyed.Keyed, rows: Table, shares: Table, totals: Table, ends: Table, probes: Table) -> None:
     for index in range(len(rows)):
         row = rows[index]
         is_inbound = row["state"] & (flows.LOCAL_CLIENT | flows.LOCAL_SERVER) == flows.LOCAL_SERVER
@@ -73,19 +73,23 @@ def _follow(probers: keyed.Keyed, rows: Table, shares: Table, probes: Table) -> 
             prober["targets"] |= target
             prober["probed_at"] = row["tick"]
             probers.worths[place] = row["tick"] + MEMORY_MS * (prober["targets"] != target)  # outlasts spoofed ones
-        elif _is_real(row) and keyed.find(probers, key) != keyed.NONE:
+            continue
+        # A session that keeps each second's share small still shows when it ends.
+        is_real = _is_real(row, row) or (ends[index] >= 0 and _is_real(row, totals[ends[index]]))
+        if is_real and keyed.find(probers, key) != keyed.NONE:
             prober = probers.records[keyed.find(probers, key)]
             if count_of(prober["targets"]) >= LEAST_PROBES and 0 <= row["tick"] - prober["probed_at"] <= MEMORY_MS:
                 probes[index], prober["targets"] = count_of(prober["targets"]), 0
 
 
 @inlined
-def _is_real(row: Record) -> bool:
+def _is_real(row: Record, amounts: Record) -> bool:
     if not row["state"] & flows.CONVERSED or row["protocol"] != flows.TCP:
         return False
     if PORT_ROLES[row["dst_port"]] & WEB:
-        return bool(row["up_payload"] >= LEAST_WEB_UPLOAD)
+        return bool(amounts["up_payload"] >= LEAST_WEB_UPLOAD)
+    size = amounts["up_payload"] + amounts["down_payload"]
     is_long = row["last"] - row["start"] >= LEAST_MS and min(row["up_payload"], row["down_payload"]) > 0
     if row["state"] & flows.SUMMARISED:  # one row holds the whole flow, however idle it was
-        is_long = is_long and row["up_payload"] + row["down_payload"] >= LEAST_BYTES / 3
-    return bool(is_long or row["up_payload"] + row["down_payload"] >= LEAST_BYTES)
+        is_long = is_long and size >= LEAST_BYTES / 3
+    return bool(is_long or size >= LEAST_BYTES)
