@@ -3,9 +3,12 @@
 import pytest
 
 from oddflow.engine.engine import Engine
+from oddflow.kinds import kind_named
+from oddflow.kinds.loading import detector_of
 from oddflow.lab.scenes.scenario import office_under_attack
 from tests.cluster.sites import cluster_alerts
-from tests.replaying import batches_of, final_alerts, written
+from tests.kinds.tracked import findings_of
+from tests.replaying import batches_of, final_alerts, new_site, written
 
 KINDS = ("arp_spoofing", "name_poisoning", "spam")
 
@@ -43,3 +46,13 @@ def test_a_cluster_agrees(capture, expected):
 def test_two_sensors_on_one_lan_raise_each_incident_once(capture, expected):
     alerts = ours(cluster_alerts({"east": batches_of(capture), "west": batches_of(capture)}))
     assert sorted(each[:4] for each in alerts.values()) == sorted(each[:4] for each in expected.values())
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "dga", "web_scan", "cryptomining", "reverse_shell"])
+def test_a_second_replay_gives_the_same_findings(tmp_path, kind):
+    site, _ = new_site(1, 3600)
+    site.add_attack(kind, site.start)
+    detector = detector_of(kind_named(kind))
+    first = findings_of(kind_named(kind), site, tmp_path, detector)
+    detector.end_stream()
+    assert findings_of(kind_named(kind), site, tmp_path, detector) == first != []

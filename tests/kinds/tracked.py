@@ -13,8 +13,8 @@ def _batches(site, folder):
     return batches
 
 
-def findings_of(kind, site, folder):
-    detector = detector_of(kind)
+def findings_of(kind, site, folder, detector=None):
+    detector = detector or detector_of(kind)
     return [finding for batch in _batches(site, folder) for finding in detector.examine(batch)]
 
 
