@@ -43,11 +43,12 @@ class Meter:
         self._meter["dissector"] = native.open_dissector()
         self._delivered_until = 0
 
-    def feed(self, chunk: PacketChunk) -> Iterator[FlowBatch]:
+    def feed(self, chunk: PacketChunk, promptly: bool = True) -> Iterator[FlowBatch]:
+        """Unless `promptly`, closed ticks wait until they fill a batch, as each batch has a fixed cost downstream."""
         capture = native.open_image(chunk.image) if len(chunk.image) else 0
         self._meter["capture"], self._meter["record"] = capture, chunk.image.ctypes.data + PCAP_HEADER_SIZE
         try:
-            yield from self._run(chunk.until)
+            yield from self._run(chunk.until, promptly)
         finally:
             self._meter["capture"] = self._meter["decoded"] = self._meter["next_packet"] = 0
             if capture:
@@ -56,7 +57,7 @@ class Meter:
     def flush(self) -> Iterator[FlowBatch]:
         """End every open flow, in the current tick."""
         self._meter["flushing"] = True
-        yield from self._run(int(self._meter["tick_end"]))
+        yield from self._run(int(self._meter["tick_end"]), promptly=True)
         self._meter["flushing"] = False
 
     def close(self) -> None:
@@ -70,11 +71,11 @@ class Meter:
         names = ("used", "undecodable", "flows", "open_flows", "evicted_flows", "unnamed_flows")
         return {name: int(self._meter[name]) for name in names}
 
-    def _run(self, until: int) -> Iterator[FlowBatch]:
+    def _run(self, until: int, promptly: bool) -> Iterator[FlowBatch]:
         more = True
         while more:
             more = loop.run(self._state, until)
-            if self._meter["until"] > self._delivered_until:
+            if (more or promptly) and self._meter["until"] > self._delivered_until:
                 self._delivered_until = int(self._meter["until"])
                 yield self._take_closed_ticks()
 

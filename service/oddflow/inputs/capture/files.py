@@ -27,6 +27,7 @@ class Captures(Metered):
     def __init__(self, files: Sequence[File], ledger: Ledger, options: Options) -> None:
         super().__init__(ledger, options)
         self._blocks = frames_of(files, ledger)
+        self.may_stall = any(file.pipe for file in files)
 
     def frames(self) -> Generator[tuple[Frames, int], None, None]:
         with closing(self._blocks):

@@ -17,6 +17,8 @@ from oddflow.meter.packets import PacketChunk
 class Metered(Input):
     """An input of packets. They go through a meter of its own, which fills the table of every signal asked for."""
 
+    may_stall = True  # the next frames may be long in coming, so a closed tick must not wait for them
+
     def __init__(self, ledger: Ledger, options: Options) -> None:
         super().__init__(ledger)
         self._options = options
@@ -38,7 +40,7 @@ class Metered(Input):
                 for image, places in normaliser.images(frames):
                     left -= len(places)
                     ledger.read += len(places)
-                    yield from meter.feed(PacketChunk(image, 0 if left else until))
+                    yield from meter.feed(PacketChunk(image, 0 if left else until), self.may_stall)
                     _note_counts(normaliser, meter, ledger)
             yield from meter.flush()
             _note_counts(normaliser, meter, ledger)
