@@ -99,7 +99,7 @@ def _follow(
             host["web_calls"] += not is_inside and roles & WEB != 0
         if is_inside:
             server = mix_address(0, row["dst_high"], row["dst_low"])
-            service = mix(row["protocol"], min(row["dst_port"], FIRST_EPHEMERAL_PORT))  # dynamic ports are one
+            service = mix(mix(0, row["protocol"]), min(row["dst_port"], FIRST_EPHEMERAL_PORT))  # dynamic ports are one
             peer = mix(mix(client, service), server)
             use, offer = mix(mix(client, service), AS_CLIENT), mix(mix(server, service), AS_SERVER)
             record, week = known[count], row["tick"] // WEEK_MS
