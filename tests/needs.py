@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 SHARED = Path(__file__).parents[2] / "shared"
+CASES = Path(__file__).parent / "cases"
 
 
 def require(available, reason):

@@ -16,18 +16,20 @@ from oddflow.common.flows import (
     SYN,
     TCP,
 )
-from oddflow.common.ports import FIRST_EPHEMERAL_PORT, SERVICE
+from oddflow.common.ports import FIRST_EPHEMERAL_PORT, SERVICE, SYMMETRIC
 from oddflow.common.tables import Table
 from oddflow_detectors.compiled import inlined
 
 FIRST_UNPRIVILEGED_PORT = 1024  # of two service ports, the one that only root may listen on is the likelier server
+FEWEST_OF_A_STREAM = 3  # packets from one side; scans and most floods send one or two from each port
 
 
 @inlined
 def ports_point_back(src_port: int, dst_port: int, port_roles: Table) -> bool:
     """Whether the ports alone make the sender the server."""
     if port_roles[src_port] & port_roles[dst_port] & SERVICE:
-        return src_port < FIRST_UNPRIVILEGED_PORT <= dst_port
+        is_to_translated = port_roles[src_port] & SYMMETRIC != 0 and port_roles[dst_port] == SERVICE
+        return bool(src_port < FIRST_UNPRIVILEGED_PORT <= dst_port or is_to_translated)
     return bool(port_roles[src_port] & SERVICE)
 
 

@@ -27,6 +27,9 @@ GREETED = 1 << 10  # TCP: the server sent payload first, as login services do
 SUMMARISED = 1 << 11  # from a flow log: one row for the whole flow, and the packet-level counts are missing
 SOLICITED = 1 << 12  # ICMP errors about a flow that was seen
 LOCAL_CLIENT, LOCAL_SERVER = 1 << 13, 1 << 14  # in `state` only, and set by the engine
+# Only one side's packets have been seen, and what the state says of the other is inferred.
+HALF_SEEN = 1 << 15
+PRESUMED = HALF_SEEN | ANSWERED | CLIENT_SPOKE | SERVER_SPOKE | CONVERSED  # a conversation of which half shows
 
 FLOW_KEY = [
     ("src_high", "u8"),
@@ -45,6 +48,7 @@ ROW = np.dtype(
         *FLOW_KEY,
         ("state", "u2"),
         ("events", "u2"),
+        ("sampling", "u4"),  # the packets that each sampled one stands for in the counts; 0 if all were seen
         ("flow_id", "i8"),
         ("tick", "i8"),  # the end of the tick that counts this row
         ("first", "i8"),  # the row's first and last packets; a final row with none repeats the flow's last

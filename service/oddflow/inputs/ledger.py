@@ -27,6 +27,7 @@ class SourceStats:
     stale_seconds: float = 0.0  # how far the newest records of a followed log are behind the wall clock
     problems: list[str] = field(default_factory=list)  # damage that was met, and the outages
     outages: list[str] = field(default_factory=list)  # why a live input cannot be read now
+    limits: list[str] = field(default_factory=list)  # what the traffic shows that its source does not see
     skipped: list[str] = field(default_factory=list)  # files in a folder that are neither captures nor flow logs
 
 
@@ -44,6 +45,7 @@ class Ledger:
         self.ignored: Counter[str] = Counter()
         self.problems: dict[str, str] = {}  # by the file that has them
         self.outages: dict[str, str] = {}  # by the file or interface, for as long as they last
+        self.limits: dict[str, str] = {}  # by their cause, for as long as they last
         self.skipped: list[str] = []
 
     def branch(self) -> "Ledger":
@@ -72,6 +74,12 @@ class Ledger:
         if (key := f"{name}: clock") in self.problems or len(self.problems) < MAX_PROBLEMS:
             self.problems[key] = f"{name}: {repair}"
 
+    def note_limit(self, cause: str, words: str | None) -> None:
+        if words:
+            self.limits[cause] = words
+        else:
+            self.limits.pop(cause, None)
+
     def snapshot(self) -> SourceStats:
         ledgers = list(self._with_branches())
         outages = [outage for each in ledgers for outage in each.outages.copy().values()]
@@ -82,6 +90,7 @@ class Ledger:
             stale_seconds=max(each.stale_seconds for each in ledgers),
             problems=[problem for each in ledgers for problem in each.problems.copy().values()] + outages,
             outages=outages,
+            limits=[limit for each in ledgers for limit in each.limits.copy().values()],
             skipped=[name for each in ledgers for name in each.skipped],
         )
 

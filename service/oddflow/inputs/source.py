@@ -9,6 +9,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.inputs.background import Background
 from oddflow.inputs.contract import Input, Unseen
 from oddflow.inputs.ledger import SourceStats
+from oddflow.inputs.one_way import OneWay
 
 __all__ = ["Source", "SourceStats"]
 
@@ -26,8 +27,10 @@ class Source:
         )
 
     def _timed(self) -> Generator[FlowBatch, None, None]:
+        one_way = OneWay(self._input.ledger)
         with closing(self._input.batches()) as batches:
             for batch in batches:
+                one_way.presume_replies(batch.rows)
                 self._input.ledger.busy_seconds = time.thread_time()
                 yield batch
 

@@ -35,11 +35,15 @@ class Forest(NamedTuple):
     size: str  # a column
     least: float  # a smaller window is too little evidence, and is not judged
     features: tuple[str, ...]
+    least_samples: tuple[str, float] | None = None  # a column and its least for sampled traffic, if that can show it
 
     def candidates(self, readings: Readings) -> Table:
         """The places of the windows that it judges."""
         is_in_scope = readings.vectors["scope"] == int(self.scope)
-        return np.flatnonzero((readings.column(self.size) >= self.least) & is_in_scope)
+        has_evidence = readings.column("samples") == 0
+        if self.least_samples:
+            has_evidence |= readings.column(self.least_samples[0]) >= self.least_samples[1]
+        return np.flatnonzero((readings.column(self.size) >= self.least) & is_in_scope & has_evidence)
 
     def path(self, kind: Kind) -> Path:
         return Path(str(files(kind.package)), f"{self.scope.name}.npz")
@@ -71,8 +75,8 @@ class ForestDetector(Detector):
 
     def _finding(self, window: Window, vote: float, usual: dict[str, float]) -> Finding:
         told = self._describe(window)
-        found = [measure(window, name, usual[name]) for name in told.measures if not math.isnan(window[name])]
-        found = [replace(each, usual_from="simulated traffic") for each in found]
+        found = [measure(window, name, usual.get(name)) for name in told.measures if not math.isnan(window[name])]
+        found = [replace(each, usual_from="simulated traffic") if each.name in usual else each for each in found]
         pause = window["seconds"] / max(found[0].observed, 1) if told.pause_seconds is None else told.pause_seconds
         may_break_off = self._kind.roves and window["seconds"] >= BREAK_SECONDS / 2
         quiet = max(QUIET_PAUSES * pause, BREAK_SECONDS * may_break_off)

@@ -6,19 +6,24 @@ from oddflow.common.flows import (
     ANSWERED,
     ESTABLISHED,
     FIN,
+    HALF_SEEN,
     OPENED,
     RST,
     SYN,
     TCP,
 )
 from oddflow.common.ports import DNS_PORT
+from oddflow.common.raw import be32
 from oddflow.common.tables import Record, Table
-from oddflow.meter.state import CLOSED, DATAGRAM, LOOKUP, STREAM, UNANSWERED
+from oddflow.meter.state import CLOSED, DATAGRAM, LOOKUP, NONE, STREAM, UNANSWERED
 from oddflow_detectors.compiled import helper
 
 BOTH_SIDES = 0b11
 # An unanswered request trickles if it goes on after about a second's pause, with no more than a header line's bytes.
 TRICKLE_MS, TRICKLE_SIZE = 900, 300
+LONGEST_STEP = 1 << 20  # bytes that one packet newly acknowledges; a forged, random number is further off
+STEPS_OF_A_STREAM = 3  # so many in a row do not come by chance, even in a flood
+SEQUENCE_MASK = 0xFFFFFFFF
 
 
 @helper
@@ -64,12 +69,39 @@ def follow(slot: Record, row: Record, packet: Record, side: int) -> None:
     if flags & RST:
         slot["finished"] = BOTH_SIDES
     if payload and not flags & RST:
-        _speak(slot, row, packet, side)
+        _speak(slot, row, packet, side, payload)
 
 
 @helper
-def _speak(slot: Record, row: Record, packet: Record, side: int) -> None:
-    payload, is_tcp = packet["payload_size"], packet["protocol"] == TCP
+def infer_other_side(slot: Record, row: Record, packet: Record, side: int, header: Table) -> None:
+    """For TCP of which one side alone has been seen. Its acknowledgements tell what the other sent."""
+    flags, payload, sequence, acknowledged = packet["flags"], packet["payload_size"], be32(header, 4), be32(header, 8)
+    if flags & SYN:
+        slot["steps"] = STEPS_OF_A_STREAM
+    if flags & (ACK | RST) != ACK:
+        return
+    received = (acknowledged - slot["acknowledged"]) & SEQUENCE_MASK if slot["acknowledged"] != NONE else 0
+    if slot["steps"] < STEPS_OF_A_STREAM:
+        if received > LONGEST_STEP:
+            slot["steps"] = 0
+        elif received or (payload and sequence == slot["next_sequence"]):
+            slot["steps"] += 1
+    if slot["steps"] == STEPS_OF_A_STREAM and not flags & SYN:
+        reach(slot, row, HALF_SEEN | ANSWERED | (ESTABLISHED if side else 0))
+        if 1 < received <= LONGEST_STEP:  # a FIN counts as one byte
+            _speak(slot, row, packet, 1 - side, received)
+    if received <= SEQUENCE_MASK - LONGEST_STEP:  # or else the packet was overtaken
+        slot["acknowledged"] = acknowledged
+    reaches = (sequence + payload) & SEQUENCE_MASK
+    if payload and (slot["next_sequence"] - reaches) & SEQUENCE_MASK < LONGEST_STEP:
+        slot["client_spoke_at"] = packet["time"]  # data that is sent again is no trickle
+    else:
+        slot["next_sequence"] = reaches
+
+
+@helper
+def _speak(slot: Record, row: Record, packet: Record, side: int, payload: int) -> None:
+    is_tcp = packet["protocol"] == TCP
     if is_tcp and payload == 1 and not slot["state"] & OPENED:
         return  # a keep-alive probe of an old connection, which repeats one byte
     if side == 0:

@@ -12,6 +12,7 @@ from oddflow.common.flows import (
     FIN,
     FINAL,
     FIRST,
+    HALF_SEEN,
     ICMP,
     ICMPV6,
     OPENED,
@@ -150,6 +151,10 @@ def _meter_packet(state: State) -> int:
     row = _row_of(slot, state.outputs[ROWS], state.rows, packet["time"])
     if is_new:
         row["events"] = slot["state"]
+    if slot["packets"][1 - side]:
+        row["state"] = slot["state"] = slot["state"] & ~HALF_SEEN
+    elif key.protocol == TCP and len(transport) >= 12:
+        conversation.infer_other_side(slot, row, packet, side, transport)
     conversation.follow(slot, row, packet, side)
     slot["packets"][side] += 1
     slot["bytes"][side] += size
@@ -199,10 +204,10 @@ def _open_flow(meter: Record, slot: Record, key: Key, packet: Record, side: int,
     slot["protocol"], slot["icmp_type"] = key.protocol, icmp_type
     slot["state"] = FIRST | (REVERSED if side else 0) | (OPENED if packet["flags"] & (SYN | ACK) == SYN else 0)
     slot["start"], slot["flow_id"] = packet["time"], meter["flows"]
-    slot["row"] = slot["speaker"] = NONE
+    slot["row"] = slot["speaker"] = slot["acknowledged"] = NONE
     slot["nfstream_flow"] = slot["up_payload"] = slot["down_payload"] = slot["turns"] = slot["handshake_ms"] = 0
     slot["packets"][0] = slot["packets"][1] = slot["bytes"][0] = slot["bytes"][1] = 0
-    slot["held"] = slot["finished"] = slot["dissection"] = 0
+    slot["held"] = slot["finished"] = slot["dissection"] = slot["steps"] = slot["next_sequence"] = 0
     slot["naming"] = UNASKED
     meter["flows"] += 1
 

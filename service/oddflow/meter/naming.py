@@ -3,6 +3,7 @@
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
+from oddflow.common.flows import CONVERSED, HALF_SEEN
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of, stack_bytes, swap_bytes, view
 from oddflow.common.ports import DNS_PORT
@@ -18,6 +19,7 @@ DISSECTIONS_PER_TICK, MOST_OPEN_DISSECTIONS = 2048, 16384
 DISSECTED_PACKETS = 12  # enough for a TLS handshake
 # A slow conversation is named after fewer packets, or its name would come many minutes late.
 SLOW_MS, SLOW_PACKETS = 10_000, 4
+HALF_TALK = HALF_SEEN | CONVERSED
 JA4_FIRST_BREAK, UNDERSCORE = 10, ord("_")
 
 
@@ -54,6 +56,10 @@ def dissect(meter: Record, slot: Record, packet_address: int) -> bool:
         )
     flow = view(slot["dissection"], 1, FLOW)[0]
     if flow["detection_completed"] or view(flow["ndpi_flow"], 1, NDPI_FLOW)[0]["state"] == CLASSIFIED:
+        return True
+    if (
+        slot["state"] & HALF_TALK == HALF_TALK and not meter["name_all"]
+    ):  # the reply that it waits for has passed unseen
         return True
     is_slow = slot["last"] - slot["start"] >= SLOW_MS and flow["bidirectional_packets"] >= SLOW_PACKETS
     return bool(is_slow and not meter["name_all"])

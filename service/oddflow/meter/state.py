@@ -46,6 +46,9 @@ SLOT = np.dtype(
         ("noted", "i4"),  # and for each that has begun a note on it
         ("turns", "u4"),
         ("handshake_ms", "f4"),
+        ("next_sequence", "u4"),  # while only one side has been seen: where its data has got to,
+        ("acknowledged", "i8"),  # where it says that the other's has, or NONE,
+        ("steps", "u1"),  # and its packets in a row that moved either on
         ("speaker", "i1"),  # who sent payload last: 0 the client, 1 the server
         ("finished", "u1"),  # a bit for each side that sent FIN
         ("held", "u1"),  # first packets that wait for nfstream's flow: one from each side at most

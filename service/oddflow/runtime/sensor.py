@@ -84,6 +84,7 @@ class Sensor:
             failing=failing,
             warnings=[
                 *(each for each in source.problems if each not in source.outages),
+                *source.limits,
                 *(f"skipped {name}" for name in source.skipped),
             ],
         )

@@ -18,7 +18,7 @@ from oddflow.site import prevalence, timing
 from oddflow.site.channel import BURSTS, CHANNEL, CONTACTS, MESSAGES, NAME_SIZE, RHYTHM, RHYTHMS
 from oddflow.site.memory import Memory
 from oddflow.site.traits import TOLD, told_of
-from oddflow.windows.summary import is_to_group
+from oddflow.windows.summary import is_reported_again, is_to_group
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 SLOT_MS = 300_000  # a channel's persistence is the number of these in which it was active
@@ -120,6 +120,8 @@ def _is_a_call(row: Record) -> bool:
     """What outsiders do to the site is for the windows. Where neither end is local, only conversations count."""
     state = row["state"]
     if row["protocol"] not in (flows.TCP, flows.UDP) or is_to_group(row):
+        return False
+    if row["sampling"] or is_reported_again(row):  # their times are the exporter's doing
         return False
     return bool(state & flows.LOCAL_CLIENT or (state & flows.CONVERSED and not state & flows.LOCAL_SERVER))
 
@@ -292,7 +294,7 @@ def _note_contact(state: State, channel: Record, row: Record, named: int) -> Non
     channel["traits"] |= (
         (state.server_names.records[named]["traits"] if named != keyed.NONE else 0)
         | traits.INSIDE * (flow & flows.LOCAL_SERVER != 0)
-        | traits.LOGGED * (flow & flows.SUMMARISED != 0)
+        | traits.LOGGED * (flow & (flows.SUMMARISED | flows.HALF_SEEN) != 0)  # either way, look-ups do not show
         | traits.BEGUN * (flow & flows.OPENED != 0)
     )
     if named == keyed.NONE and not flow & flows.LOCAL_SERVER and channel["contacts"] == 1:

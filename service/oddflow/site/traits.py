@@ -4,6 +4,7 @@ import numpy as np
 
 from oddflow.common import risks
 from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import HALF_SEEN
 from oddflow.common.tables import Table
 from oddflow.signals import http, tls
 from oddflow.site import channel as traits
@@ -35,6 +36,8 @@ def told_of(batch: FlowBatch) -> tuple[Table, Table]:
             at = places[table["row"]]
             shown = sum(trait * holds.astype(np.int64) for trait, holds in tell(table, told, at).items())
             np.bitwise_or.at(told["traits"], at, shown)
+    # nDPI knows many protocols only by their replies.
+    told["traits"][places[rows[batch.rows["state"][rows] & HALF_SEEN != 0]]] &= ~traits.UNKNOWN_PROTOCOL
     return told, places
 
 

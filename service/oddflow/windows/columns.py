@@ -35,6 +35,8 @@ COUNTS = (
     ),
     Count("bare_tcp_packets", "TCP packets outside any conversation", FLOW_SCOPES),
     Count("bare_bytes", "bytes outside any conversation", BASELINE_SCOPES),
+    Count("bare_unsampled", "packets outside any conversation that a sampler passed over", BASELINE_SCOPES),
+    Count("samples", "packets that a sampler picked", FLOW_SCOPES, {DESTINATION: 100}),
     Count("bare_tcp_data", "bytes of TCP data outside any conversation", BASELINE_SCOPES),
     Count("reflected", "flows that began with a reply nobody asked for", BASELINE_SCOPES),
     Count(
@@ -86,6 +88,7 @@ DISTINCT = (
 FACTS = {
     "seconds": "seconds from the first packet to the last, at least 1",
     "open_flows": "TCP connections open at once",
+    "bare_estimate": "packets outside any conversation, scaled up if they were sampled",
     "failed": "flows that got no answer",
     "failed_neighbours": "hosts tried in vain next door to another",
     "spare_ports": "ports tried, beyond one for each host",
@@ -136,7 +139,7 @@ RATIOS = (
     Ratio("talking_port_share", "share of ports that exchanged data", "talking_ports", "ports"),
     Ratio("peer_focus", "share of the source's hosts tried on this port", "peers", "source_peers"),
     Ratio("source_port_variety", "the source's ports for each of its hosts", "source_ports", "source_peers"),
-    Ratio("bare_rate", "packets a second outside any conversation", "bare_packets", "seconds"),
+    Ratio("bare_rate", "packets a second outside any conversation", "bare_estimate", "seconds"),
     Ratio("bare_share", "share of packets outside any conversation", "bare_packets", "up_packets"),
     Ratio("bare_tcp_share", "share of those packets that is TCP", "bare_tcp_packets", "bare_packets"),
     Ratio("bare_size", "bytes a packet outside any conversation", "bare_bytes", "bare_packets"),

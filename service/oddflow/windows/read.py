@@ -162,6 +162,7 @@ def _describe_source(state: State, index: int, horizon: int, values: Table) -> N
 
 @helper
 def _derive(values: Table, at: Record) -> None:
+    values[at.bare_estimate] = values[at.bare_packets] + values[at.bare_unsampled]
     values[at.failed] = max(values[at.flows] - values[at.answered], 0)
     if values[at.networks]:
         values[at.failed_neighbours] = min(values[at.peers] - values[at.networks], values[at.failed])

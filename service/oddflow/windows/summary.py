@@ -30,8 +30,16 @@ def is_backwards(row: Record) -> bool:
 
 
 @helper
+def is_reported_again(row: Record) -> bool:
+    """A log's later record of a long flow."""
+    return bool(row["state"] & flows.SUMMARISED and not row["events"] & flows.FIRST)
+
+
+@helper
 def _reach_of(row: Record) -> int:
     if row["state"] & flows.SOLICITED or is_to_group(row) or is_arp(row):
+        return IGNORED
+    if row["state"] & (flows.HALF_SEEN | flows.ANSWERED | flows.REFUSED) == flows.HALF_SEEN:  # its outcome is unknown
         return IGNORED
     if row["events"] == flows.FINAL and row["up_packets"] + row["down_packets"] == 0:
         return EVERYWHERE if row["state"] & flows.ESTABLISHED else IGNORED
@@ -67,7 +75,7 @@ def summarise(
                 out[index, place] = np.nan
     for total in totals:
         row, counts = rows[total["row"]], out[total["row"]]
-        if row["protocol"] == TCP and row["state"] & flows.CONVERSED:
+        if row["protocol"] == TCP and row["state"] & flows.CONVERSED and not is_reported_again(row):
             log_size = math.log1p(total["up_payload"] + total["down_payload"])
             counts[at.ended] = 1
             counts[at.ended_log_size], counts[at.ended_log_size_squared] = log_size, log_size**2
@@ -108,7 +116,9 @@ def write_keys(row: Record, keys: Table, is_signalled: bool = False) -> None:
     if reach != IGNORED:
         keys[DESTINATION] = target
     if reach == EVERYWHERE:
-        keys[SOURCE], keys[CHANNEL] = client, mix(service, server)
+        keys[SOURCE] = client
+        if not row["sampling"]:  # a channel's rhythm and sessions do not show in samples
+            keys[CHANNEL] = mix(service, server)
         if row["events"] & ~flows.FINAL:
             keys[PAIR] = mix(client, server)
         keys[FAN_OUT] = service if row["events"] or is_signalled else 0
@@ -126,6 +136,11 @@ def _summarise_row(row: Record, setting: Setting, counts: Table) -> None:
     size, payload, reply_payload = row["up_bytes"], row["up_payload"], row["down_payload"]
     if is_backwards(row):
         packets, replies, size, payload, reply_payload = replies, packets, row["down_bytes"], reply_payload, payload
+    scale = int(max(row["sampling"], 1))
+    if row["sampling"]:  # the samples are the evidence, so they are what is counted
+        packets, replies, size = (packets + scale - 1) // scale, (replies + scale - 1) // scale, size // scale
+        payload, reply_payload = payload // scale, reply_payload // scale
+        counts[at.samples] = packets + replies
     if events & flows.FIRST:
         counts[at.flows] = 1
         counts[at.opened] = state & flows.OPENED != 0
@@ -139,12 +154,14 @@ def _summarise_row(row: Record, setting: Setting, counts: Table) -> None:
     counts[at.up_packets], counts[at.down_packets] = packets, replies
     counts[at.up_payload], counts[at.down_payload] = payload, reply_payload
     # Any host answers pings, and SYNs to an open port, so those answers make no conversation.
-    is_heeded = state & flows.ANSWERED and packets <= LOPSIDED * (replies + 1)
+    is_heeded = state & flows.ANSWERED and (state & flows.HALF_SEEN or packets <= LOPSIDED * (replies + 1))
     if not state & flows.ESTABLISHED and (protocol in (TCP, ICMP, ICMPV6) or not is_heeded):
         counts[at.bare_packets], counts[at.bare_bytes] = packets, size
+        counts[at.bare_unsampled] = packets * (scale - 1)
         counts[at.bare_tcp_packets], counts[at.bare_tcp_data] = (packets, payload) if protocol == TCP else (0, 0)
     elif payload > reply_payload and is_local(row["src_high"], row["src_low"], local_ranges):
-        counts[at.uploaded] = (payload - reply_payload) * (not is_local(row["dst_high"], row["dst_low"], local_ranges))
+        is_leaving = not is_local(row["dst_high"], row["dst_low"], local_ranges)
+        counts[at.uploaded] = (payload - reply_payload) * scale * is_leaving
     # Mail and shells go line by line, so there a pause holds nobody up.
     is_dialogue = state & flows.GREETED or port_roles[row["dst_port"]] & LOGIN
     counts[at.stalls], counts[at.turns] = 0 if is_dialogue else row["stalls"], row["turns"]

@@ -99,7 +99,7 @@ def test_what_a_log_lacks_is_missing_and_not_zero(tmp_path):
         ({"history": "ShR", "orig_pkts": 2, "orig_bytes": 0, "resp_bytes": 0}, OPENED | ANSWERED),
         ({"history": "DadA"}, ESTABLISHED | TALK),
         ({"history": "^h", "orig_pkts": 0, "orig_ip_bytes": 0, "resp_bytes": 0}, REVERSED),
-        ({"history": "Cd", "proto": "udp", "orig_pkts": 0, "orig_ip_bytes": 0}, ANSWERED | flows.SERVER_SPOKE),
+        ({"history": "Cd", "proto": "udp", "orig_pkts": 0, "orig_ip_bytes": 0}, flows.PRESUMED),
         ({"history": "S", "orig_bytes": 1 << 40, "orig_ip_bytes": 240, "resp_pkts": 0, "resp_ip_bytes": 0}, OPENED),
     ],
 )

@@ -9,6 +9,7 @@ from oddflow.inputs.logs.cells import Cells, by_distinct
 from oddflow.inputs.logs.records import Columns, Format, flags_from_letters, labels, without_ethernet
 
 NOT_IP = ["man", "arp", "rarp", "llc", "ipx/spx", "decnet", "loop", "lldp", "stp", "pppoe", "eapol", "ether"]
+ENDED_STATES = ["FIN", "RST", "CLO", "TIM"]
 
 
 def _convert(cells: Cells) -> Columns:
@@ -35,6 +36,7 @@ def _convert(cells: Cells) -> Columns:
         # Without `-Z b`, the state is a word such as CON and tells no flags.
         "up_flags": flags_from_letters(flags[:, 0].set(flags[:, 1].is_null(), None)),
         "down_flags": flags_from_letters(flags[:, 1]),
+        "may_go_on": ~cells.text("state").is_in(ENDED_STATES).fill_null(False),
         "label": labels(cells),
     }
 

@@ -3,7 +3,6 @@
 import functools
 import re
 import socket
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from oddflow.common.errors import OddflowError
+from oddflow.inputs.logs.local_time import from_local
 
 MISSING = ["", "-", "(empty)", "<none>", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"]
 MAX_COUNT = 1 << 48  # no flow comes near, and sums of many such counts still fit 64 bits
 LAST_MS = 1000 << 32  # in 2106, where the time of captures ends too
-QUARTER_HOUR_MS = 900_000  # time zones change their offset only at multiples of this
 PROTOCOLS = (
     {"icmp": 1, "igmp": 2, "ipip": 4, "ipnip": 4, "tcp": 6, "udp": 17, "3pc": 34, "ipv6": 41, "rsvp": 46, "gre": 47}
     | {"esp": 50, "ah": 51, "icmp6": 58, "icmpv6": 58, "ipv6-icmp": 58, "eigrp": 88, "ospf": 89, "ax.25": 93}
@@ -25,6 +24,7 @@ PROTOCOLS = (
 )
 OTHER_PROTOCOL = 255
 _GROUPED = r"^[1-9]\d{0,2}([.,' \u2019\u00a0\u202f]\d{3})+([.,]0{1,2})?$"
+_ZONE = r":[\d.,]+ ?([-+]\d|Z|UTC|GMT)"
 _SPACES = r"[' \u2019\u00a0\u202f]"
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
 _CLOCKS = (" %H:%M:%S%.f", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", " %I:%M:%S%.f %p")
@@ -43,6 +43,7 @@ class Cells:
         self._table, self._source = table, source
         self.faulty = pl.repeat(False, len(table), eager=True)
         self.first_fault: tuple[int, str] | None = None
+        self.has_local_times = False
 
     def _raw(self, names: tuple[str, ...]) -> pl.Series:
         present = [self._table[name] for name in names if name in self._table.columns]
@@ -103,6 +104,7 @@ class Cells:
         values = values.set(text.str.contains(r"^\d[.,]\d{0,8}[eE]\+?(09|9|1\d)$").fill_null(False), None)  # rounded
         if values.null_count() > text.null_count():
             values = values.fill_null(self._dates(text, local))
+            self.has_local_times |= local and not text.drop_nulls().head(1).str.contains(_ZONE).any()
         return self._checked(text, values, LAST_MS, "a time; write epoch seconds or 2024-12-31 23:59:59")
 
     def _dates(self, text: pl.Series, local: bool) -> pl.Series:
@@ -203,11 +205,4 @@ def _seconds(text: pl.Series) -> pl.Series:
 def _parse_dates(text: pl.Series, form: str, local: bool) -> pl.Series:
     values = text.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.epoch("us") / 1000
     values = values.set(~values.is_between(-86_400_000, LAST_MS).fill_null(False), None)
-    if not local or "%#z" in form:
-        return values
-    quarters = (values // QUARTER_HOUR_MS).cast(pl.Int64)
-    offsets = {
-        quarter: 1000 * (time.mktime((*time.gmtime(quarter * 900)[:8], -1)) - quarter * 900)
-        for quarter in quarters.drop_nulls().unique().to_list()
-    }
-    return (values + quarters.replace_strict(offsets, default=None, return_dtype=pl.Float64)).clip(lower_bound=0)
+    return from_local(values) if local and "%#z" not in form else values

@@ -13,8 +13,10 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import TICK_MS
 from oddflow.common.tables import Table
 from oddflow.inputs.ledger import Ledger
+from oddflow.inputs.logs.continuing import LongFlows
 from oddflow.inputs.logs.pairing import paired
 from oddflow.inputs.logs.records import RECORD, to_batch
+from oddflow.inputs.logs.sampling import Rates
 from oddflow.inputs.logs.states import with_states
 
 LATENESS_MS = 600_000  # meters log a flow only after its timeout, which is minutes for an idle one
@@ -45,6 +47,7 @@ class Sorter:
         self._leads: deque[int] = deque(maxlen=AHEAD_RECORDS)  # of the latest records over the wall clock
         self._middles: deque[int] = deque(maxlen=SHORTEST_RUN)  # of the latest runs
         self._live_lead: int | None = None
+        self._rates, self._long_flows = Rates(), LongFlows()
 
     def add(self, records: pl.DataFrame, wall_ms: int) -> Iterator[FlowBatch]:
         self._leads.extend(end - wall_ms for end in records["end"].tail(AHEAD_RECORDS))
@@ -94,6 +97,7 @@ class Sorter:
         shifts = np.concatenate([self._shifts(ends[at : at + size], slack) for at in range(0, len(ends), size)])
         self._present = int(np.median(ends + shifts))
         self._held = pl.concat([self._held, records.with_columns(pl.col("start", "end") + pl.Series(shifts))])
+        self._rates.learn(records)
 
     def _shifts(self, ends: Table, slack: int) -> Table:
         """A log that goes back for good is made to follow on. Counted in one tick, it would look like a flood."""
@@ -121,7 +125,8 @@ class Sorter:
             self._held = pl.concat([self._held.filter(~is_near), paired(self._held.filter(is_near))])
         due, self._held = self._held.filter(END.lt(until)), self._held.filter(END.ge(until))
         if len(due):
-            due = with_states(due.sort("end", "start", maintain_order=True))
+            due = self._rates.with_sampling(due.sort("end", "start", maintain_order=True))
+            due = self._long_flows.with_events(with_states(due))
         ticks = np.maximum(due["end"].to_numpy() // TICK_MS * TICK_MS, self._until) + TICK_MS
         due, start = due.with_columns(tick=ticks), 0
         while self._until < until:

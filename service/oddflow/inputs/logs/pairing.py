@@ -1,37 +1,54 @@
 """Joins the two one-way records of a conversation into one."""
 
+from ipaddress import IPv4Network
+
 import polars as pl
 
 from oddflow.common.flows import ACK, SYN
-from oddflow.inputs.logs.records import IS_ICMP, IS_TCP, RECORD, opposite, sent, turned
+from oddflow.inputs.logs.records import IS_ICMP, IS_IPV4, IS_TCP, RECORD, opposite, sent, turned
 from oddflow.inputs.logs.states import with_port_hint
 
 REPLY_WITHIN_MS = 5000  # of the other direction's last packet; a later record is a new use of the same ports
 TIE_MS = 1000  # starts this close do not tell who began, since some outputs give whole seconds
 ECHO_REQUESTS, ECHO_REPLIES = [8, 128], [0, 129]
+TRANSLATED_NETWORKS = [IPv4Network(each) for each in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")]
 
 column = pl.col
+IS_ECHO = column("src_port").is_in(ECHO_REQUESTS + ECHO_REPLIES)
 
 
 def paired(records: pl.DataFrame) -> pl.DataFrame:
     """From one-way records. Those that find no mate stay as they are."""
-    is_echo = column("src_port").is_in(ECHO_REQUESTS + ECHO_REPLIES)
-    src, dst = (
-        pl.struct(
-            high=f"{side}_high",
-            low=f"{side}_low",
-            port=pl.when(IS_ICMP).then(is_echo.cast(pl.UInt16)).otherwise(f"{side}_port"),
-            protocol="protocol",
-        ).hash()
-        for side in ("src", "dst")
-    )
+    records = _paired(records, _end("src"), _end("dst"))
+    # A router that logs packets as they arrive has its own public address in what comes in for a private host.
+    is_single, is_leaving = column("one_way") & IS_IPV4 & ~_is_private("dst"), _is_private("src")
+    if records.filter(is_single).select(is_leaving.n_unique()).item() < 2:
+        return records
+    src = pl.when(is_leaving).then(_end("src", by_address=False)).otherwise(_end("src"))
+    dst = pl.when(is_leaving).then(_end("dst")).otherwise(_end("dst", by_address=False))
+    return pl.concat([records.filter(~is_single), _paired(records.filter(is_single), src, dst)])
+
+
+def _is_private(side: str) -> pl.Expr:
+    address = column(f"{side}_low") % (1 << 32)
+    return pl.any_horizontal(address.is_between(int(each[0]), int(each[-1])) for each in TRANSLATED_NETWORKS)
+
+
+def _end(side: str, by_address: bool = True) -> pl.Expr:
+    """A hash of one end of each record."""
+    port = pl.when(IS_ICMP).then(IS_ECHO.cast(pl.UInt16)).otherwise(f"{side}_port")
+    address = [f"{side}_high", f"{side}_low"] if by_address else []
+    return pl.struct(*address, port=port, protocol="protocol").hash()
+
+
+def _paired(records: pl.DataFrame, src: pl.Expr, dst: pl.Expr) -> pl.DataFrame:
     table = records.with_row_index("place").with_columns(sender=src, conversation=src ^ dst)
     table = table.sort("conversation", "start", "place")
     fits_next = (
         (column("conversation") == column("conversation").shift(-1))
         & (column("sender") != column("sender").shift(-1))
         & (column("start").shift(-1) <= column("end") + REPLY_WITHIN_MS)
-        & (~IS_ICMP | (is_echo & (column("src_port") != column("src_port").shift(-1))))
+        & (~IS_ICMP | (IS_ECHO & (column("src_port") != column("src_port").shift(-1))))
     ).fill_null(False)
     # In a run of records that each fit the next, every other one leads a pair.
     place = pl.int_range(pl.len())
@@ -43,6 +60,7 @@ def paired(records: pl.DataFrame) -> pl.DataFrame:
     pairs = leaders.with_columns(
         *(mates[opposite(name)].alias(name) for name in RECORD if name.startswith("down_")),
         end=pl.max_horizontal("end", mates["end"]),
+        dst_low=mates["src_low"],  # differs only behind a NAT
         one_way=False,
         label=column("label").fill_null(mates["label"]),
         tied=mates["start"] - column("start") < TIE_MS,

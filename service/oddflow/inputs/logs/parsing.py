@@ -10,6 +10,7 @@ from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.layouts import BROKEN, Layout, find_layout
 from oddflow.inputs.logs.lines import stretches
+from oddflow.inputs.logs.local_time import RepeatedHour
 from oddflow.inputs.logs.records import RECORD, to_records
 
 MAX_LINE_BYTES = 1 << 20  # no record comes near; a file without line ends must not be held whole
@@ -24,6 +25,7 @@ class LogParser:
         self._layout: Layout | None = None
         self._unread = b""
         self._in_long_line = False
+        self._repeated_hour = RepeatedHour()
         self.read = self.used = 0
 
     def feed(self, piece: bytes, at_end: bool = False) -> pl.DataFrame:
@@ -63,7 +65,7 @@ class LogParser:
         self._count(read, len(table) - len(records), fault)
         self.used += len(records)
         self._ledger.used += len(records)
-        return records
+        return self._repeated_hour.unfolded(records) if cells.has_local_times else records
 
     def _count(self, read: int, malformed: int, fault: tuple[int, str] | None) -> None:
         if fault:

@@ -15,6 +15,7 @@ from oddflow.inputs.logs.cells import Cells, by_distinct
 
 BENIGN, BACKGROUND = "benign", "background"
 ETHERNET_HEADER = 14  # bytes; formats that count whole frames are taken to have seen plain Ethernet
+USUAL_PAYLOAD = 1400  # bytes in a full segment, from which packets are estimated where a log lacks their count
 
 SIDES = ("up", "down")
 RECORD = pl.Schema(
@@ -31,6 +32,10 @@ RECORD = pl.Schema(
         "handshake_ms": pl.Float32,
         "greeted": pl.Boolean,
         "one_way": pl.Boolean,  # the other direction, if any, has a record of its own
+        "half_lost": pl.Boolean,  # the log's writer threw one side's packets away
+        "may_go_on": pl.Boolean,  # where a long flow has many records: false if this one is known to be the last
+        "sampled": pl.Boolean,
+        "exporter": pl.UInt16,
         "application": pl.String,
         "label": pl.String,
     }
@@ -131,9 +136,9 @@ def sent(side: str, flags: int) -> pl.Expr:
 
 
 def to_batch(table: pl.DataFrame, until: int, first_flow_id: int) -> FlowBatch:
-    """From records that have their `state` and `tick`."""
+    """From records that have their `state`, `events`, `sampling` and `tick`."""
     rows, totals = np.zeros(len(table), flows.ROW), np.zeros(len(table), flows.TOTAL)
-    sources = {"first": "start", "last": "end", "events": "state"}
+    sources = {"first": "start", "last": "end"}
     for target in (rows, totals):
         for name in target.dtype.names or ():
             if sources.get(name, name) in table.columns:

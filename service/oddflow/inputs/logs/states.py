@@ -4,8 +4,32 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from oddflow.common.conversation import ports_point_back, reached_by_packet, reached_by_payload, server_sent_first
-from oddflow.common.flows import ACK, ANSWERED, FIN, FINAL, FIRST, OPENED, PSH, REVERSED, RST, SUMMARISED, SYN, UDP
+from oddflow.common.conversation import (
+    FEWEST_OF_A_STREAM,
+    ports_point_back,
+    reached_by_packet,
+    reached_by_payload,
+    server_sent_first,
+)
+from oddflow.common.flows import (
+    ACK,
+    ANSWERED,
+    ESTABLISHED,
+    FIN,
+    FINAL,
+    FIRST,
+    HALF_SEEN,
+    OPENED,
+    PRESUMED,
+    PSH,
+    REFUSED,
+    REVERSED,
+    RST,
+    SUMMARISED,
+    SYN,
+    TCP,
+    UDP,
+)
 from oddflow.common.ports import PORT_ROLES
 from oddflow.common.tables import Record, Table
 from oddflow.inputs.logs.records import IP_HEADER, IS_ICMP, IS_TCP, SIDES, column, sent, turned
@@ -17,28 +41,32 @@ LARGEST_BARE_TCP_HEADER = 44  # packets that average more than this above IP car
 MOST_SYNS = 3  # a SYN and its usual retries; more packets without data are taken for a connection
 LARGEST_SYN_ACK = 60  # IP bytes, with the usual options; larger packets with these flags carried data
 HALF_OPEN_PACKETS = 2  # a scanner's SYN and its reset; a client that connected has sent an ACK as well
+MOST_RETRIES = 12  # no system repeats a SYN more often
 
 # What the rules read of a record.
 FACTS = np.dtype(
     [
         *[(f"{side}_{count}", "i8") for side in SIDES for count in ("packets", "bytes", "payload")],
         *[(name, "u2") for name in ("src_port", "dst_port")],
-        *[(name, "u1") for name in ("protocol", "up_flags", "down_flags", "turned", "greeted")],
+        *[(name, "u1") for name in ("protocol", "up_flags", "down_flags", "turned", "greeted", "half_lost")],
+        ("sampling", "u4"),
     ],
     align=True,
 )
 
 
 def with_states(records: pl.DataFrame) -> pl.DataFrame:
-    """Put the client first, fill in what the format left out, and add each flow's `state`."""
+    """Put the client first, fill in what the format left out, and add `state` and, as logged, `has_syn`."""
     facts = np.zeros(len(records), FACTS)
-    table = with_port_hint(records).with_columns(map(_estimated_flags, SIDES))
+    table = with_port_hint(records).with_columns(has_syn=(sent("up", SYN) | sent("down", SYN)).fill_null(False))
+    table = table.with_columns(map(_estimated_flags, SIDES))
+    table = table.with_columns(column("half_lost").fill_null(False), up_flags=_with_later_flags())
     _fill(facts, table, "protocol", "src_port", "dst_port", "up_flags", "up_bytes", "up_packets", "down_packets")
     _find_servers(facts, PORT_ROLES, from_server := np.empty(len(facts), np.bool_))
     table = turned(table, pl.lit(pl.Series(from_server)) & ~IS_ICMP).with_columns(map(_estimated_payload, SIDES))
     table = table.with_columns(greeted=column("greeted").fill_null(column("up_payload") == 0))
     by_side = (f"{side}_{fact}" for side in SIDES for fact in ("packets", "flags", "payload"))
-    _fill(facts, table, "turned", "greeted", *by_side)
+    _fill(facts, table, "turned", "greeted", "half_lost", "sampling", *by_side)
     _find_states(facts, states := np.empty(len(facts), np.uint16))
     return table.with_columns(state=states)
 
@@ -90,7 +118,24 @@ def _find_states(facts: Table, states: NDArray[np.uint16]) -> None:
             state |= reached_by_payload(state, 0, False)
         if record["down_payload"]:
             state |= reached_by_payload(state, 1, False)
-        states[index] = state | FIRST | FINAL | SUMMARISED
+        states[index] = state | _inferred(record, state) | FIRST | FINAL | SUMMARISED
+
+
+@inlined
+def _inferred(record: Record, state: int) -> int:
+    """What a record implies of a side whose packets it lacks."""
+    flags, has_data = record["up_flags"] | record["down_flags"], record["up_payload"] + record["down_payload"] > 0
+    is_tcp, packets = record["protocol"] == TCP, record["up_packets"] + record["down_packets"]
+    connected = HALF_SEEN | ANSWERED | (ESTABLISHED if is_tcp else 0)
+    if record["half_lost"]:
+        return connected | PRESUMED if has_data else HALF_SEEN
+    if not (is_tcp and flags & ACK):
+        return 0
+    if record["sampling"]:  # any of a connection's packets may be the only one that is picked
+        return connected | PRESUMED if flags != RST | ACK and not state & REFUSED else 0
+    if packets < FEWEST_OF_A_STREAM or (record["up_packets"] and record["down_packets"]):
+        return 0
+    return connected | PRESUMED if has_data else connected if flags & (SYN | FIN) == SYN | FIN else 0
 
 
 @inlined
@@ -117,7 +162,21 @@ def _estimated_flags(side: str) -> pl.Expr:
         is_reset = (size <= SMALLEST_TCP_HEADER) & (packets <= column("up_packets"))
         bare = pl.when(is_reset).then(RST | ACK).otherwise(SYN | ACK)
     guess = pl.when(packets == 0).then(0).when(size > LARGEST_BARE_TCP_HEADER).then(SYN | PSH | ACK).otherwise(bare)
+    guess = pl.when((column("sampling") > 0) & (packets > 0)).then(ACK).otherwise(guess)  # as nearly all packets have
     return pl.when(IS_TCP).then(column(f"{side}_flags").fill_null(guess)).otherwise(0).alias(f"{side}_flags")
+
+
+def _with_later_flags() -> pl.Expr:
+    """Some exporters keep only a flow's first flags. Repeated SYNs are few or of one size, and get no data back."""
+    packets, flags = column("up_packets"), column("up_flags")
+    has_data = pl.any_horizontal(
+        column(f"{side}_bytes") > column(f"{side}_packets") * (IP_HEADER + LARGEST_BARE_TCP_HEADER) for side in SIDES
+    )
+    went_on = (
+        (packets >= FEWEST_OF_A_STREAM) & (column("up_bytes") % packets != 0) & (has_data | (packets > MOST_RETRIES))
+    )
+    is_cut_short = (flags & (SYN | ACK | RST | FIN) == SYN) & went_on & (column("sampling") == 0)
+    return pl.when(is_cut_short & column("up_payload").is_null()).then(flags | ACK | PSH).otherwise(flags)
 
 
 def _estimated_payload(side: str) -> pl.Expr:

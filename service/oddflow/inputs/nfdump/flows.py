@@ -2,9 +2,11 @@
 
 import re
 
+import polars as pl
+
 from oddflow.common.flows import ICMP, ICMPV6
 from oddflow.inputs.logs.cells import Cells
-from oddflow.inputs.logs.records import Columns, Format, flags_from_letters, labels
+from oddflow.inputs.logs.records import USUAL_PAYLOAD, Columns, Format, flags_from_letters, labels
 
 FILE_MAGIC = b"\x0c\xa5"
 # The names that its versions and outputs have for one thing.
@@ -14,6 +16,7 @@ SRC_PORT, DST_PORT = ("sp", "srcport", "src_port"), ("dp", "dstport", "dst_port"
 PROTOCOL, DURATION, FLAGS = ("pr", "proto"), ("td", "duration"), ("flg", "flags", "tcp_flags")
 PACKETS, BYTES = ("ipkt", "packets", "in_packets", "inpackets"), ("ibyt", "bytes", "in_bytes", "inbytes")
 PACKETS_BACK, BYTES_BACK = ("opkt", "out_packets", "outpackets"), ("obyt", "out_bytes", "outbytes")
+OTHER_COLUMNS = ("icmp_type", "label", "sampled", "export_sysid", "event")
 
 SUMMARY = re.compile(rb"^(Summary\r?\n.*\n.*|Summary:.*|Time window:.*|Total (flows|records).*|Sys:.*)$", re.M)
 TEXT_HEADER = rb"Date (first seen|flow start)\s+Duration\s+Proto\s+Src IP Addr:Port\s+Dst IP Addr:Port.*Packets\s+Bytes"
@@ -33,6 +36,11 @@ def _convert(cells: Cells) -> Columns:
     dst_port = cells.count_of(dotted.fill_null(port_text), 0xFFFF)
     icmp_type = cells.count("icmp_type", most=0xFF).fill_null(dst_port.zip_with(dotted.is_not_null(), dst_port // 256))
     flag_text, packets_back = cells.text(*FLAGS), cells.count(*PACKETS_BACK).fill_null(0)
+    packets, size = cells.required(cells.count(*PACKETS)), cells.required(cells.count(*BYTES))
+    size_back = cells.count(*BYTES_BACK).fill_null(0)
+    # A firewall's event may count no packets, or only bytes. One that tells of a flow stands for a packet at least.
+    packets = _packets_for(size).clip(lower_bound=1).zip_with(packets == 0, packets)
+    packets_back = _packets_for(size_back).zip_with(packets_back == 0, packets_back)
     flags = flag_text.str.extract("^0x(.+)").str.to_integer(base=16, strict=False)
     return {
         "start": start,
@@ -41,14 +49,28 @@ def _convert(cells: Cells) -> Columns:
         "src_port": icmp_type.zip_with(is_icmp, cells.count(*SRC_PORT, most=0xFFFF)),
         "dst_port": dst_port,
         "protocol": protocol,
-        "up_packets": cells.required(cells.count(*PACKETS)),
-        "up_bytes": cells.required(cells.count(*BYTES)),
+        "up_packets": packets,
+        "up_bytes": size,
         "down_packets": packets_back,
-        "down_bytes": cells.count(*BYTES_BACK),
+        "down_bytes": size_back,
         "up_flags": flags.fill_null(flags_from_letters(flag_text)).replace(0, None),  # many exporters send none
         "one_way": packets_back == 0,
+        "may_go_on": (cells.text("event") != "DELETE").fill_null(True),
+        "sampled": cells.count("sampled") > 0,
+        "exporter": cells.count("export_sysid") % (1 << 16),
         "label": labels(cells),
     }
+
+
+def _packets_for(size: pl.Series) -> pl.Series:
+    return (size + USUAL_PAYLOAD - 1) // USUAL_PAYLOAD
+
+
+def _tells_of_no_traffic(cells: Cells) -> pl.Series:
+    """Cisco's firewalls and NAT routers announce a flow as it is created, and count it in later records."""
+    is_empty = (cells.count(*PACKETS) == 0) & (cells.count(*BYTES) + cells.count(*BYTES_BACK).fill_null(0) == 0)
+    event = cells.text("event").fill_null("")
+    return (event == "CREATE") | (is_empty & ~event.is_in(["DELETE", "DENIED"])).fill_null(False)
 
 
 def _advice(name: str, head: bytes) -> str | None:
@@ -62,8 +84,10 @@ def _advice(name: str, head: bytes) -> str | None:
 FORMAT = Format(
     "nfdump",
     (START, SRC, DST, PROTOCOL, PACKETS, BYTES),
-    (*END, *SRC_PORT, *DST_PORT, *DURATION, *FLAGS, *PACKETS_BACK, *BYTES_BACK, "icmp_type", "label"),
+    (*END, *SRC_PORT, *DST_PORT, *DURATION, *FLAGS, *PACKETS_BACK, *BYTES_BACK, *OTHER_COLUMNS),
     _convert,
+    _tells_of_no_traffic,
+    "other_event",
     advice=_advice,
     without_summary=lambda text: SUMMARY.sub(b"", text) if b"Summary" in text else text,
     aligned_text=(TEXT_HEADER, TEXT_LINE),

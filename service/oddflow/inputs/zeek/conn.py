@@ -6,7 +6,7 @@ import polars as pl
 
 from oddflow.common.flows import ACK, FIN, PSH, RST, SYN, TCP
 from oddflow.inputs.logs.cells import Cells, by_distinct
-from oddflow.inputs.logs.records import IP_HEADER, Columns, Format, labels
+from oddflow.inputs.logs.records import IP_HEADER, USUAL_PAYLOAD, Columns, Format, labels
 
 # Capital letters are the originator's.
 FLAGS = {"s": SYN, "h": SYN | ACK, "a": ACK, "d": PSH | ACK, "f": FIN, "r": RST, "q": SYN, "i": FIN | RST}
@@ -26,7 +26,6 @@ HISTORIES = {
     "SHR": "hf",
     "OTH": "A",
 }
-USUAL_PAYLOAD = 1400  # bytes in a full segment, from which packets are estimated where a log lacks their count
 
 
 def _convert(cells: Cells) -> Columns:
@@ -47,6 +46,7 @@ def _convert(cells: Cells) -> Columns:
         "dst_port": cells.required(cells.count("id_resp_p", most=0xFFFF)),
         "protocol": protocol,
         "greeted": told.str.contains("^[^D]*d"),
+        "half_lost": _lost_a_side(told),
         "application": by_distinct(cells.text("service"), _application, pl.String),
         "label": labels(cells),
     }
@@ -64,6 +64,11 @@ def _convert(cells: Cells) -> Columns:
         least = pl.col(f"{side}_packets") * header + payload.fill_null(0) * ip_bytes.is_null()
         columns[f"{side}_bytes"] = pl.when(ip_bytes > 0).then(ip_bytes).otherwise(least)
     return columns
+
+
+def _lost_a_side(history: pl.Series) -> pl.Series:
+    """With checksum offload, Zeek drops what its own host sends, notes a C, and sees at most that host's resets."""
+    return history.str.contains("^[^ADF]*C[^ADF]*$|^[^adf]*c[^adf]*$")
 
 
 def _flags(letters: str) -> int:

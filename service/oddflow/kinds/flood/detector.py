@@ -10,7 +10,8 @@ FEATURES = (
     *("bare_rate", "bare_share", "bare_size", "bare_data_share", "peers"),
     *("flows_per_port", "packets_per_flow", "opened_share", "reflected_share", "is_icmp", "bare_tcp_share"),
 )
-FORESTS = (Forest(Scope.destination, "bare_packets", 500, FEATURES),)  # fewer packets harm nobody
+# Fewer packets harm nobody, and fewer samples do not show their shape.
+FORESTS = (Forest(Scope.destination, "bare_estimate", 500, FEATURES, least_samples=("bare_packets", 100)),)
 MOSTLY = 0.8  # the share from which a flood is worded as SYNs, or as reflected
 HUGE_PACKET_RATE, HUGE_BIT_RATE = 50_000, 1e9  # a second; either fills a small firewall or link, and so is critical
 
@@ -27,8 +28,8 @@ def describe(window: Window) -> Description:
         else f"{PROTOCOL_NAMES.get(window.protocol, 'mixed')} {what}"
     )
     senders = window.src or f"{window['peers']:,.0f} sources"
-    sentence = f"{window.dst} was flooded with {window['bare_packets']:,.0f} {what} from {senders} in {span(window)}."
+    sentence = f"{window.dst} was flooded with {window['bare_estimate']:,.0f} {what} from {senders} in {span(window)}"
+    sentence += f", going by {window['bare_packets']:,.0f} samples." if window["samples"] else "."
+    size = "bare_estimate" if window["samples"] else "bare_packets"
     is_huge = window["bare_rate"] >= HUGE_PACKET_RATE or window["bare_rate"] * window["bare_size"] * 8 >= HUGE_BIT_RATE
-    return Description(
-        "critical" if is_huge else "high", sentence, ("bare_packets", "bare_rate", "peers", "bare_share")
-    )
+    return Description("critical" if is_huge else "high", sentence, (size, "bare_rate", "peers", "bare_share"))

@@ -12,7 +12,7 @@ FEATURES = (
     *("answering_peer_share", "established_share", "upload_per_flow", "tcp_share"),
     *("service_port", "web_port", "login_port", "source_port_variety"),
 )
-FORESTS = (Forest(Scope.fan_out, "peers", 16, FEATURES),)
+FORESTS = (Forest(Scope.fan_out, "peers", 16, FEATURES, least_samples=("silent_peers", 16)),)
 
 
 def detector() -> Detector:

@@ -12,7 +12,7 @@ FEATURES = (
     *("silent_ports", "talking_port_share", "flows_per_port", "service_share", "upload_per_flow"),
     *("tcp_share", "established_share"),
 )
-FORESTS = (Forest(Scope.pair, "silent_ports", 15, FEATURES),)
+FORESTS = (Forest(Scope.pair, "silent_ports", 15, FEATURES, least_samples=("silent_ports", 15)),)
 
 
 def detector() -> Detector:

@@ -1,0 +1,202 @@
+"""What real exporters do to flows: they sample them, report them again and again, and leave parts out."""
+
+import csv
+import io
+import json
+import lzma
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from oddflow.common.flows import CONVERSED, ESTABLISHED, FIRST, HALF_SEEN
+from tests.inputs.logs.samples import zeek_text
+from tests.inputs.reading import read, read_bytes
+from tests.needs import CASES
+from tests.replaying import alerts_of
+
+START = 1_700_000_000
+CLIENT, SERVER, ROUTER = "192.168.1.5", "203.0.113.9", "198.51.100.1"
+
+
+def record(time, src, dst, flags="", packets=1, size=60, seconds=0, **more):
+    """As nfdump prints it. `src` and `dst` are an address and a port, and without flags it is UDP."""
+    ends = {"src4_addr": src[0], "src_port": src[1], "dst4_addr": dst[0], "dst_port": dst[1]}
+    counts = {"proto": 6 if flags else 17, "tcp_flags": flags, "in_packets": packets, "in_bytes": size}
+    return {"first": START + time, "last": START + time + seconds, "sampled": 0, **ends, **counts, **more}
+
+
+def sample(time, src, dst, flags="", size=60, rate=1000, exporter=1):
+    return record(time, src, dst, flags, rate, rate * size, sampled=1, export_sysid=exporter)
+
+
+@pytest.fixture
+def log(tmp_path):
+    def log(records):
+        (tmp_path / "flows.json").write_text("".join(json.dumps(each) + "\n" for each in records))
+        return tmp_path / "flows.json"
+
+    return log
+
+
+def kinds(path):
+    return [alert.kind for alert in alerts_of(path)]
+
+
+def flows_begun(path):
+    return np.count_nonzero(read(path).rows["events"] & FIRST)
+
+
+@pytest.mark.parametrize(
+    "name", ["sampled-two-acks.json", "sampled-download.json", "long-sessions-argus.csv", "long-sessions-netflow.json"]
+)
+def test_ordinary_traffic_raises_nothing(name):
+    assert kinds(CASES / f"{name}.xz") == []
+
+
+def test_a_sampled_flood_is_told_at_its_full_size():
+    [alert] = alerts_of(CASES / "sampled-flood.json.xz")
+    assert "200,000 SYNs" in alert.summary and "200 samples" in alert.summary
+    assert "1 in 1,000" in read(CASES / "sampled-flood.json.xz").stats.limits[0]
+
+
+@pytest.mark.parametrize(("name", "raised"), [("two-acks", []), ("download", []), ("flood", ["flood"])])
+def test_sampling_is_noticed_where_the_output_does_not_say_so(tmp_path, name, raised):
+    records, text = json.loads(lzma.decompress((CASES / f"sampled-{name}.json.xz").read_bytes())), io.StringIO()
+    writer = csv.DictWriter(text, [column for column in records[0] if column != "sampled"], extrasaction="ignore")
+    writer.writeheader()
+    writer.writerows(records)
+    assert set(read_bytes(tmp_path, text.getvalue()).rows["sampling"]) == {1000}
+    assert kinds(tmp_path / "input") == raised
+
+
+def test_each_exporter_has_its_own_rate(log):
+    rates = [100, 4096, 0]
+    records = [sample(rate, (CLIENT, 40_000 + rate), (SERVER, 443), "A", 60, rate, rate) for rate in rates[:2]]
+    assert read(log([*records, record(5000, (CLIENT, 5), (SERVER, 443))])).rows["sampling"].tolist() == rates
+
+
+@pytest.mark.parametrize(
+    ("ports", "flags", "size", "raised"),
+    [
+        ((None, 443), "A", 52, []),
+        ((None, 53), "", 70, []),
+        ((53, None), "", 150, []),
+        ((443, None), "AS", 60, []),
+        ((443, None), "", 1300, []),
+        ((389, None), "", 1400, ["flood"]),
+        ((None, 80), "", 1000, ["flood"]),
+    ],
+)
+def test_samples_of_a_busy_host_are_a_flood_only_by_their_own_shape(log, ports, flags, size, raised):
+    records = (
+        sample(n / 20, (f"203.0.{n}.7", ports[0] or 40_000 + n), (CLIENT, ports[1] or 40_000 + n), flags, size)
+        for n in range(200)
+    )
+    assert kinds(log(records)) == raised
+
+
+def test_samples_of_one_session_are_no_logins_and_of_a_sweep_a_sweep(log):
+    assert kinds(log(sample(30 * n, (CLIENT, 40_000 + n), (SERVER, 22), "AP", 100) for n in range(100))) == []
+    sweep = (sample(n, (CLIENT, 40_000 + n), (f"10.9.0.{n}", 445), "S") for n in range(1, 100))
+    assert kinds(log(sweep)) == ["host_sweep"]
+
+
+def talk(time, port=40_000, flags="APS", seconds=1, reply_to=CLIENT):
+    client, server = (CLIENT, port), (SERVER, 22)
+    yield record(time, client, server, flags, 12, 2001, seconds)
+    yield record(time + 0.02, server, (reply_to, port), flags if "A" in flags else f"A{flags}", 11, 3002, seconds)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "pause", "begun"),
+    [("APS", "AP", 600, 1), ("APS", "APS", 1, 1), ("S", "S", 1, 1), ("APSF", "APSF", 1, 20), ("APS", "APS", 30, 20)],
+)
+def test_a_connection_begins_once_however_often_it_is_reported(log, first, later, pause, begun):
+    path = log(each for n in range(20) for each in talk(n * (60 + pause), flags=later if n else first, seconds=60))
+    assert flows_begun(path) == begun
+    assert read(path).rows["up_bytes"].sum() == 20 * 2001
+
+
+def test_a_later_record_keeps_its_flows_client(log):
+    client, server = (CLIENT, 2000), (SERVER, 40_000)
+    opening = [record(0, client, server, "APS", 9, 901), record(0, server, client, "APS", 9, 902)]
+    rows = read(log([*opening, record(100, server, client, "AP", 1, 500)])).rows
+    assert rows[["dst_port", "down_bytes"]].tolist() == [(40_000, 902), (40_000, 500)]
+
+
+@pytest.mark.parametrize(("seconds", "begun"), [(58, 1), (0, 20)])
+def test_datagrams_on_fixed_ports_are_one_stream_or_many_contacts(log, seconds, begun):
+    assert (
+        flows_begun(log(record(60 * n, (CLIENT, 50_000), (SERVER, 51820), "", 4, 900, seconds) for n in range(20)))
+        == begun
+    )
+
+
+def test_guessing_shows_through_first_flags_and_a_nat(log):
+    path = log(each for n in range(100) for each in talk(3 * n, 40_000 + n, "S", reply_to=ROUTER))
+    result = read(path)
+    assert result.flows[0] == (CLIENT, 40_000, SERVER, 22, 6, 12, 2001, 11, 3002) and len(result.flows) == 100
+    assert set(result.rows["state"] & (ESTABLISHED | CONVERSED | HALF_SEEN)) == {ESTABLISHED | CONVERSED}
+    assert "password_guessing" in kinds(path)
+
+
+def test_a_forwarded_port_is_paired_with_the_host_behind_it(log):
+    records = [
+        record(0, (SERVER, 50_000), (ROUTER, 53), size=70),
+        record(0.01, (CLIENT, 53), (SERVER, 50_000), size=90),
+    ]
+    assert read(log(records)).flows == [(SERVER, 50_000, CLIENT, 53, 17, 1, 70, 1, 90)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "packets", "size", "raised"),
+    [("APSF", 12, 2001, []), ("S", 12, 2001, []), ("S", 3, 180, ["host_sweep"]), ("S", 4, 3600, ["host_sweep"])],
+)
+def test_a_client_that_went_on_was_answered(log, flags, packets, size, raised):
+    records = (record(n, (CLIENT, 40_000 + n), (f"203.0.113.{n}", 443), flags, packets, size) for n in range(1, 200))
+    assert [kind for kind in kinds(log(records)) if kind != "anomaly"] == raised
+
+
+def test_what_zeek_drops_for_its_checksum_is_not_silence(tmp_path):
+    lost = {"orig_pkts": 0, "orig_ip_bytes": 0, "orig_bytes": 0, "conn_state": "OTH", "id.resp_p": 443}
+    nothing = {"history": "C", "resp_pkts": 0, "resp_ip_bytes": 0, "resp_bytes": 0}
+    halves = (nothing, nothing, {"history": "^hCadf"})
+    text = zeek_text([lost | halves[n % 3] | {"ts": START + n, "id.resp_h": f"203.0.113.{n}"} for n in range(200)])
+    assert "Zeek with -C" in read_bytes(tmp_path, text).stats.limits[0]
+    assert kinds(tmp_path / "input") == []
+
+
+def test_a_firewalls_events_make_one_flow_of_each_connection(log):
+    ends, none = ((CLIENT, 40_000), (SERVER, 443)), {"flags": "........", "packets": 0, "out_packets": 0}
+    result = read(
+        log(
+            [
+                record(0, *ends, size=0, out_bytes=0, event="CREATE", **none),
+                record(0, *ends, size=700, seconds=5, out_bytes=14_000, event="DELETE", **none),
+                record(9, ends[0], (SERVER, 23), size=0, out_bytes=0, event="DENIED", **none),
+            ]
+        )
+    )
+    assert result.flows == [
+        (CLIENT, 40_000, SERVER, 23, 6, 1, 0, 0, 0),
+        (CLIENT, 40_000, SERVER, 443, 6, 1, 700, 10, 14_000),
+    ]
+    assert result.stats.ignored == {"other_event": 1}
+
+
+def test_the_hour_that_comes_twice_is_two_hours(set_zone):
+    set_zone("Europe/Prague")
+    rows = read(CASES / "autumn-clock-change.csv").rows
+    first = datetime(2025, 10, 25, 23, tzinfo=UTC).timestamp() * 1000
+    assert rows[["src_port", "start"]].tolist() == [(40_000 + n, first + n * 1_800_000) for n in range(8)]
+
+
+def test_a_long_flow_that_is_logged_late_stays_in_the_first_hour(set_zone, tmp_path):
+    set_zone("America/New_York")
+    lines = [
+        f"2025-11-02 01:{minute}:00,{seconds},17,10.0.0.5,10.0.0.1,1,70"
+        for minute, seconds in (("50", 0), ("05", 2800))
+    ]
+    rows = read_bytes(tmp_path, "\n".join(["firstSeen,duration,proto,srcAddr,dstAddr,packets,bytes", *lines, ""])).rows
+    assert np.diff(rows["start"]).tolist() == [-45 * 60_000]
