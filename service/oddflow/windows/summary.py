@@ -39,8 +39,8 @@ def is_reported_again(row: Record) -> bool:
 def _reach_of(row: Record) -> int:
     if row["state"] & flows.SOLICITED or is_to_group(row) or is_arp(row):
         return IGNORED
-    if row["state"] & (flows.HALF_SEEN | flows.ANSWERED | flows.REFUSED) == flows.HALF_SEEN:  # its outcome is unknown
-        return IGNORED
+    if row["state"] & (flows.HALF_SEEN | flows.ANSWERED | flows.REFUSED) == flows.HALF_SEEN:
+        return INBOUND_ONLY if row["up_packets"] + row["down_packets"] else IGNORED  # its outcome is unknown
     if row["events"] == flows.FINAL and row["up_packets"] + row["down_packets"] == 0:
         return EVERYWHERE if row["state"] & flows.ESTABLISHED else IGNORED
     kind = row["src_port"]

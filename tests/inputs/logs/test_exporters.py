@@ -167,6 +167,15 @@ def test_what_zeek_drops_for_its_checksum_is_not_silence(tmp_path):
     assert kinds(tmp_path / "input") == []
 
 
+def test_a_flood_of_bad_checksums_is_still_a_flood(tmp_path):
+    counts = dict.fromkeys(
+        (f"{side}_{count}" for side in ("orig", "resp") for count in ("pkts", "bytes", "ip_bytes")), 0
+    )
+    forged = counts | {"history": "C", "conn_state": "OTH", "duration": None}
+    read_bytes(tmp_path, zeek_text([forged | {"ts": START + n / 1000, "id.orig_p": 2000 + n} for n in range(3000)]))
+    assert kinds(tmp_path / "input") == ["flood"]
+
+
 def test_a_firewalls_events_make_one_flow_of_each_connection(log):
     ends, none = ((CLIENT, 40_000), (SERVER, 443)), {"flags": "........", "packets": 0, "out_packets": 0}
     result = read(
