@@ -66,6 +66,19 @@ def test_records_from_next_year_do_not_set_a_followed_logs_clock():
     assert (len(batch.rows), batch.until) == (3, (START + 15) * 1000)
 
 
+def test_a_burst_of_idle_flows_timing_out_does_not_shift_a_followed_log():
+    """Suricata logs an idle connection ten minutes after its last packet, and a host that leaves has many."""
+    ledger = Ledger()
+    sorter, parser, batches = ordering.Sorter(ledger, 1000), LogParser("conn.log", ledger), []
+    parser.feed(zeek_text([]).encode())
+    for now, ends in ((0, [0]), (10, range(-630, -610)), (20, [20]), (30, [])):
+        if ends:
+            batches += sorter.add(parser.feed(zeek_lines(ending_at(ends)).encode()), (START + now) * 1000)
+        batches += sorter.keep_up((START + now) * 1000)
+    assert batches[-1].until == (START + 25) * 1000 and not ledger.problems
+    assert sum(len(batch.rows) for batch in batches) == 22
+
+
 def test_the_buffer_is_bounded_when_time_stands_still(small_buffer, tmp_path):
     result = read_bytes(tmp_path, zeek_text(ending_at([0] * 3000)))
     assert len(result.rows) == 3000 and max(len(batch.rows) for batch in result.batches) <= 1100

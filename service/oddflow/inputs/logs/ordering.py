@@ -1,5 +1,6 @@
 """Puts records in order of their end, and cuts them into ticks."""
 
+import math
 import statistics
 from collections import deque
 from collections.abc import Iterator
@@ -75,9 +76,9 @@ class Sorter:
         if self._leads:
             believable = CLOCK_SKEW_MS + (self._usual_lead() if min(self._leads) > CLOCK_SKEW_MS else 0)
             lead = max(lead for lead in self._leads if lead <= believable) + self._shift
+            self._hold_arrived()
             self._live_lead = lead if self._live_lead is None else max(lead, self._live_lead)
             self._ledger.stale_seconds = max(-self._live_lead, 0) / 1000
-            self._hold_arrived()
             yield from self._release(wall_ms + self._live_lead - LIVE_LATENESS_MS)
 
     def flush(self) -> Iterator[FlowBatch]:
@@ -92,14 +93,16 @@ class Sorter:
 
     def _hold(self, records: pl.DataFrame) -> None:
         ends, size = records["end"].to_numpy(), max(STEP // RUNS_A_STEP, SHORTEST_RUN)
-        # Where most are late, even a little is for good. A run alone must be later than a meter's timeout explains.
-        slack = 0 if len(ends) == STEP and np.median(ends) + self._shift < self._until else LATENESS_MS
+        # A run alone must be later than a meter's timeout explains. In a live log it just counts when it comes.
+        slack = LATENESS_MS if self._live_lead is None else math.inf
+        if len(ends) == STEP and np.median(ends) + self._shift < self._until:
+            slack = 0  # where most are late, even a little is for good
         shifts = np.concatenate([self._shifts(ends[at : at + size], slack) for at in range(0, len(ends), size)])
         self._present = int(np.median(ends + shifts))
         self._held = pl.concat([self._held, records.with_columns(pl.col("start", "end") + pl.Series(shifts))])
         self._rates.learn(records)
 
-    def _shifts(self, ends: Table, slack: int) -> Table:
+    def _shifts(self, ends: Table, slack: float) -> Table:
         """A log that goes back for good is made to follow on. Counted in one tick, it would look like a flood."""
         middle, before = int(np.median(ends)), self._shift
         present = max(statistics.median_low(self._middles or [0]), self._until)
