@@ -182,7 +182,7 @@ def extract(
     start, end = milliseconds(alert["first_seen"]) - margin * 1000, milliseconds(alert["last_seen"]) + margin * 1000
     count = extract_packets(inputs, output, alert["evidence"]["bpf"], start, end)
     if not count:
-        if output.is_file():
+        if output.is_file() and not output.is_symlink():  # as /dev/stdout is
             output.unlink()  # an empty capture would stand in the way of the next try
         raise OddflowError(
             f"no packet of this alert is in the input; it lasted from {alert['first_seen']} to {alert['last_seen']}"
