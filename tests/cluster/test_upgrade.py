@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 
 import pytest
 from confluent_kafka import Producer
@@ -69,8 +70,22 @@ def test_a_worker_goes_on_from_the_checkpoints_to_the_alerts_of_the_release(kafk
         worker.said("Working on: f")
         eventually(lambda: metric(api, "oddflow_partition_replays_total", partition="findings-0"))
         assert metric(api, "oddflow_partition_set_aside_total") == 0, worker.log()
-    expected = [*map(comparable, ANSWERS["alerts_at_the_end"])]
-    assert narrowed(all_alerts(api), expected) == expected
+    # Today's detectors may speak sooner or in other words. But no attack is lost or told twice, and nothing else pages.
+    alerts, expected = all_alerts(api), ANSWERS["alerts_at_the_end"]
+    attacks = Counter(map(attack_of, expected))
+    assert (
+        Counter(attack_of(each) for each in alerts if each["severity"] != "low" or attack_of(each) in attacks)
+        == attacks
+    )
+    today, stored = {attack_of(each): each for each in alerts}, {each["id"] for each in ANSWERS["alerts"]}
+    for then in expected:
+        same = ("status", "severity", "verdict", *(("id", "first_seen", "raised_at") if then["id"] in stored else ()))
+        assert {key: today[attack_of(then)][key] for key in same} == {key: then[key] for key in same}
+        assert today[attack_of(then)]["last_seen"] >= then["last_seen"]
+
+
+def attack_of(alert):
+    return alert["kind"], alert["src"], alert["dst"], alert["dst_port"]
 
 
 def test_damaged_messages_of_the_release_are_refused_or_sound():
@@ -87,10 +102,3 @@ def test_damaged_messages_of_the_release_are_refused_or_sound():
         else:
             assert all(0 <= row < len(batch.rows) for table in batch.tables.values() for row in table["row"])
     assert 30 < refused < 300
-
-
-def comparable(alert):
-    """The release's checkpoints do not say which anomalies were reported already, so their alerts may grow again."""
-    named = alert.keys() - {"revision"}  # which counts the keeper's saves
-    anomaly = ("id", "kind", "severity", "status", "src", "dst", "dst_port", "first_seen", "raised_at", "detectors")
-    return {key: alert[key] for key in (named if "forest" in alert["detectors"] else anomaly)}
