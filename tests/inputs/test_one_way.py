@@ -105,3 +105,11 @@ def test_time_replies_to_translated_ports_are_no_scan(tmp_path):
     path = written(site, tmp_path)
     assert set(read(path).rows["dst_port"]) == {123}
     assert alerts_of(path) == []
+
+
+def test_a_scan_cannot_hide_behind_the_time_port(tmp_path):
+    site, traffic = new_site()
+    scanner, victim = traffic.remote(), traffic.local()
+    for number in range(200):
+        traffic.send(site.start + number / 10, scanner, victim, UDP, (123, 200 + number), 0)
+    assert loud_kinds(written(site, tmp_path)) == ["port_scan"]

@@ -22,14 +22,15 @@ from oddflow_detectors.compiled import inlined
 
 FIRST_UNPRIVILEGED_PORT = 1024  # of two service ports, the one that only root may listen on is the likelier server
 FEWEST_OF_A_STREAM = 3  # packets from one side; scans and most floods send one or two from each port
+LOPSIDED = 200  # datagrams for each reply, past which a flow is no conversation
 
 
 @inlined
-def ports_point_back(src_port: int, dst_port: int, port_roles: Table) -> bool:
-    """Whether the ports alone make the sender the server."""
+def ports_point_back(src_port: int, dst_port: int, port_roles: Table, may_be_answer: bool) -> bool:
+    """Whether the ports make the sender the server. Only a datagram with data may be an answer to a translated port."""
     if port_roles[src_port] & port_roles[dst_port] & SERVICE:
         is_to_translated = port_roles[src_port] & SYMMETRIC != 0 and port_roles[dst_port] == SERVICE
-        return bool(src_port < FIRST_UNPRIVILEGED_PORT <= dst_port or is_to_translated)
+        return bool(src_port < FIRST_UNPRIVILEGED_PORT <= dst_port or (is_to_translated and may_be_answer))
     return bool(port_roles[src_port] & SERVICE)
 
 
@@ -43,7 +44,7 @@ def server_sent_first(
             return bool(flags & ACK)
         if has_payload and src_port < FIRST_EPHEMERAL_PORT <= dst_port and not port_roles[dst_port]:
             return True
-    return ports_point_back(src_port, dst_port, port_roles)
+    return ports_point_back(src_port, dst_port, port_roles, protocol != TCP and has_payload)
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddflow.common import flows, keyed
-from oddflow.common.conversation import FEWEST_OF_A_STREAM
+from oddflow.common.conversation import FEWEST_OF_A_STREAM, LOPSIDED
 from oddflow.common.hashing import mix_address
 from oddflow.common.ports import DNS_PORT, HOUSEKEEPING, PORT_ROLES
 from oddflow.common.tables import Record, Table
@@ -21,10 +21,11 @@ MOST_CLIENTS = 1 << 16
 TRUST_PER_PROOF, MOST_TRUST = 3, 30  # a two-way connection takes 1 off, so a quarter of one-way connections is enough
 PROOF_LASTS_MS = 3_600_000
 MOST_PRESUMED = 50  # flows of one client in a second; more are a flood, whatever became of them
-STREAM_PORTS = (443, 1194, 5060)  # beside housekeeping, what is commonly served over UDP
+STREAM_PORTS = (443, 1194, 5060, 51820)  # beside housekeeping, what is commonly served over UDP
 AMPLIFIER_PORTS = (0, 19, 111, 123, 137, 161, 389, 1900, 3702, 11211)  # 0 for the later fragments of large replies
 AMPLIFIED_SIZE, AMPLIFIED_DNS_SIZE = 300, 1000  # bytes a packet, which few ordinary replies from those ports reach
 ECHOES = (0, 8, 128, 129)
+INFERRED = (flows.PRESUMED | flows.ESTABLISHED) & ~flows.CLIENT_SPOKE
 
 LINK = np.dtype([(name, "i8") for name in ("rows", "half_seen_rows", "sampling")])
 CLIENT = np.dtype(
@@ -65,7 +66,11 @@ def _follow(links: Table, clients: keyed.Keyed, port_roles: Table, rows: Table) 
         link["sampling"] = max(link["sampling"], row["sampling"])
         if state & flows.ESTABLISHED:
             if packets and not row["sampling"]:
-                _note_connection(link, clients, row)
+                if _could_be_forged(row) and _is_one_too_many(clients, row):
+                    row["state"] &= ~INFERRED
+                    row["events"] &= ~INFERRED
+                else:
+                    _note_connection(link, clients, row)
         elif packets and not state & (flows.ANSWERED | flows.REFUSED | flows.OPENED | flows.HALF_SEEN):
             place = keyed.NONE
             if row["sampling"]:
@@ -83,6 +88,31 @@ def _follow(links: Table, clients: keyed.Keyed, port_roles: Table, rows: Table) 
 @inlined
 def _client_key(row: Record) -> Any:
     return mix_address(0, row["src_high"], row["src_low"])
+
+
+@inlined
+def _could_be_forged(row: Record) -> bool:
+    """A log's new connection with no handshake and no reply, whose packets may all be of one size."""
+    wanted = flows.SUMMARISED | flows.HALF_SEEN | flows.FIRST
+    if row["events"] & (wanted | flows.OPENED | flows.REVERSED) != wanted or not row["up_packets"]:
+        return False
+    return bool(row["up_bytes"] % row["up_packets"] == 0)
+
+
+@inlined
+def _is_one_too_many(clients: keyed.Keyed, row: Record) -> bool:
+    """Of those between its two hosts."""
+    pair = keyed.used(clients, mix_address(_client_key(row), row["dst_high"], row["dst_low"]), row["tick"])
+    return _presumed_with(pair, row) > MOST_PRESUMED
+
+
+@inlined
+def _presumed_with(client: Record, row: Record) -> int:
+    """Count the row among those of its second."""
+    if client["tick"] != row["tick"]:
+        client["tick"], client["presumed"] = row["tick"], 0
+    client["presumed"] += 1
+    return int(client["presumed"])
 
 
 @inlined
@@ -129,21 +159,17 @@ def _is_ordinary_sample(row: Record, port_roles: Table) -> bool:
         (port in AMPLIFIER_PORTS and size >= AMPLIFIED_SIZE) or (port == DNS_PORT and size >= AMPLIFIED_DNS_SIZE)
     ):
         return False
-    return bool(
-        port in STREAM_PORTS or port_roles[port] & HOUSEKEEPING or packets >= FEWEST_OF_A_STREAM * row["sampling"]
-    )
+    is_stream = FEWEST_OF_A_STREAM <= packets // row["sampling"] <= LOPSIDED  # among more, a reply would be picked too
+    return bool(port in STREAM_PORTS or port_roles[port] & HOUSEKEEPING or is_stream)
 
 
 @inlined
 def _behaves(client: Record, row: Record) -> bool:
     """Whether the client neither floods, nor goes from port to port or from door to door."""
-    if client["tick"] != row["tick"]:
-        client["tick"], client["presumed"] = row["tick"], 0
-    client["presumed"] += 1
-    is_probe = False
+    presumed, is_probe = _presumed_with(client, row), False
     if row["events"] & flows.FIRST:
         apart = row["dst_low"] ^ client["last_low"]
         if row["dst_high"] == client["last_high"] and apart < 256:
             is_probe = apart != 0 or row["dst_port"] != client["last_port"]
         client["last_high"], client["last_low"], client["last_port"] = row["dst_high"], row["dst_low"], row["dst_port"]
-    return bool(client["presumed"] <= MOST_PRESUMED and not is_probe)
+    return bool(presumed <= MOST_PRESUMED and not is_probe)

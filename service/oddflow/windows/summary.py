@@ -7,6 +7,7 @@ import numpy as np
 from oddflow.common import flows
 from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.batch import FlowBatch
+from oddflow.common.conversation import LOPSIDED
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.networks import is_local
@@ -19,7 +20,6 @@ from oddflow.windows.state import Setting
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 IGNORED, INBOUND_ONLY, EVERYWHERE = range(3)  # which windows a row counts in
-LOPSIDED = 200  # datagrams for each reply, past which a flow is no conversation
 SHELL_NAMES = (b"SSH", b"RDP", b"RFB", b"VNC")
 
 

@@ -209,3 +209,24 @@ def test_a_long_flow_that_is_logged_late_stays_in_the_first_hour(set_zone, tmp_p
     ]
     rows = read_bytes(tmp_path, "\n".join(["firstSeen,duration,proto,srcAddr,dstAddr,packets,bytes", *lines, ""])).rows
     assert np.diff(rows["start"]).tolist() == [-45 * 60_000]
+
+
+def test_a_flood_of_forged_data_is_not_taken_for_old_connections(log):
+    def records(odd_bytes):
+        for n in range(400):
+            yield record(n / 200, (CLIENT, 40_000 + n), (SERVER, 80), "AP", 20, 20 * 552 + odd_bytes, seconds=5)
+
+    assert kinds(log(records(0))) == ["flood"]
+    assert "flood" not in kinds(log(records(7)))
+
+
+@pytest.mark.parametrize(("port", "samples", "raised"), [(7777, 3000, ["flood"]), (7777, 150, []), (443, 3000, [])])
+def test_a_sampled_flood_down_one_socket_is_no_stream(log, port, samples, raised):
+    count = 1000 * samples
+    stream = record(1, (SERVER, 40_000), (CLIENT, port), "", count, 540 * count, 30, sampled=1, export_sysid=1)
+    assert kinds(log([sample(0, (CLIENT, 40_001), (SERVER, 443), "A"), stream])) == raised
+
+
+@pytest.mark.parametrize(("size", "raised"), [(28, ["port_scan"]), (76, [])])
+def test_empty_datagrams_from_the_time_port_are_probes(log, size, raised):
+    assert kinds(log(record(n / 10, (SERVER, 123), (CLIENT, 200 + n), size=size) for n in range(200))) == raised

@@ -40,6 +40,7 @@ USUAL_TCP_HEADER = 32  # with the timestamp option, which most systems send
 LARGEST_BARE_TCP_HEADER = 44  # packets that average more than this above IP carry data
 MOST_SYNS = 3  # a SYN and its usual retries; more packets without data are taken for a connection
 LARGEST_SYN_ACK = 60  # IP bytes, with the usual options; larger packets with these flags carried data
+LARGEST_EMPTY_DATAGRAM = 48  # IP bytes, in IPv6
 HALF_OPEN_PACKETS = 2  # a scanner's SYN and its reset; a client that connected has sent an ACK as well
 MOST_RETRIES = 12  # no system repeats a SYN more often
 
@@ -86,14 +87,15 @@ def _fill(facts: Table, table: pl.DataFrame, *names: str) -> None:
 @lean_kernel
 def _compare_ports(src_ports: Table, dst_ports: Table, port_roles: Table, points_back: NDArray[np.bool_]) -> None:
     for index in range(len(points_back)):
-        points_back[index] = ports_point_back(src_ports[index], dst_ports[index], port_roles)
+        points_back[index] = ports_point_back(src_ports[index], dst_ports[index], port_roles, True)
 
 
 @lean_kernel
 def _find_servers(facts: Table, port_roles: Table, from_server: NDArray[np.bool_]) -> None:
     for index, record in enumerate(facts):
+        has_data = record["protocol"] == UDP and record["up_bytes"] > LARGEST_EMPTY_DATAGRAM * record["up_packets"]
         from_server[index] = record["up_packets"] > 0 and server_sent_first(
-            record["protocol"], _first_flags(record), False, record["src_port"], record["dst_port"], port_roles
+            record["protocol"], _first_flags(record), has_data, record["src_port"], record["dst_port"], port_roles
         )
 
 
