@@ -10,7 +10,8 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import SUMMARISED
 from oddflow.engine.engine import Engine
 from oddflow.engine.sequel import Tail, not_before
-from tests.engine.test_engine import scan
+from oddflow.simulate.wire import write_capture
+from tests.engine.test_engine import beacon, scan
 from tests.engine.test_restarts import restarted
 from tests.replaying import batches_of, final_alerts, new_site, written
 
@@ -43,10 +44,16 @@ def test_rotated_files_one_by_one_give_the_folders_beacon_and_again_change_nothi
         assert run([*map(str, arguments), "--json"]) == 0
         return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
 
-    [whole], files = printed("replay", CASES / "rotated"), sorted((CASES / "rotated").iterdir())
+    site, traffic = new_site(seconds=420)
+    beacon(site, traffic.local())
+    (folder := tmp_path / "rotated").mkdir()
+    files, state = [folder / f"{number}.pcap" for number in range(6)], tmp_path / "state"
+    for number, file in enumerate(files):
+        write_capture(file, (each for each in traffic.packets if (each.time - site.start) // 70 == number), "ethernet")
+    [whole] = printed("replay", folder)
     for file in [*files, files[-1], files[0]]:
-        printed("replay", file, "--state", tmp_path)
-    [stored] = printed("alerts", "--state", tmp_path)
+        printed("replay", file, "--state", state)
+    [stored] = printed("alerts", "--state", state)
     facts = ("id", "kind", "status", "first_seen", "summary")
     assert [stored[fact] for fact in facts] == [whole[fact] for fact in facts]
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from oddflow.common.scopes import Scope
-from oddflow.common.settings import DetectionSettings
 from oddflow.lab.scenes.scenario import office_under_attack
 from oddflow.signals import SIGNALS
 from oddflow.signals.contract import Count, Signal
@@ -17,7 +16,7 @@ NO_COLUMNS = np.dtype([("row", "i8")])
 
 
 def columns_read(batches, signals):
-    windows, names = Windows(DetectionSettings().local_networks, signals), sorted(Layout(SIGNALS).features)
+    windows, names = Windows(signals), sorted(Layout(SIGNALS).features)
     parts = [each.features(names, np.arange(len(each))) for batch in batches for each in windows.step(batch)]
     return np.concatenate(parts)
 

@@ -11,6 +11,7 @@ from oddflow.common.settings import DetectionSettings
 from oddflow.kinds.loading import signals_needed
 from oddflow.simulate import protocols
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
+from oddflow.site.site import Site
 from oddflow.windows.layout import Layout
 from oddflow.windows.scopes import MEDIUM, PANES_MS, SHORT
 from oddflow.windows.windows import Windows
@@ -18,8 +19,11 @@ from tests.replaying import batches_of, new_site, text, written
 
 
 def windows_of(site, folder, scope):
-    windows, found = Windows(DetectionSettings().local_networks), []
-    for batch in [*batches_of(written(site, folder)), None]:
+    windows, found = Windows(), []
+    batches, known = batches_of(written(site, folder)), Site(DetectionSettings().local_networks)
+    for batch in batches:
+        known.mark_local(batch.rows)
+    for batch in [*batches, None]:
         for readings in windows.step(batch) if batch else windows.finish():
             found += map(readings.window, np.flatnonzero(readings.vectors["scope"] == scope))
     return found

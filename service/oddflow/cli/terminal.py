@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 COLOURS = {"low": "blue", "medium": "yellow", "high": "red", "critical": "bright_magenta"}
 # By a live run; twice the engine's incidents, so one that is printed early is long closed and will hardly change.
 MOST_HELD_ALERTS = 10_000
+MOST_NETWORKS = 12  # in a summary; /status lists them all
 log = logging.getLogger(__name__)
 
 
@@ -127,6 +128,9 @@ def print_summary(status: SensorStatus, tally: str = "", cannot_see: Iterable["U
     lines = [f"{accounts(status.read, status.used, status.ignored, status.flows)} {tally}".strip()]
     if cold := [f"{stage} {int(share * 100)}%" for stage, share in status.warm_up.items() if share < 1]:
         lines.append(f"Anomaly stages still warming up: {', '.join(cold)}. Known attacks are named from the start.")
+    if learned := [network for network, known in status.local_networks.items() if known == "learned"]:
+        more = f" and {len(learned) - MOST_NETWORKS:,} more" if len(learned) > MOST_NETWORKS else ""
+        lines.append(f"Local networks, going by the traffic: {', '.join(learned[:MOST_NETWORKS])}{more}.")
     if unseen := sorted(each.value for each in cannot_see):
         lines.append(f"Missing from some or all of the input: {', '.join(unseen)}.")
     if status.dropped:

@@ -15,6 +15,8 @@ from oddflow.common.ports import is_mail
 from oddflow.common.scopes import Scope
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.loading import signals_needed
+from oddflow.windows.keys import source_key
+from oddflow.windows.scopes import SOURCE
 from oddflow.windows.summary import is_backwards, write_keys
 from oddflow_detectors.compiled import helper, lean_kernel
 
@@ -115,6 +117,8 @@ def flow_hash(row: Record) -> Any:
 def _write_all_keys(rows: Table, keys: Table) -> None:
     for index in range(len(rows)):
         write_keys(rows[index], keys[index])
+        if keys[index, SOURCE]:  # by the whole address, since a sensor does not know which /64 is the site's
+            keys[index, SOURCE] = source_key(rows[index]["src_high"], rows[index]["src_low"])
 
 
 @lean_kernel

@@ -1,6 +1,6 @@
 """Addresses in columns: two 64-bit halves of an IPv6 address, with IPv4 mapped into ::ffff:0:0/96."""
 
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 IPV4_PREFIX = 0xFFFF << 32
 HALF = (1 << 64) - 1
@@ -15,3 +15,17 @@ def to_halves(address: str | IPv4Address | IPv6Address) -> tuple[int, int]:
 def to_text(high: int, low: int) -> str:
     address = IPv6Address(int(high) << 64 | int(low))
     return str(address.ipv4_mapped or address)
+
+
+def widened(network: str, ipv4_prefix: int, ipv6_prefix: int) -> str:
+    """The network of this length around an address or a smaller network."""
+    parsed = ip_network(network)
+    return str(parsed.supernet(new_prefix=min(ipv4_prefix if parsed.version == 4 else ipv6_prefix, parsed.prefixlen)))
+
+
+def around(one: str, other: str) -> str:
+    """The smallest network that holds both."""
+    whole, inner = ip_network(one), ip_network(other)
+    while inner[0] not in whole or inner[-1] not in whole:
+        whole = whole.supernet()
+    return str(whole)

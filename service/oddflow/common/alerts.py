@@ -82,6 +82,7 @@ class Alert:
     verdict: Verdict | None = None
     raised_at: str = ""  # when there was first enough evidence
     sensors: list[str] = field(default_factory=list)  # in a cluster, those that saw it
+    network: str | None = None  # the target, where that is a whole network and `dst` is null
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -113,6 +114,8 @@ class Finding:
     stands_out: bool = False  # never lost in a crowd
     domain: str | None = None
     sensors: tuple[str, ...] = ()
+    network: str | None = None  # the target, where that is a whole network
+    src_network: str | None = None  # the /64 of an outsider who changes address; `src` is one of them
 
     def __post_init__(self) -> None:
         """Here a mistake fails its own detector. Among the incidents it would cost the others' findings."""

@@ -35,6 +35,7 @@ class SensorStatus:
     failures: dict[str, int]  # by stage
     failing: dict[str, str]  # what is wrong now, by part
     warnings: list[str]  # about the input of a replay
+    local_networks: dict[str, str]  # how each is known: set, private or learned
 
 
 class Health:

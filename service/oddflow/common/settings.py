@@ -34,7 +34,7 @@ PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/
 class DetectionSettings(BaseModel):
     local_networks: list[IPvAnyNetwork] = Field(
         default=[ip_network(network) for network in PRIVATE_RANGES],
-        description="The networks that you defend. Uploads that leave them can be exfiltration.",
+        description="The networks that you defend. If unset, the private ranges and what the traffic shows.",
     )
     alert_budget: float = Field(
         default=1.0, gt=0, le=1000, description="Anomaly alerts a day that ordinary traffic should cost."

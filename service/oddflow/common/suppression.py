@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -89,10 +89,14 @@ class Rule(BaseModel):
             and (self.domain is None or f".{alert.domain or ''}".lower().endswith(f".{self.domain}"))
             and self.incident in (None, getattr(alert, "id", None))
             and _within(alert.src, self.src)
-            and _within(alert.dst, self.dst)
+            and _within(alert.dst or alert.network, self.dst)
             and not self.expired()
         )
 
 
 def _within(address: str | None, network: str | None) -> bool:
-    return network is None or (address is not None and ip_address(address) in ip_network(network))
+    """The address can be a network too."""
+    if network is None or address is None:
+        return network is None
+    inner, outer = ip_network(address), ip_network(network)
+    return inner[0] in outer and inner[-1] in outer

@@ -44,6 +44,8 @@ class EngineStatus:
     warm_up: dict[str, float]  # by stage, from 0 to 1
     failures: dict[str, int]
     failing: list[str]
+    local_networks: dict[str, str]
+    warnings: list[str]
 
 
 class Engine:
@@ -54,10 +56,10 @@ class Engine:
 
     def __init__(self, settings: DetectionSettings | None = None, kinds: Sequence[Kind] = KINDS) -> None:
         settings = settings or DetectionSettings()
-        self._local_networks, self._signals = settings.local_networks, signals_needed(kinds)
+        self._signals = signals_needed(kinds)
         self._guard = Containment()
-        self._windows = Windows(self._local_networks, self._signals)
-        self._site = Site(self._local_networks)
+        self._windows = Windows(self._signals)
+        self._site = Site(settings.local_networks, learns="local_networks" not in settings.model_fields_set)
         self._detectors: dict[str, Detector] = {}
         for kind in kinds:
             with self._guard.contained(kind.name, "loading"):
@@ -133,8 +135,9 @@ class Engine:
     def start_afresh(self, at: int = 0) -> None:
         """For another stream, of any date. What has been learned carries on."""
         self._incidents.start_afresh(at)
+        self._site.go_back(at)
         self._end_stream()
-        self._windows, self._tail = Windows(self._local_networks, self._signals), Tail()
+        self._windows, self._tail = Windows(self._signals), Tail()
         self._clock, self._taken_up_at, self._is_finished = 0, 0, False
 
     def status(self) -> EngineStatus:
@@ -152,6 +155,8 @@ class Engine:
             warm_up=anomaly.warm_up(),
             failures=dict(self._guard.failures),
             failing=self._guard.failing(),
+            local_networks=self._site.local_networks(),
+            warnings=self._site.warnings(),
         )
 
     def snapshot(self) -> dict[str, Table]:
@@ -204,8 +209,9 @@ class Engine:
     def _all_detectors(self) -> dict[str, Detector]:
         return self._detectors | ({"flow_model": self._flow_model} if self._flow_model else {})
 
-    def _stateful(self) -> dict[str, Detector | Memory]:
-        return {**under("site", self._site.memories), **under("detectors", self._all_detectors())}
+    def _stateful(self) -> dict[str, Detector | Memory | Site]:
+        site = {"site/locality": self._site}
+        return {**site, **under("site", self._site.memories), **under("detectors", self._all_detectors())}
 
     def _end_stream(self) -> None:
         self._anomaly.reported.clear()
@@ -230,14 +236,16 @@ class Engine:
 
     def _examine(self, readings: Readings) -> None:
         found: dict[int, Finding] = {}
+        accounted: set[int] = set()
         with self._guard.timed("misuse"):
             for name, detector in self._detectors.items():
                 with self._guard.contained(name, "examining windows"):
                     found = {**detector.examine_windows(readings), **found}
-        placed = list(found.items())
+                    accounted.update(detector.accounts_for(readings))
+        placed = [(place, finding) for place, finding in found.items() if place not in accounted]
         with self._guard.timed("anomaly"), self._guard.contained("anomaly", "scoring"):
             passed = np.ones(len(readings), bool)
-            passed[list(found)] = False
+            passed[[*found, *accounted]] = False
             oddities = self._anomaly.examine(readings, passed)
             placed += [(place, finding) for place, oddity in oddities if (finding := self._named(oddity))]
         for place, finding in sorted(placed, key=lambda each: each[0]):

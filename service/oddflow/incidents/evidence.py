@@ -32,7 +32,8 @@ def bpf(finding: Finding) -> str:
     if finding.protocol == ARP:  # `arp` would not compile for `oddflow extract`, which filters IP packets
         host = finding.src if finding.kind == "host_sweep" else finding.dst
         return f"host {host} and " * bool(host) + "not (tcp or udp or icmp or ip6)"
-    terms = [f"host {address}" for address in (finding.src, finding.dst) if address]
+    ends = ((finding.src, finding.src and finding.src_network), (finding.dst, finding.network))
+    terms = [f"net {network}" if network else f"host {address}" for address, network in ends if address or network]
     if finding.dst_port is not None:
         terms.append(f"{BPF_PROTOCOLS.get(finding.protocol, '')} port {finding.dst_port}".strip())
     elif finding.protocol in (ICMP, ICMPV6):

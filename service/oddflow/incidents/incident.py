@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from oddflow.common.addresses import around, widened
 from oddflow.common.alerts import (
     SEVERITIES,
     Alert,
@@ -46,7 +47,8 @@ class Incident:
 
     @classmethod
     def of(cls, finding: Finding) -> Self:
-        identity = (finding.kind, finding.tick, finding.src, finding.dst, finding.dst_port, finding.domain)
+        target = finding.dst or finding.network
+        identity = (finding.kind, finding.tick, finding.src, target, finding.dst_port, finding.domain)
         digest = hashlib.blake2b(repr(identity).encode(), digest_size=8).hexdigest()
         incident = cls(digest, rfc3339(finding.tick), finding)
         incident.begin(finding)
@@ -64,6 +66,9 @@ class Incident:
         self.closes_at = max(self.closes_at, finding.tick + finding.quiet_ms)
         self.sensors.update(finding.sensors)
         before = self.whole
+        if finding.src_network and before.src and widened(before.src, 32, 64) == finding.src_network:
+            finding = replace(finding, src=before.src)
+        is_spread = before.network and finding.network and (":" in before.network) == (":" in finding.network)
         # A window that reaches back before the incident holds other traffic too, so it must add much to count.
         is_wider = finding.first < before.first - SLACK_MS
         lead = finding if finding.weight >= before.weight * (CLEARLY_MORE if is_wider else 1) else before
@@ -73,6 +78,7 @@ class Incident:
             first=min(before.first, lead.first),
             last=max(before.last, finding.last),
             severity=severity,
+            network=around(before.network or "", finding.network or "") if is_spread else lead.network,
             is_suspect=before.is_suspect or finding.is_suspect,
         )
         for detector, score in finding.scores.items():
@@ -131,6 +137,8 @@ class Incident:
             many.pop("domain", None)
         counts = [f"{count:,}{'+' * (count == MAX_PARTIES)} {PARTIES[party]}" for party, count in many.items()]
         remarks = [f"the incident spans {' and '.join(spans)}"] if (spans := counts["src" in many :]) else []
+        is_wider = whole.network and whole.network not in whole.summary
+        remarks += [f"other networks in {whole.network} were hit too"] if is_wider else []
         remarks += [f"the host is also behind {self.second_sign}"] if self.second_sign else []
         rank = min(SEVERITIES.index(whole.severity) + bool(self.second_sign), len(SEVERITIES) - 1)
         crowd = f"One of {counts[0]}: " if "src" in many else ""
@@ -149,6 +157,7 @@ class Incident:
             last_seen=rfc3339(whole.last),
             raised_at=self.raised_at,
             sensors=sorted(self.sensors),
+            network=whole.network,
             summary=crowd + "; ".join([whole.summary.removesuffix("."), *remarks]) + ".",
             detectors=list(self.scores),
             evidence=Evidence(
@@ -178,6 +187,7 @@ class Incident:
                 summary=alert.summary,
                 weight=0 if kind.from_anomaly_stage else stored.measures[0].observed,
                 quiet_ms=RESUMED_QUIET_MS,
+                network=alert.network,
                 **{party: getattr(alert, party) for party in PARTIES},
             )
         )

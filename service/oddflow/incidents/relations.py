@@ -1,5 +1,6 @@
 """How findings bear on each other, by their kinds' rules: which are one incident, explain others, or add to them."""
 
+from oddflow.common.addresses import widened
 from oddflow.common.alerts import Finding
 from oddflow.kinds import kind_named
 from oddflow.kinds.contract import same_source, same_target
@@ -14,10 +15,18 @@ def key_of(finding: Finding) -> Key:
     """Findings with one key are one incident, for as long as it lasts."""
     match kind_named(finding.kind).merges_by:
         case "victim":
-            return finding.kind, finding.dst or ""
+            return finding.kind, widened(finding.network, 16, 48) if finding.network else finding.dst or ""
         case "pair":
             return finding.kind, *sorted([finding.src or "", finding.domain or finding.dst or ""])
-    return (finding.kind, finding.src) if finding.src else crowd_key(finding)
+    return (finding.kind, _actor(finding.src, finding)) if finding.src else crowd_key(finding)
+
+
+def _actor(src: str, finding: Finding) -> str:
+    """An IPv6 outsider has its whole /64 to choose from."""
+    if not finding.from_outside or ":" not in src:
+        return src
+    network = widened(src, 32, 64)
+    return src if finding.dst and widened(finding.dst, 32, 64) == network else network
 
 
 def crowd_key(finding: Finding) -> Key:

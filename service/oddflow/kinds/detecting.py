@@ -1,6 +1,6 @@
 """What a kind's detector is given, and the tools with which it words a finding."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from oddflow.common.addresses import to_text
@@ -43,6 +43,10 @@ class Detector:
     def examine_windows(self, readings: Readings) -> Mapping[int, Finding]:
         """Findings by their window's place in the readings. The anomaly stage passes over those windows."""
         return {}
+
+    def accounts_for(self, readings: Readings) -> Collection[int]:
+        """The places of windows whose traffic it has reported in another way. They give no finding."""
+        return ()
 
     def name_oddity(self, oddity: Oddity) -> Finding | None:
         return None
@@ -87,6 +91,9 @@ def window_finding(window: Window, **judged: Any) -> Finding:
     parts = ("tick", "first", "last", "flows", "src", "dst", "dst_port", "protocol")
     seen = {part: getattr(window, part) for part in parts}
     seen |= {"domain": window.name, "from_outside": not window["local_src"], "to_local": bool(window["local_dst"])}
+    if window.src and window.src_network:
+        summary = judged["summary"].replace(window.src, f"{window.src_network}, from ever new addresses,", 1)
+        judged |= {"src_network": window.src_network, "summary": summary}
     return Finding(**seen | judged, got_nowhere=window["conversed"] <= NOWHERE_SHARE * window["flows"] > 0)
 
 

@@ -25,6 +25,7 @@ from oddflow.kinds.simulating import Cast, simulations
 from oddflow.lab.scenes.scenario import FlowKey, Incident, Scenario, reverse
 from oddflow.lab.scenes.training import training_scene
 from oddflow.signals.contract import Signal
+from oddflow.site.site import Site
 from oddflow.windows.layout import Layout
 from oddflow.windows.readings import Readings
 from oddflow.windows.window import Window
@@ -88,12 +89,14 @@ def labelled_windows(cast: Cast, seed: int) -> list[tuple[str, int, Table]]:
 
 def _windows_of(scenario: Scenario, cast: Cast) -> Iterator[Window]:
     signals = _signals_of(cast)
-    windows = Windows(DetectionSettings().local_networks, signals)
+    site, windows = Site(DetectionSettings().local_networks, learns=True), Windows(signals)
     forests = [forest for kind in set(cast.attacks) for forest in forests_of(kind_named(kind))]
     with tempfile.TemporaryDirectory() as folder:
         scenario.write(Path(folder, "scene.pcap"))
         with open_inputs([Path(folder, "scene.pcap")], signals=signals) as source:
             batches = list(source)
+    for each in batches:
+        site.mark_local(each.rows)
     for batch in [*batches, None]:
         for readings in windows.step(batch) if batch else windows.finish():
             judged = np.unique(np.concatenate([forest.candidates(readings) for forest in forests]))

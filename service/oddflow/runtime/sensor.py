@@ -82,10 +82,12 @@ class Sensor:
             warm_up=engine.warm_up if engine else {},
             failures=engine.failures if engine else {},
             failing=failing,
+            local_networks=engine.local_networks if engine else {},
             warnings=[
                 *(each for each in source.problems if each not in source.outages),
                 *source.limits,
                 *(f"skipped {name}" for name in source.skipped),
+                *(engine.warnings if engine else ()),
             ],
         )
 

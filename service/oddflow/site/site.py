@@ -1,26 +1,57 @@
 """Marks the local ends of each row, and runs the parts of the site's memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from ipaddress import IPv4Network, IPv6Network
 
-from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER
-from oddflow.common.networks import is_local, to_ranges
-from oddflow.common.tables import Table
+from oddflow.common import keyed
+from oddflow.common.networks import to_ranges
+from oddflow.common.saved import part_of, under
+from oddflow.common.tables import Table, conformed
+from oddflow.site import locality
 from oddflow.site.inside import Inside
 from oddflow.site.memory import Memory
 from oddflow.site.servers import Servers
-from oddflow_detectors.compiled import lean_kernel
 
 MEMORIES: dict[str, Callable[[], Memory]] = {"servers": Servers, "inside": Inside}
+LEAST_CONVERSATIONS = 100  # with no local end, before that is worth a warning
 
 
 class Site:
-    def __init__(self, local_networks: Iterable[IPv4Network | IPv6Network]) -> None:
-        self._ranges = to_ranges(local_networks)
+    """If it `learns`, the networks that the traffic shows to be local are added to those given."""
+
+    def __init__(self, local_networks: Iterable[IPv4Network | IPv6Network], learns: bool = False) -> None:
+        self._given, self._learns, self._locality = list(local_networks), learns, locality.new_state()
+        self._ranges = to_ranges(self._given)
         self.memories = {name: new() for name, new in MEMORIES.items()}
 
     def mark_local(self, rows: Table) -> None:
-        _mark_local(rows, self._ranges)
+        locality.mark(self._locality, rows, self._ranges, self._learns)
+
+    def local_networks(self) -> dict[str, str]:
+        """Each with how it is known."""
+        given = dict.fromkeys(map(str, self._given), "private" if self._learns else "set")
+        has_learned = self._learns and self._locality.local_networks.counts[0]
+        return given | dict.fromkeys(locality.learned(self._locality) if has_learned else (), "learned")
+
+    def warnings(self) -> list[str]:
+        clock = self._locality.clock[0]
+        if clock["homeless"] < max(LEAST_CONVERSATIONS, clock["conversations"] / 2):
+            return []
+        return ["most conversations have no end in a local network, so exfiltration goes unseen; set local_networks"]
+
+    def go_back(self, time: int) -> None:
+        locality.go_back(self._locality, time)
+
+    def snapshot(self) -> dict[str, Table]:
+        """Of the local networks. Each memory is saved by itself."""
+        clock, links, networks = self._locality
+        return {"clock": clock.copy()} | under("links", keyed.saved(links)) | under("networks", keyed.saved(networks))
+
+    def restore(self, saved: Mapping[str, Table]) -> None:
+        clock, links, networks = self._locality
+        keyed.restore(links, part_of(saved, "links"))
+        keyed.restore(networks, part_of(saved, "networks"))
+        clock[:] = conformed(saved["clock"], clock.dtype)
 
     def sizes(self) -> dict[str, int]:
         return self._counts(0)
@@ -32,11 +63,3 @@ class Site:
         return {
             name: int(table.counts[which]) for each in self.memories.values() for name, table in each.tables.items()
         }
-
-
-@lean_kernel
-def _mark_local(rows: Table, ranges: Table) -> None:
-    for row in rows:
-        client = LOCAL_CLIENT * is_local(row["src_high"], row["src_low"], ranges)
-        server = LOCAL_SERVER * is_local(row["dst_high"], row["dst_low"], ranges)
-        row["state"] = row["state"] & ~(LOCAL_CLIENT | LOCAL_SERVER) | client | server

@@ -22,6 +22,13 @@ def source_key(high: Any, low: Any) -> Any:
 
 
 @inlined
+def client_key(high: Any, low: Any, server_high: Any, is_local: bool) -> Any:
+    """An IPv6 outsider has its whole /64 to choose from, so that is its identity."""
+    is_by_network = high != 0 and high != server_high and not is_local
+    return source_key(high, np.uint64(0) if is_by_network else low)
+
+
+@inlined
 def tag_of(key: Any) -> Any:
     return np.uint32(key >> np.uint64(32) | np.uint64(1))  # 0 marks an empty place
 

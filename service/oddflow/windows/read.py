@@ -3,7 +3,6 @@
 import math
 
 from oddflow.common.flows import ICMP, ICMPV6
-from oddflow.common.networks import is_local
 from oddflow.common.pointers import address_of
 from oddflow.common.ports import HOUSEKEEPING, LOGIN, SERVICE, SHELL, WEB
 from oddflow.common.tables import Record, Table
@@ -88,7 +87,7 @@ def take_census(state: State, tick: int) -> None:
         for reading in range(2):  # count them, then read them
             stride, room = members // most + 1, most
             for index in range(scope["first_slot"], scope["first_slot"] + scope["used"]):
-                if _census_group(state.slots[index], state.hosts[index], state.setting.local_ranges, tick) == group:
+                if _census_group(state.slots[index], tick) == group:
                     members += 1
                     if reading and room and index % stride == 0:
                         room -= 1
@@ -96,12 +95,12 @@ def take_census(state: State, tick: int) -> None:
 
 
 @helper
-def _census_group(slot: Record, host: Table, local_ranges: Table, tick: int) -> int:
+def _census_group(slot: Record, tick: int) -> int:
     if slot["time"] < tick - PANES_MS[MEDIUM] or not slot["valued"]:
         return NONE
     if slot["scope"] == CHANNEL:
         return CHANNELS
-    return LOCAL_HOSTS if is_local(host[0], host[1], local_ranges) else OTHER_HOSTS
+    return LOCAL_HOSTS if (slot["local_client"] if slot["scope"] == SOURCE else slot["local_server"]) else OTHER_HOSTS
 
 
 @helper
@@ -134,6 +133,7 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
     values[at.open_flows] = slot["open_flows"]
     _derive(values, at)
     _describe_endpoints(sample, state.setting, values)
+    values[at.local_src], values[at.local_dst] = slot["local_client"], slot["local_server"]
 
     vector["top_high"] = vector["top_low"] = vector["top_port"] = 0
     if slot["scope"] == CHANNEL:
@@ -153,7 +153,8 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
 
 @inlined
 def _describe_source(state: State, index: int, horizon: int, values: Table) -> None:
-    at, key = state.setting.places[0], keys.source_key(state.hosts[index, 0], state.hosts[index, 1])
+    at, flow = state.setting.places[0], state.samples[index, 0]
+    key = keys.client_key(flow["src_high"], flow["src_low"], flow["dst_high"], state.slots[index]["local_client"])
     source = keys.find(state.scopes[SOURCE], state.ways, key)
     if source != NONE:
         values[at.source_peers] = panes.distinct_count(state, source, horizon, PEERS)
@@ -176,10 +177,8 @@ def _derive(values: Table, at: Record) -> None:
 
 @helper
 def _describe_endpoints(sample: Record, setting: Setting, values: Table) -> None:
-    at, roles, local_ranges = setting.places[0], setting.port_roles[sample["dst_port"]], setting.local_ranges
+    at, roles = setting.places[0], setting.port_roles[sample["dst_port"]]
     values[at.web_port], values[at.login_port] = roles & WEB != 0, roles & LOGIN != 0
     values[at.housekeeping_port], values[at.service_port] = roles & HOUSEKEEPING != 0, roles & SERVICE != 0
     values[at.shell_port], values[at.server_port] = roles & SHELL != 0, sample["dst_port"]
     values[at.is_icmp] = sample["protocol"] in (ICMP, ICMPV6)
-    values[at.local_src] = is_local(sample["src_high"], sample["src_low"], local_ranges)
-    values[at.local_dst] = is_local(sample["dst_high"], sample["dst_low"], local_ranges)

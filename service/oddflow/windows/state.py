@@ -1,13 +1,10 @@
 """The windows' memory, all allocated at the start, and the vectors that are read from it."""
 
-from collections.abc import Iterable
-from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple
 
 import numpy as np
 
 from oddflow.common.flows import FLOW_KEY
-from oddflow.common.networks import to_ranges
 from oddflow.common.pointers import CACHE_LINE, LANES
 from oddflow.common.ports import PORT_ROLES
 from oddflow.common.scopes import Scope
@@ -41,6 +38,8 @@ SLOT = np.dtype(
         ("touched", "?"),
         ("waiting", "?"),
         ("valued", "?"),  # has conversed or been notable, and so outlives the keys that a flood makes
+        ("local_client", "?"),  # in its latest row, as the scope sees that
+        ("local_server", "?"),
         ("notability", "f4", (2, HORIZONS)),
         ("reported", "f4", HORIZONS),  # how notable each window was when last read
         ("first", "i8", (2, HORIZONS)),
@@ -96,7 +95,6 @@ class Setting(NamedTuple):
     """What never changes while the windows run."""
 
     places: Table
-    local_ranges: Table
     port_roles: Table
 
 
@@ -155,7 +153,7 @@ def _scope_tables(layout: Layout) -> tuple[Table, Table, Table]:
     return scopes, notable, is_kept
 
 
-def new_state(layout: Layout, local_networks: Iterable[IPv4Network | IPv6Network]) -> State:
+def new_state(layout: Layout) -> State:
     scopes, notable, is_kept = _scope_tables(layout)
     slots = int(scopes["capacity"].sum())
     return State(
@@ -174,7 +172,7 @@ def new_state(layout: Layout, local_networks: Iterable[IPv4Network | IPv6Network
         doorkeeper=np.zeros(1 << 20, np.uint32),
         touched=np.zeros(slots, np.int64),
         waiting=np.zeros(slots, np.int64),
-        setting=Setting(layout.own_places(), to_ranges(local_networks), PORT_ROLES),
+        setting=Setting(layout.own_places(), PORT_ROLES),
         notable=notable,
         is_kept=is_kept,
         zeros=np.zeros(layout.count_width, np.float32),

@@ -10,11 +10,10 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.conversation import LOPSIDED
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
 from oddflow.common.hashing import mix, mix_address
-from oddflow.common.networks import is_local
 from oddflow.common.ports import LOGIN, SERVICE, SHELL
 from oddflow.common.tables import Record, Table
 from oddflow.signals.arp.reader import is_arp
-from oddflow.windows.keys import source_key
+from oddflow.windows.keys import client_key
 from oddflow.windows.scopes import CHANNEL, DESTINATION, FAN_OUT, PAIR, SOURCE
 from oddflow.windows.state import Setting
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
@@ -49,6 +48,11 @@ def _reach_of(row: Record) -> int:
     if row["protocol"] == ICMPV6 and kind not in (128, 129):
         return INBOUND_ONLY
     return INBOUND_ONLY if is_backwards(row) else EVERYWHERE
+
+
+@helper
+def is_aimed_at_a_host(row: Record) -> bool:
+    return _reach_of(row) != IGNORED
 
 
 @helper
@@ -108,7 +112,8 @@ def write_keys(row: Record, keys: Table, is_signalled: bool = False) -> None:
     A flow that merely goes on is nothing to its fan-out, unless a signal has counted something that this scope keeps.
     """
     reach = _reach_of(row)
-    client, server = source_key(row["src_high"], row["src_low"]), mix_address(0, row["dst_high"], row["dst_low"])
+    client = client_key(row["src_high"], row["src_low"], row["dst_high"], bool(row["state"] & flows.LOCAL_CLIENT))
+    server = mix_address(0, row["dst_high"], row["dst_low"])
     service = mix(client, np.int64(row["protocol"]) << 16 | np.int64(row["dst_port"]))
     target = mix_address(0, row["src_high"], row["src_low"]) if is_backwards(row) else server
     for which in range(len(keys)):
@@ -128,7 +133,7 @@ def write_keys(row: Record, keys: Table, is_signalled: bool = False) -> None:
 
 @inlined
 def _summarise_row(row: Record, setting: Setting, counts: Table) -> None:
-    at, local_ranges, port_roles = setting.places[0], setting.local_ranges, setting.port_roles
+    at, port_roles = setting.places[0], setting.port_roles
     for column in range(len(counts)):
         counts[column] = 0
     events, state, protocol = row["events"], row["state"], row["protocol"]
@@ -159,8 +164,8 @@ def _summarise_row(row: Record, setting: Setting, counts: Table) -> None:
         counts[at.bare_packets], counts[at.bare_bytes] = packets, size
         counts[at.bare_unsampled] = packets * (scale - 1)
         counts[at.bare_tcp_packets], counts[at.bare_tcp_data] = (packets, payload) if protocol == TCP else (0, 0)
-    elif payload > reply_payload and is_local(row["src_high"], row["src_low"], local_ranges):
-        is_leaving = not is_local(row["dst_high"], row["dst_low"], local_ranges)
+    elif payload > reply_payload and state & flows.LOCAL_CLIENT:
+        is_leaving = not state & flows.LOCAL_SERVER
         counts[at.uploaded] = (payload - reply_payload) * scale * is_leaving
     # Mail and shells go line by line, so there a pause holds nobody up.
     is_dialogue = state & flows.GREETED or port_roles[row["dst_port"]] & LOGIN

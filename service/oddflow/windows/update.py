@@ -6,7 +6,6 @@ import numpy as np
 
 from oddflow.common import flows
 from oddflow.common.hashing import mix, mix_address
-from oddflow.common.networks import is_local
 from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.ports import SERVICE, WEB
 from oddflow.common.tables import Record, Table
@@ -161,9 +160,7 @@ def _deserves_window(state: State, which: int, key: Any, row: Record, is_signall
         return bool(packets)
     # Most traffic is plain conversation, which opens no window whose only use is to find trouble.
     if which == DESTINATION:
-        return packets > 0 and (
-            row["stalls"] > 0 or is_local(row["dst_high"], row["dst_low"], state.setting.local_ranges)
-        )
+        return packets > 0 and bool(row["stalls"] > 0 or row["state"] & flows.LOCAL_SERVER)
     could_log_in = row["protocol"] == flows.TCP and not state.setting.port_roles[row["dst_port"]] & WEB
     return bool(packets and which == FAN_OUT and (could_log_in or is_signalled))
 
@@ -191,6 +188,9 @@ def _clear(state: State, which: int, index: int, row: Record) -> None:
 def _add(state: State, which: int, index: int, counts: Table, row: Record, share: Record) -> None:
     scope, slot, notability = state.scopes[which], state.slots[index], np.float32(0)
     slot["sensors"] |= share["sensors"]
+    client, server = row["state"] & flows.LOCAL_CLIENT != 0, row["state"] & flows.LOCAL_SERVER != 0
+    is_turned = which == DESTINATION and summary.is_backwards(row)
+    slot["local_client"], slot["local_server"] = (server, client) if is_turned else (client, server)
     panes.add(state, scope, index, SHORT, address_of(counts, scope["first_count"]))
     for number in range(scope["notable_count"]):
         term = state.notable[which, number]

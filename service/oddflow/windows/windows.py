@@ -1,7 +1,6 @@
 """FlowBatches in, readings of windows out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from ipaddress import IPv4Network, IPv6Network
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -21,11 +20,11 @@ from oddflow.windows.summary import apportion, count_named_shells, summarise
 
 
 class Windows:
-    def __init__(
-        self, local_networks: Iterable[IPv4Network | IPv6Network], signals: Sequence[Signal] = SIGNALS
-    ) -> None:
+    """The rows' local ends must have been marked."""
+
+    def __init__(self, signals: Sequence[Signal] = SIGNALS) -> None:
         self.layout = Layout(signals)
-        self._state = new_state(self.layout, local_networks)
+        self._state = new_state(self.layout)
         self._seen_items = {signal.name: new_sightings(1)[0] for signal in signals if signal.item}
         self._packet_places = self.layout.packet_places()
         self._clock = self._state.clock[0]

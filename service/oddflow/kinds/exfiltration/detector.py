@@ -1,14 +1,15 @@
-"""Names the anomalies that are uploads."""
+"""Names the anomalies that are uploads, beside what outsiders pull."""
 
 from oddflow.common.alerts import Finding
 from oddflow.common.scopes import Scope
-from oddflow.kinds.detecting import Detector, Oddity, busiest_peer, span
+from oddflow.kinds.detecting import Oddity, busiest_peer, span
 from oddflow.kinds.exfiltration import KIND
+from oddflow.kinds.exfiltration.pulls import Pulls
 
 LEAST_OWN_SAMPLES = 3  # 15 minutes of the host's own past; before that, "more than usual" would be a guess
 
 
-class Uploads(Detector):
+class Uploads(Pulls):
     def name_oddity(self, oddity: Oddity) -> Finding | None:
         window, lead = oddity.window, oddity.measures[0]
         if window.scope != Scope.source or lead.name != "uploaded" or oddity.own_samples < LEAST_OWN_SAMPLES:

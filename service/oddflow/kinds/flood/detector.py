@@ -1,8 +1,10 @@
 """What its forests look at, and what is said of a window that they name."""
 
+from oddflow.common.alerts import Severity
 from oddflow.common.scopes import Scope
 from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, span
 from oddflow.kinds.flood import KIND
+from oddflow.kinds.flood.networks import Networks
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.windows.window import Window
 
@@ -17,7 +19,11 @@ HUGE_PACKET_RATE, HUGE_BIT_RATE = 50_000, 1e9  # a second; either fills a small 
 
 
 def detector() -> Detector:
-    return ForestDetector(KIND, FORESTS, describe)
+    return Networks(ForestDetector(KIND, FORESTS, describe), severity_of)
+
+
+def severity_of(packet_rate: float, byte_rate: float) -> Severity:
+    return "critical" if packet_rate >= HUGE_PACKET_RATE or byte_rate * 8 >= HUGE_BIT_RATE else "high"
 
 
 def describe(window: Window) -> Description:
@@ -31,5 +37,5 @@ def describe(window: Window) -> Description:
     sentence = f"{window.dst} was flooded with {window['bare_estimate']:,.0f} {what} from {senders} in {span(window)}"
     sentence += f", going by {window['bare_packets']:,.0f} samples." if window["samples"] else "."
     size = "bare_estimate" if window["samples"] else "bare_packets"
-    is_huge = window["bare_rate"] >= HUGE_PACKET_RATE or window["bare_rate"] * window["bare_size"] * 8 >= HUGE_BIT_RATE
-    return Description("critical" if is_huge else "high", sentence, (size, "bare_rate", "peers", "bare_share"))
+    severity = severity_of(window["bare_rate"], window["bare_rate"] * window["bare_size"])
+    return Description(severity, sentence, (size, "bare_rate", "peers", "bare_share"))

@@ -22,7 +22,7 @@ function tags(alert) {
 
 function parties(alert, address) {
   const many = (text) => h("span", { class: "muted" }, text);
-  const target = alert.dst ? address(alert.dst) : !alert.domain && many("many hosts");
+  const target = alert.dst ? address(alert.dst) : !alert.domain && many(alert.network ?? "many hosts");
   const rest = [alert.dst_port > 0 && ` port\u00a0${alert.dst_port}`, alert.domain && `${alert.dst ? " · " : ""}${visible(alert.domain)}`];
   return h("span", { class: "parties" }, alert.src ? address(alert.src) : many("many sources"), many(" → "), target, rest);
 }

@@ -29,6 +29,8 @@ function sensorCards(sensor, shed) {
   return [
     card("Warm-up", "Known attacks are named from the first packet. These stages first learn what is usual.",
       table(["Stage", "", "Learned"], warmUp, [2])),
+    card("Local networks", "Uploads that leave them can be exfiltration. The setting local_networks overrides them.",
+      table(["Network", "Known as"], Object.entries(sensor.local_networks).map(([network, known]) => [network, title(known)]), [])),
     card("Packets", "Every packet is used, or ignored for a reason.",
       table(["", "Count"], [["Used", whole(sensor.used)], ...ignored], [1])),
     card("Stages", "Where the time goes.", table(["Stage", "", "Time", "Errors"], stages, [2, 3])),
