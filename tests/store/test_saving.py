@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from oddflow.common.suppression import Rule
 from oddflow.console.store import deliveries, records, retention, suppressing, traffic, triage
 from tests.stored import START, alert, ids, save
 
@@ -68,6 +69,16 @@ def test_false_on_an_alert_without_a_party_quiets_that_incident_alone(database, 
     later = [alert("alike", 86_400, **judged), alert("insider", 86_400, kind=kind)]
     assert save(database, alert(seconds=99, **judged), *later) == later
     assert ids(database, suppressed="only") == ["a"]
+
+
+def test_a_new_rule_hides_a_stored_flood_on_a_network_that_lies_within_it(database):
+    save(database, *(alert(name, kind="flood", dst=None, network=name) for name in ("10.1.0.0/24", "10.2.0.0/24")))
+    with database.writing() as connection:
+        added = [
+            suppressing.add(connection, Rule(dst=dst, reason="x")) for dst in ("10.1.0.0/16", "10.2.0.0", "10.1.0.0/24")
+        ]
+        suppressing.remove(connection, added[0])
+    assert ids(database) == ["10.2.0.0/24"] and stored(database, "10.1.0.0/24")["suppressed_by"] == added[2]
 
 
 def test_a_false_anomaly_does_not_hide_that_host_for_ever(database):

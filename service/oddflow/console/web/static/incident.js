@@ -74,7 +74,7 @@ export function incidentPane(afterDismissal) {
 
   async function suppress() {
     const before = alert;
-    if (before && (await askForSuppression(before))) afterDismissal(before.id);
+    if (before && (await askForSuppression({ ...before, dst: before.dst ?? before.network }))) afterDismissal(before.id);
   }
 
   function show(next, whenMissing) {
