@@ -56,8 +56,11 @@ class Description(NamedTuple):
     pause_seconds: float | None = None  # between its steps, if that is not the window's length over its size
 
 
+Describe = Callable[[Window], Description | None]  # None overrules the forest
+
+
 class ForestDetector(Detector):
-    def __init__(self, kind: Kind, forests: Sequence[Forest], describe: Callable[[Window], Description]) -> None:
+    def __init__(self, kind: Kind, forests: Sequence[Forest], describe: Describe) -> None:
         self._kind, self._describe = kind, describe
         self._forests = [(forest, FlatForest.load(forest.path(kind))) for forest in forests]
         for forest, trees in self._forests:
@@ -70,11 +73,11 @@ class ForestDetector(Detector):
                 votes = trees.predict_proba(readings.features(forest.features, chosen))[:, 1]
                 named = votes >= MIN_VOTE
                 for place, vote in zip(chosen[named].tolist(), votes[named].tolist(), strict=True):
-                    findings[place] = self._finding(readings.window(place), vote, trees.metadata["usual"])
+                    if told := self._describe(window := readings.window(place)):
+                        findings[place] = self._finding(window, told, vote, trees.metadata["usual"])
         return findings
 
-    def _finding(self, window: Window, vote: float, usual: dict[str, float]) -> Finding:
-        told = self._describe(window)
+    def _finding(self, window: Window, told: Description, vote: float, usual: dict[str, float]) -> Finding:
         found = [measure(window, name, usual.get(name)) for name in told.measures if not math.isnan(window[name])]
         found = [replace(each, usual_from="simulated traffic") if each.name in usual else each for each in found]
         pause = window["seconds"] / max(found[0].observed, 1) if told.pause_seconds is None else told.pause_seconds
