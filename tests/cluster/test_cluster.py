@@ -26,6 +26,7 @@ from tests.cluster.running import PARTITIONS, Cluster
 from tests.cluster.servers import PASSWORD, USER
 from tests.cluster.sites import cluster_alerts, named
 from tests.deploy.test_monitoring import prometheus, queries
+from tests.inputs.reading import read as read_input
 from tests.replaying import batches_of
 from tests.serving import ODDFLOW, Process, eventually, write_scans
 
@@ -91,7 +92,9 @@ def test_failures_in_mid_replay_lose_no_incident_and_repeat_none(cluster, site, 
     assert named(alerts) == site.expected
     assert {alert.id: alert.summary for alert in alerts} == {alert.id: alert.summary for alert in undisturbed}
     eventually(lambda: cluster.metric("sensor_running") == 0)
-    assert packets_on_the_timeline(cluster) == cluster.metric("sensor_packets_total")
+    read = [read_input(capture).stats for capture in (site.east, site.west)]
+    assert cluster.metric("sensor_packets_total") == sum(stats.read for stats in read)
+    assert packets_on_the_timeline(cluster) == sum(stats.used for stats in read)  # ARP is read, and is not on it
 
 
 def test_over_tls_and_sasl_bad_messages_are_counted_and_stop_nothing(cluster, kafka, tmp_path, capsys):
