@@ -41,6 +41,9 @@ tests:
       - { series: 'oddflow_lag_seconds{instance="well"}', values: 1x30 }
       - { series: 'oddflow_shed_total{instance="sick",table="flows"}', values: 0+9x30 }
       - { series: 'oddflow_shed_total{instance="well",table="flows"}', values: 0x26 900x3 }
+      - { series: 'oddflow_shed_total{instance="well",table="evicted_windows"}', values: 0+9x30 }
+      - { series: 'oddflow_tables_too_small{instance="sick"}', values: 1x30 }
+      - { series: 'oddflow_tables_too_small{instance="well"}', values: 0x30 }
     alert_rule_test:
       - eval_time: 29m
         alertname: OddflowDown
@@ -72,6 +75,11 @@ tests:
         exp_alerts:
           - exp_labels: { instance: sick, table: flows, severity: medium }
             exp_annotations: { summary: The flows table of sick has been full for 15 minutes. }
+      - eval_time: 20m
+        alertname: OddflowTablesTooSmall
+        exp_alerts:
+          - exp_labels: { instance: sick, severity: medium }
+            exp_annotations: { summary: sick can miss slow attacks for lack of room. Raise memory_mb. }
 
   - interval: 1m
     input_series:

@@ -42,11 +42,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is over 10 s behind the traffic."
       - alert: OddflowShedding
-        expr: rate(oddflow_shed_total[5m]) > 0
+        expr: >-
+          rate(oddflow_shed_total{table!~"evicted_windows|channels|channel_traces|server_names|sightings|clients|baselines|inside_.*"}[5m]) > 0
         for: 15m
         labels: { severity: medium }
         annotations:
           summary: "The {{ $labels.table }} table of {{ $labels.instance }} has been full for 15 minutes."
+
+      - alert: OddflowTablesTooSmall
+        expr: oddflow_tables_too_small == 1 or oddflow_partition_tables_too_small == 1
+        labels: { severity: medium }
+        annotations:
+          summary: "{{ $labels.instance }} can miss slow attacks for lack of room. Raise memory_mb."
 
   - name: oddflow-cluster
     rules:

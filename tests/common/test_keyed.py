@@ -23,7 +23,7 @@ def numbers(table, keys):
 
 def test_what_is_worth_most_outlasts_a_flood_and_a_change_of_size_and_columns():
     fill(table := keyed.new_table(256, RECORD), KEYS)
-    assert table.counts.tolist() == [256, len(KEYS) - 256]
+    assert table.counts[[keyed.USED, keyed.EVICTED]].tolist() == [256, len(KEYS) - 256]
     keyed.restore(larger := keyed.new_table(1024, np.dtype([("new", "i8"), ("number", "i8")])), keyed.saved(table))
     assert numbers(table, KEYS)[:20] == list(range(20))
     assert numbers(larger, KEYS) == numbers(table, KEYS)

@@ -3,7 +3,7 @@ import pytest
 
 from oddflow_detectors.baselines.baseline import DAY, Baseline
 from oddflow_detectors.baselines.moments import Moments
-from oddflow_detectors.baselines.population import Population
+from oddflow_detectors.baselines.population import GUESTS, Population
 
 STEP = 300
 
@@ -46,3 +46,21 @@ def test_a_full_population_keeps_its_members_and_judges_newcomers_by_their_peers
     assert (len(population.members), population.turned_away) == (4, 99)
     assert population.usual((0, 0, 1), 21 * STEP)[0] == pytest.approx([1])
     assert population.usual((0, 1, 50), 21 * STEP)[0] == pytest.approx([3])
+
+
+def test_guests_take_no_member_s_room_and_passing_ones_give_way_after_a_day():
+    population = Population(1, capacity=4, guests=[1])
+    population.learn([(1, 0, number) for number in range(2 * GUESTS)], np.ones((2 * GUESTS, 1)), 0)
+    population.learn([(0, 0, 1), (1, 1, 0)], np.ones((2, 1)), STEP)
+    assert (0, 0, 1) in population.members and (1, 1, 0) not in population.members and not population.is_full
+    population.learn([(1, 1, 0)], np.ones((1, 1)), DAY)
+    assert {(0, 0, 1), (1, 1, 0)} <= population.members.keys() and len(population.members) < 10
+
+
+def test_moments_carry_on_exactly_after_a_rest():
+    rested, busy = Moments(0.05), Moments(0.05)
+    for value in np.random.default_rng(0).exponential(size=20).tolist():
+        rested.update({1: value})
+        busy.update({1: value})
+        rested.rest(2)
+    np.testing.assert_array_equal(rested.mean_and_deviation(2), busy.mean_and_deviation(2))

@@ -70,7 +70,7 @@ class Baseline:
         return mean, ceiling
 
     def learn(self, values: dict[int, float], time: float) -> None:
-        self.seen = time
+        self._see(time)
         parts = self._part(OVERALL), self._part(daypart(time))
         for moments in parts:
             moments.update(values)
@@ -78,6 +78,11 @@ class Baseline:
             for recent in self._after_rise(values) * CATCH_UP_ROUNDS:
                 for moments in parts:
                     moments.update(recent)
+
+    def _see(self, time: float) -> None:
+        if (before := daypart(self.seen)) != daypart(time) and before in self._moments:
+            self._moments[before].rest(self.width)
+        self.seen = time
 
     def _after_rise(self, values: dict[int, float]) -> list[dict[int, float]]:
         """The latest samples, if ADWIN finds that the level has risen. Fading follows a fall without alarms."""
@@ -92,7 +97,7 @@ class Baseline:
 
     def note_odd(self, values: Array, time: float) -> None:
         """Odd values are not learned. If they keep coming at this time of day, they are accepted for it."""
-        self.seen = time
+        self._see(time)
         self._habit(daypart(time)).note(values, int(time // DAY))
 
     def accept(self, values: Array) -> None:

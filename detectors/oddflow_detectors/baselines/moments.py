@@ -7,17 +7,25 @@ from oddflow_detectors.estimator import Array
 
 
 class Moments:
-    """Measures are non-negative and mostly zero, so a measure gets its statistics when it first is not."""
+    """Measures are non-negative and mostly zero, so a measure gets its statistics when it first is not.
 
-    __slots__ = ("_fading", "_means", "count")
+    At rest it keeps only their numbers, which take a tenth of the memory.
+    """
+
+    __slots__ = ("_fading", "_means", "_resting", "count")
 
     def __init__(self, fading: float) -> None:
         self._fading = fading
         self._means: dict[int, tuple[EWMean, EWMean]] = {}  # of the values, and of their squares
+        self._resting: Array | None = None
         self.count = 0
 
     def update(self, values: dict[int, float]) -> None:
         """Measures that are left out are zero."""
+        if self._resting is not None:
+            for measure in np.flatnonzero(self._resting[0]).tolist():
+                self._start(measure, *self._resting[:, measure].tolist())
+            self._resting = None
         for measure in values.keys() - self._means.keys():
             self._start(measure, 0.0, 0.0)
         for measure, (mean, mean_square) in self._means.items():
@@ -38,12 +46,16 @@ class Moments:
         return mean, np.sqrt(np.maximum(mean_square - mean**2, 0))
 
     def state(self, width: int) -> Array:
+        if self._resting is not None:
+            return self._resting
         state = np.zeros((2, width))
         for measure, (mean, mean_square) in self._means.items():
             state[:, measure] = mean.get(), mean_square.get()
         return state
 
     def restore(self, count: int, state: Array) -> None:
-        self.count = count
-        for measure in np.flatnonzero(state[0]).tolist():
-            self._start(measure, *state[:, measure].tolist())
+        self.count, self._resting, self._means = count, state.copy(), {}
+
+    def rest(self, width: int) -> None:
+        if self._means:
+            self.restore(self.count, self.state(width))

@@ -12,6 +12,8 @@ TAIL_SCALE = 0.3  # ordinary windows get e times rarer for each such step up in 
 MAX_RISE = 1.5  # so that nobody can deafen the sensor by being noisy
 DAYS = 7  # over which the budget is kept, so that a weekly job is in it
 SHARE = 0.5  # amounts and shapes each have their own, so that a site that is noisy in one still hears the other
+# In baselines. The floor suits a site of the first size. From the second on, it allows for the chances that many give.
+USUAL_SITE, LARGE_SITE = 50, 250
 MAX_HOSTS_A_DAY = 2000  # more than the largest budget, so later ones change no threshold
 
 
@@ -23,6 +25,10 @@ class AlertBudget:
         self._alerts_a_day, self._least_allowed = SHARE * alerts_a_day, least_allowed
         self.floor = max(FLOOR_FOR_ONE_A_DAY - TAIL_SCALE * math.log(alerts_a_day), 1.0)
         self.peaks: dict[int, dict[str, float]] = {}  # each host's top score, by day
+
+    def least_excess(self, baselines: int) -> float:
+        """Over a host's usual ceiling, for an alert that notifies. Among thousands, somebody is always a little odd."""
+        return self.floor + TAIL_SCALE * math.log(baselines / USUAL_SITE) if baselines >= LARGE_SITE else 0
 
     def margin(self, host: str, time: int, score: float) -> float:
         """Note a score, and give its margin over the threshold."""

@@ -12,10 +12,10 @@ from oddflow.anomaly.channels import OddChannels
 from oddflow.anomaly.culprits import name_culprit
 from oddflow.anomaly.measures import AMOUNTS, NAMES
 from oddflow.anomaly.reference import Reference
-from oddflow.anomaly.subjects import involves, keys_of, keys_of_host, services_of
+from oddflow.anomaly.subjects import OUTSIDERS, involves, is_shared_outside_server, keys_of, keys_of_host, services_of
 from oddflow.common.alerts import Alert, Severity
 from oddflow.common.scopes import BASELINE_SCOPES, Scope
-from oddflow.common.settings import DetectionSettings
+from oddflow.common.settings import DEFAULT_MEMORY_MB, DetectionSettings
 from oddflow.common.tables import Table
 from oddflow.kinds.anomaly import UPLOADS
 from oddflow.kinds.detecting import Oddity, measure
@@ -25,6 +25,7 @@ from oddflow.windows.window import Window
 from oddflow_detectors.baselines.population import Population
 
 BASELINES = "baselines"
+LOCAL_BASELINES = 32_768  # at the default memory setting; about 10 kB each
 CENSUSES_TO_WARM = 3  # fewer give no spread to compare with
 BASELINE_WEIGHT = 2  # beside 1 for each scorer
 MAX_SWAY = 1.0  # how far above or below the floor one scorer's opinion can lie
@@ -50,7 +51,7 @@ class Anomaly:
     def __init__(self, settings: DetectionSettings) -> None:
         self._uses_baselines = BASELINES in settings.anomaly_stages
         self.reference = Reference([name for name in settings.anomaly_stages if name != BASELINES], len(NAMES))
-        self.population = Population(AMOUNTS)
+        self.population = Population(AMOUNTS, LOCAL_BASELINES * settings.memory_mb // DEFAULT_MEMORY_MB, OUTSIDERS)
         self.budget = AlertBudget(settings.alert_budget)
         self.odd_channels = OddChannels(self.reference.names, settings.alert_budget)
         self.censuses = 0
@@ -65,6 +66,10 @@ class Anomaly:
         scorers |= {"channels": channels} if scorers else {}
         return {BASELINES: warmth} | scorers if self._uses_baselines else scorers
 
+    def losses(self) -> list[str]:
+        """What it may miss for lack of room."""
+        return ["uploads by new local hosts, which get no baseline"] if self.population.is_full else []
+
     def examine(self, readings: Readings, passed: Table) -> list[tuple[int, Oddity]]:
         """With their window's place. The readings lie between two censuses, so nothing is learned meanwhile."""
         vectors, found = readings.vectors, []
@@ -77,6 +82,8 @@ class Anomaly:
                 continue
             name_culprit(window, NAMES[judgement.excess.argmax()], recent(window.tick))
             score = judgement.score - self._doubt()
+            if judgement.excess.max() < self.budget.least_excess(self.population.residents):
+                score = min(score, self.budget.floor - 0.01)
             margin = self.budget.margin(window.src or window.dst or "", window.tick, score)
             found.append((judgement.place, _oddity(window, judgement, margin, is_sure=score >= self.budget.floor)))
         return found
@@ -140,6 +147,8 @@ class Anomaly:
         seconds = (readings.vectors["tick"][places] - 1) / 1000
         means, ceilings, samples = zip(*map(self.population.usual, keys_of(readings, places), seconds), strict=True)
         excess = levels[:, :AMOUNTS] - np.array(ceilings) * self._uses_baselines
+        is_stranger = np.array(samples) < CENSUSES_TO_WARM  # its peers say nothing of how popular such a server is
+        excess[is_stranger & is_shared_outside_server(readings, places), : len(measures.VOLUMES)] = 0
         odd = np.flatnonzero(excess.max(axis=1) >= needed)
         opinions = self._opinions(levels[odd], excess[odd], services_of(readings, places[odd])) if len(odd) else {}
         if not opinions:

@@ -10,6 +10,8 @@ from oddflow.common.tables import Table
 from oddflow.windows.readings import Readings
 from oddflow_detectors.baselines.population import Key
 
+OUTSIDERS = (2 * Scope.source, 2 * Scope.destination)  # the groups of hosts that are not local
+
 
 def services_of(readings: Readings, chosen: Table) -> Table:
     """A channel's protocol and port, with the unassigned ports as one. Hosts count as services by their role."""
@@ -36,6 +38,15 @@ def keys_of(readings: Readings, chosen: Table) -> list[Key]:
             strict=True,
         )
     )
+
+
+def is_shared_outside_server(readings: Readings, chosen: Table) -> Table:
+    """Destinations beyond the local networks, to which no one host sends nearly all."""
+    vectors = readings.vectors
+    is_shared = (vectors["top_high"][chosen] | vectors["top_low"][chosen]) == 0
+    is_outside = (vectors["scope"][chosen] == Scope.destination) & (readings.column("local_dst")[chosen] == 0)
+    both: Table = is_shared & is_outside
+    return both
 
 
 def folded(addresses: Collection[str]) -> Table:

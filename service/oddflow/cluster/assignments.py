@@ -141,6 +141,7 @@ class FlowsAssignment(Assignment):
             "clock_seconds": self.state.watermarks.progress.released_until / 1000,
             "warm_up_ratio": min(status.warm_up.values(), default=1),
             "failing": len(status.failing),
+            "tables_too_small": int(status.tables_too_small),
             **{f"shed:{table}": count for table, count in status.shed.items()},
         }
 

@@ -30,11 +30,12 @@ class SensorStatus:
     flows: int
     tables: dict[str, int]  # entries, by table
     shed: dict[str, int]
+    tables_too_small: bool  # for this traffic; a warning says what can be missed
     stage_seconds: dict[str, float]
     warm_up: dict[str, float]  # by stage, from 0 to 1
     failures: dict[str, int]  # by stage
     failing: dict[str, str]  # what is wrong now, by part
-    warnings: list[str]  # about the input of a replay
+    warnings: list[str]  # about the input of a replay, and what the sensor cannot see
     local_networks: dict[str, str]  # how each is known: set, private or learned
 
 

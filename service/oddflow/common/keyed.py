@@ -1,4 +1,7 @@
-"""A bounded table of records by 64-bit key, for compiled code. In a full set, the record worth least gives way."""
+"""A bounded table of records by 64-bit key, for compiled code. In a full set, the record worth least gives way.
+
+A table can reserve more room than it starts with. That takes no memory until `tend` grows into it.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,31 +10,37 @@ import numpy as np
 
 from oddflow.common.pointers import address_of, prefetch, view
 from oddflow.common.raw import clear
+from oddflow.common.sizing import BURSTING, eased, pressed
 from oddflow.common.tables import Record, Table, conformed, with_bytes
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 NONE = -1
 WAYS = 8  # the places that a key can have: one cache line
+# A table's counts. It holds records worth more than HELD_FROM, and SHORT_AT is when it last could not grow for them.
+USED, EVICTED, SIZE, PRESSURE, HELD_FROM, SHORT_AT = range(6)
+NOTHING_HELD = (1 << 63) - 1
 
 
 class Keyed(NamedTuple):
     keys: Table  # 0 where empty
     worths: Table  # the user's to set; often the time of last use, plus a bonus
     records: Table
-    counts: Table  # records in use, and records evicted
+    counts: Table
 
 
-def new_table(capacity: int, dtype: np.dtype[Any]) -> Keyed:
-    """`capacity` is a power of two. Text columns become bytes."""
-    if capacity < WAYS or capacity & (capacity - 1):
+def new_table(capacity: int, dtype: np.dtype[Any], largest: int | None = None) -> Keyed:
+    """`capacity` is a power of two, and so is the `largest` that it may grow to. Text columns become bytes."""
+    largest = largest or capacity
+    if any(size < WAYS or size & (size - 1) for size in (capacity, largest)):
         raise ValueError(f"a table's capacity must be a power of two, and {WAYS} at least")
-    records = np.zeros(capacity, with_bytes(dtype))
-    return Keyed(np.zeros(capacity, np.int64), np.zeros(capacity, np.int64), records, np.zeros(2, np.int64))
+    counts = np.zeros(SHORT_AT + 1, np.int64)
+    counts[SIZE], counts[HELD_FROM] = min(capacity, largest), NOTHING_HELD
+    return Keyed(np.zeros(largest, np.int64), np.zeros(largest, np.int64), np.zeros(largest, with_bytes(dtype)), counts)
 
 
 @inlined
 def _first_way(table: Keyed, key: Any) -> int:
-    return int(np.int64(key) >> 20 & (len(table.keys) - WAYS))
+    return int(np.int64(key) >> 20 & (table.counts[SIZE] - WAYS))
 
 
 @inlined
@@ -66,7 +75,11 @@ def claim(table: Keyed, key: Any) -> int:
             break
         if table.worths[place] < table.worths[chosen]:
             chosen = place
-    table.counts[int(table.keys[chosen] != 0)] += 1
+    is_taken = table.keys[chosen] != 0
+    table.counts[EVICTED if is_taken else USED] += 1
+    table.counts[PRESSURE] = pressed(
+        table.counts[PRESSURE], is_taken and table.worths[chosen] > table.counts[HELD_FROM]
+    )
     table.keys[chosen], table.worths[chosen] = np.int64(key) | 1, 0
     clear_record(table, chosen)
     return chosen
@@ -80,16 +93,51 @@ def used(table: Keyed, key: Any, worth: int) -> Record:
     return table.records[place]
 
 
+@helper
+def tend(table: Keyed, time: int, held_from: int) -> None:
+    """Say what is held from now on, and grow if too much of that was lost. Records move, so keep no place over it."""
+    counts = table.counts
+    counts[HELD_FROM] = held_from
+    if counts[SIZE] == len(table.keys):
+        counts[PRESSURE] = eased(counts[PRESSURE], counts[SIZE])
+    if counts[PRESSURE] < BURSTING:
+        return
+    size, counts[PRESSURE] = counts[SIZE], 0
+    if size == len(table.keys):
+        counts[SHORT_AT] = time
+        return
+    counts[SIZE] = 2 * size
+    for start in range(0, size, WAYS):  # each set splits in two
+        staying, leaving = start, start + size
+        for place in range(start, start + WAYS):
+            key, table.keys[place] = table.keys[place], 0
+            if key:
+                target = staying if _first_way(table, key) == start else leaving
+                table.keys[target], table.worths[target] = key, table.worths[place]
+                table.records[target] = table.records[place]
+                staying, leaving = staying + (target == staying), leaving + (target == leaving)
+
+
 def saved(table: Keyed) -> dict[str, Table]:
-    taken = np.flatnonzero(table.keys)
-    return {"keys": table.keys[taken], "worths": table.worths[taken], "records": table.records.take(taken)}
+    taken = np.flatnonzero(table.keys[: table.counts[SIZE]])
+    kept = {"keys": table.keys[taken], "worths": table.worths[taken], "records": table.records.take(taken)}
+    return kept | {"counts": table.counts.copy()}
 
 
 def restore(table: Keyed, saved: Mapping[str, Table]) -> None:
-    """Into an empty table of any capacity. Columns go by name."""
-    keys, places = saved["keys"].astype(np.int64), np.empty(len(saved["keys"]), np.int64)
-    _claim_all(table._replace(records=table.worths), keys, saved["worths"].astype(np.int64).reshape(len(keys)), places)
-    table.records[places] = conformed(saved["records"], table.records.dtype)
+    """Into an empty table of any capacity; a smaller one keeps what is worth most. Columns go by name."""
+    keys, counts = saved["keys"].astype(np.int64), saved.get("counts", table.counts).copy()
+    worths, records = saved["worths"].astype(np.int64).reshape(len(keys)), saved["records"]
+    while table.counts[SIZE] < min(counts[SIZE], len(table.keys)):
+        table.counts[SIZE] *= 2
+    if counts[SIZE] > table.counts[SIZE]:
+        order = np.argsort(worths, kind="stable")
+        keys, worths, records, counts[SHORT_AT] = keys[order], worths[order], records.take(order), 0
+    places = np.empty(len(keys), np.int64)
+    _claim_all(table._replace(records=table.worths), keys, worths, places)
+    table.records[places] = conformed(records, table.records.dtype)
+    table.counts[[EVICTED, PRESSURE, HELD_FROM]] = counts[[EVICTED, PRESSURE, HELD_FROM]]
+    table.counts[SHORT_AT] = counts[SHORT_AT] * (table.counts[SIZE] == len(table.keys))
 
 
 @lean_kernel

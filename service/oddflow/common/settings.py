@@ -27,6 +27,7 @@ from oddflow.common.suppression import Rule
 PREFIX = "ODDFLOW_"
 CONFIG_VARIABLE = "ODDFLOW_CONFIG"
 LARGEST_FILE = 4_000_000  # bytes; room for thousands of suppressions, and a capture given by mistake is refused
+DEFAULT_MEMORY_MB = 1500  # what the tables take once all have the largest sizes that their owners give
 SHORTEST_TOKEN = 8  # characters; a shorter one can be guessed over the network
 PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "fc00::/7", "fe80::/10")
 
@@ -42,6 +43,12 @@ class DetectionSettings(BaseModel):
     anomaly_stages: list[str] = Field(
         default=["baselines", "ga-ldof", "proximity"],
         description="What examines the windows that the forest passed: these, or other registered scorers.",
+    )
+    memory_mb: int = Field(
+        default=DEFAULT_MEMORY_MB,
+        ge=50,
+        le=50_000,
+        description="Megabytes that the tables may grow to on a large site.",
     )
     model: Path | None = Field(default=None, description="A per-flow forest made by `oddflow train`.")
 

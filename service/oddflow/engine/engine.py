@@ -14,6 +14,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.own_traffic import OwnTraffic
 from oddflow.common.saved import part_of, under
 from oddflow.common.settings import DetectionSettings
+from oddflow.common.sizing import shortage
 from oddflow.common.suppression import Rule
 from oddflow.common.tables import Table
 from oddflow.engine.containment import Containment
@@ -46,6 +47,7 @@ class EngineStatus:
     failing: list[str]
     local_networks: dict[str, str]
     warnings: list[str]
+    tables_too_small: bool
 
 
 class Engine:
@@ -57,9 +59,11 @@ class Engine:
     def __init__(self, settings: DetectionSettings | None = None, kinds: Sequence[Kind] = KINDS) -> None:
         settings = settings or DetectionSettings()
         self._signals = signals_needed(kinds)
-        self._guard = Containment()
-        self._windows = Windows(self._signals)
-        self._site = Site(settings.local_networks, learns="local_networks" not in settings.model_fields_set)
+        self._guard, self._memory_mb = Containment(), settings.memory_mb
+        self._windows = self._new_windows()
+        self._site = Site(
+            settings.local_networks, learns="local_networks" not in settings.model_fields_set, memory_mb=self._memory_mb
+        )
         self._detectors: dict[str, Detector] = {}
         for kind in kinds:
             with self._guard.contained(kind.name, "loading"):
@@ -137,7 +141,7 @@ class Engine:
         self._incidents.start_afresh(at)
         self._site.go_back(at)
         self._end_stream()
-        self._windows, self._tail = Windows(self._signals), Tail()
+        self._windows, self._tail = self._new_windows(), Tail()
         self._clock, self._taken_up_at, self._is_finished = 0, 0, False
 
     def status(self) -> EngineStatus:
@@ -147,6 +151,7 @@ class Engine:
         shed = {"baselines": anomaly.population.turned_away, "incidents": self._incidents.shed}
         if self._flow_model:
             shed["unjudged_flows"] = self._flow_model.shed
+        losses = [*self._windows.losses(), *self._site.losses(self._windows.clock + 1), *anomaly.losses()]
         return EngineStatus(
             clock=self._clock,
             tables=self._windows.sizes() | self._site.sizes() | tables | {"incidents": len(self._incidents)},
@@ -156,7 +161,8 @@ class Engine:
             failures=dict(self._guard.failures),
             failing=self._guard.failing(),
             local_networks=self._site.local_networks(),
-            warnings=self._site.warnings(),
+            warnings=self._site.warnings() + shortage(losses, self._memory_mb),
+            tables_too_small=bool(losses),
         )
 
     def snapshot(self) -> dict[str, Table]:
@@ -205,6 +211,9 @@ class Engine:
     def accept(self, alert: Alert) -> None:
         """The analyst has marked an alert false."""
         self._anomaly.accept(alert)
+
+    def _new_windows(self) -> Windows:
+        return Windows(self._signals, self._memory_mb)
 
     def _all_detectors(self) -> dict[str, Detector]:
         return self._detectors | ({"flow_model": self._flow_model} if self._flow_model else {})

@@ -51,7 +51,8 @@ def _windows(saved: Mapping[str, Table]) -> dict[str, Table]:
         pages = state[name].reshape(-1).view(np.uint8).view(np.uint64).reshape(-1, PAGE_WORDS)
         pages[saved[f"{name}_pages"]] = saved[name]
     scopes = state["scopes"] = conformed(state["scopes"], SCOPE)
-    scopes["first_vote"] = scopes["first_slot"]
+    scopes["first_vote"], scopes["size"] = scopes["first_slot"], scopes["capacity"]
+    scopes["sighting_room"] = state["sightings"].shape[1]
     counts = {scope: columns[scopes[scope]["first_count"] :][: scopes[scope]["width"]] for scope in Scope}
     distinct = columns[columns.index("peers") : columns.index("seconds")]
     return snapshot.take(state, counts, distinct, {"dns": state["sightings"][Scope.domain]})

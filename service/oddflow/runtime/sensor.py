@@ -78,6 +78,7 @@ class Sensor:
             tables={"flows": source.open_flows} | (engine.tables if engine else {}),
             shed={"flows": source.evicted_flows, "unnamed_flows": source.unnamed_flows}
             | (engine.shed if engine else {}),
+            tables_too_small=bool(engine and engine.tables_too_small),
             stage_seconds={"meter": source.busy_seconds} | (engine.stage_seconds if engine else {}),
             warm_up=engine.warm_up if engine else {},
             failures=engine.failures if engine else {},

@@ -14,6 +14,8 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import CLIENT_SPOKE, CONVERSED, LOCAL_CLIENT, LOCAL_SERVER, TCP, UDP
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.ports import FIRST_EPHEMERAL_PORT, LOGIN, PORT_ROLES, SERVICE, WEB
+from oddflow.common.settings import DEFAULT_MEMORY_MB
+from oddflow.common.sizing import allowed
 from oddflow.common.tables import Record, Table
 from oddflow.signals.kerberos import KERBEROS_PORT
 from oddflow.signals.windows_rpc.acts import ACT, GET_CHANGES, Act, Interface
@@ -59,11 +61,11 @@ AS_CLIENT, AS_SERVER = 1, 2
 
 
 class Inside(Memory):
-    def __init__(self) -> None:
+    def __init__(self, memory_mb: int = DEFAULT_MEMORY_MB) -> None:
         self.tables = {
-            "inside_hosts": keyed.new_table(HOSTS, HOST),
-            "inside_services": keyed.new_table(SERVICES, SERVICE_USE),
-            "inside_peers": keyed.new_table(PEERS, PEER),
+            "inside_hosts": keyed.new_table(allowed(HOSTS, memory_mb), HOST),
+            "inside_services": keyed.new_table(allowed(SERVICES, memory_mb), SERVICE_USE),
+            "inside_peers": keyed.new_table(allowed(PEERS, memory_mb), PEER),
         }
 
     def step(self, batch: FlowBatch) -> dict[str, Table]:

@@ -11,6 +11,7 @@ from oddflow.common.tables import Table
 
 class Memory(ABC):
     tables: dict[str, keyed.Keyed]  # all that it remembers, by a name that no other memory uses
+    losses: Mapping[str, str] = {}  # what can be missed once a table can grow no more
 
     @abstractmethod
     def step(self, batch: FlowBatch) -> dict[str, Table]:

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddflow.common import flows, keyed
+from oddflow.common import flows, keyed, traces
 from oddflow.common.batch import FlowBatch
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.ports import PORT_ROLES, SERVICE
+from oddflow.common.settings import DEFAULT_MEMORY_MB
+from oddflow.common.sizing import allowed
 from oddflow.common.tables import Record, Table, conformed, with_bytes
 from oddflow.signals import dns_answers
 from oddflow.signals.domains import domain_start, is_rented, name_hashes, suffix_table
@@ -26,6 +29,8 @@ LATELY_MS = 600_000  # a client's strangers and dead ends are those of this pane
 LONGEST_SILENCE_MS = 600_000  # counted as time watched; in a longer one the sensor was away
 REPEAT_BONUS_MS = 6 * 3_600_000  # a channel that has come back outlives one-off channels by this much
 UPLOAD_BEAT = 1e6  # bytes sent that count as a beat, so that one long upload is read as it grows
+NOTABLE_MS = 1_800_000  # a channel with a notable trait is held for this long, even if it has not come back yet
+NAMED_MS = 300_000  # likewise a name from DNS, for the calls that follow the look-up
 GROWTH = 1.25  # in beats, after which a channel is read again
 ALIKE_TCP, ALIKE_UDP = 0.1, 0.01  # in log size; ordinary DNS questions differ by only a few bytes
 SERVERS, SERVICES, FINGERPRINTS, PATHS = range(1, 5)  # what is sighted
@@ -49,18 +54,25 @@ class State(NamedTuple):
     server_names: keyed.Keyed  # of a server's address: as the whole site's DNS gave it, and as one client uses it
     clients: keyed.Keyed
     sightings: keyed.Keyed
+    channel_traces: keyed.Keyed
     suffixes: Table
 
 
 class Servers(Memory):
     """Adds the table `channels`."""
 
-    def __init__(self) -> None:
+    losses = MappingProxyType(
+        dict.fromkeys(("channels", "channel_traces"), "command and control that calls seldom")
+        | dict.fromkeys(("clients", "sightings"), "how rare a server is, and so rank beacons wrongly")
+    )
+
+    def __init__(self, memory_mb: int = DEFAULT_MEMORY_MB) -> None:
         self.tables = {
-            "channels": keyed.new_table(1 << 16, LIFE),
-            "server_names": keyed.new_table(1 << 17, NAME),
-            "clients": keyed.new_table(1 << 16, CLIENT),
-            "sightings": keyed.new_table(1 << 18, prevalence.SIGHTED),
+            "channels": keyed.new_table(1 << 16, LIFE, allowed(1 << 18, memory_mb)),
+            "server_names": keyed.new_table(1 << 17, NAME, allowed(1 << 19, memory_mb)),
+            "clients": keyed.new_table(1 << 16, CLIENT, allowed(1 << 17, memory_mb)),
+            "sightings": keyed.new_table(1 << 18, prevalence.SIGHTED, allowed(1 << 20, memory_mb)),
+            "channel_traces": traces.new_traces(memory_mb),
         }
         self._state = State(clock=np.zeros(1, CLOCK), suffixes=suffix_table(), **self.tables)
 
@@ -96,6 +108,7 @@ def _run(
             clock["stream"] += row["tick"] < clock["tick"]
             clock["watched"] += min(max(row["tick"] - clock["tick"], 0), LONGEST_SILENCE_MS) * (clock["tick"] > 0)
             clock["tick"] = row["tick"]
+            _tend(state, row["tick"])
         while next_answer < len(answers) and rows[answers[next_answer]["row"]]["tick"] <= row["tick"]:
             _note_answer(state, answers[next_answer], rows[answers[next_answer]["row"]])
             next_answer += 1
@@ -113,6 +126,16 @@ def _run(
             readings[count]["row"] = index
             count += 1
     return count
+
+
+@inlined
+def _tend(state: State, tick: int) -> None:
+    watched = state.clock[0]["watched"]
+    keyed.tend(state.channels, tick, held_from=watched + REPEAT_BONUS_MS)
+    keyed.tend(state.server_names, tick, held_from=watched - NAMED_MS)
+    keyed.tend(state.clients, tick, held_from=watched)
+    keyed.tend(state.sightings, tick, held_from=watched)
+    traces.tend(state.channel_traces, tick)
 
 
 @inlined
@@ -234,9 +257,20 @@ def _note_row(state: State, row: Record, told: Record) -> int:
     if row["last"] // SLOT_MS > channel["slot"]:
         channel["slot"], channel["next_reading"] = row["last"] // SLOT_MS, min(channel["next_reading"], 2)
         channel["slots"] += 1
-    has_come_back = rhythms[CONTACTS]["beats"] + rhythms[MESSAGES]["beats"] > 2
-    state.channels.worths[place] = clock["watched"] + REPEAT_BONUS_MS * has_come_back
+    worth = clock["watched"] + _bonus(state, life, row, identity)
+    state.channels.worths[place] = max(state.channels.worths[place], worth)
     return place
+
+
+@inlined
+def _bonus(state: State, life: Record, row: Record, server: Any) -> int:
+    """By how long a channel outlives one-off channels. With more than REPEAT_BONUS_MS it is held."""
+    channel, rhythms, hold = life["channel"], life["rhythms"], 0
+    if state.channels.counts[keyed.EVICTED] and row["state"] & flows.LOCAL_CLIENT:
+        hold = traces.hold_channel(state.channel_traces, channel["key"], server, row["tick"])
+        hold = max(hold, NOTABLE_MS * (channel["traits"] & traits.NOTABLE != 0))
+    has_come_back = rhythms[CONTACTS]["beats"] + rhythms[MESSAGES]["beats"] > 2
+    return int(REPEAT_BONUS_MS + hold if hold or has_come_back else 0)
 
 
 @inlined

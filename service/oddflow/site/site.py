@@ -6,23 +6,30 @@ from ipaddress import IPv4Network, IPv6Network
 from oddflow.common import keyed
 from oddflow.common.networks import to_ranges
 from oddflow.common.saved import part_of, under
+from oddflow.common.settings import DEFAULT_MEMORY_MB
+from oddflow.common.sizing import is_recent
 from oddflow.common.tables import Table, conformed
 from oddflow.site import locality
 from oddflow.site.inside import Inside
 from oddflow.site.memory import Memory
 from oddflow.site.servers import Servers
 
-MEMORIES: dict[str, Callable[[], Memory]] = {"servers": Servers, "inside": Inside}
+MEMORIES: dict[str, Callable[[int], Memory]] = {"servers": Servers, "inside": Inside}
 LEAST_CONVERSATIONS = 100  # with no local end, before that is worth a warning
 
 
 class Site:
     """If it `learns`, the networks that the traffic shows to be local are added to those given."""
 
-    def __init__(self, local_networks: Iterable[IPv4Network | IPv6Network], learns: bool = False) -> None:
+    def __init__(
+        self,
+        local_networks: Iterable[IPv4Network | IPv6Network],
+        learns: bool = False,
+        memory_mb: int = DEFAULT_MEMORY_MB,
+    ) -> None:
         self._given, self._learns, self._locality = list(local_networks), learns, locality.new_state()
         self._ranges = to_ranges(self._given)
-        self.memories = {name: new() for name, new in MEMORIES.items()}
+        self.memories = {name: new(memory_mb) for name, new in MEMORIES.items()}
 
     def mark_local(self, rows: Table) -> None:
         locality.mark(self._locality, rows, self._ranges, self._learns)
@@ -54,10 +61,16 @@ class Site:
         clock[:] = conformed(saved["clock"], clock.dtype)
 
     def sizes(self) -> dict[str, int]:
-        return self._counts(0)
+        return self._counts(keyed.USED)
 
     def shed(self) -> dict[str, int]:
-        return self._counts(1)
+        return self._counts(keyed.EVICTED)
+
+    def losses(self, now: int) -> list[str]:
+        """What it may have missed lately for lack of room."""
+        short_at = self._counts(keyed.SHORT_AT)
+        losses = (each for memory in self.memories.values() for each in memory.losses.items())
+        return list(dict.fromkeys(loss for table, loss in losses if is_recent(short_at[table], now)))
 
     def _counts(self, which: int) -> dict[str, int]:
         return {

@@ -6,14 +6,17 @@ import numpy as np
 
 from oddflow.common.hashing import mix_address
 from oddflow.common.pointers import address_of, prefetch
+from oddflow.common.sizing import BURSTING, eased, pressed
 from oddflow.common.tables import Record, Table
-from oddflow.windows.scopes import PANES_MS, SHORT
-from oddflow.windows.state import NONE, WAYS
-from oddflow_detectors.compiled import inlined
+from oddflow.windows.scopes import HOST_SCOPES, PANES_MS, SHORT
+from oddflow.windows.state import NONE, WAYS, State
+from oddflow_detectors.compiled import expanded, helper, inlined
 
 # Keys that have only been seen in one unanswered flow get slots from an allowance.
 ADMISSIONS_PER_TICK, MAX_ADMISSIONS = 256, 8192
 VALUED_BONUS_MS = 3_600_000  # a window that has conversed or been notable outlives a flood's by this much
+SIGHTINGS_KEPT_MS = 6 * 3_600_000  # they grow until they reach so far back; what is forgotten counts again
+SAMPLED_SETS = 64
 
 
 @inlined
@@ -35,7 +38,7 @@ def tag_of(key: Any) -> Any:
 
 @inlined
 def first_way(scope: Record, key: Any) -> int:
-    return int(scope["first_slot"] + ((np.int64(key) & 0xFFFFFFFF) * (scope["capacity"] // WAYS) >> 32) * WAYS)
+    return int(scope["first_slot"] + ((np.int64(key) & 0xFFFFFFFF) * (scope["size"] // WAYS) >> 32) * WAYS)
 
 
 @inlined
@@ -60,25 +63,74 @@ def admit(scope: Record, doorkeeper: Table, key: Any) -> bool:
 
 
 @inlined
-def claim(scope: Record, ways: Table, slots: Table, key: Any) -> int:
+def claim(state: State, which: int, key: Any, time: int) -> int:
     """A slot for a new key: a fresh one, or else the least missed of its set. NONE if all are in use this tick."""
+    scope, ways = state.scopes[which], state.ways
     start, chosen, lowest = first_way(scope, key), NONE, 1 << 62
     for way in range(start, start + WAYS):
         if ways[way]["tag"] == 0:
-            ways[way]["tag"], ways[way]["slot"] = tag_of(key), scope["first_slot"] + scope["used"]
+            chosen, ways[way]["slot"] = way, scope["first_slot"] + scope["used"]
             scope["used"] += 1
-            return int(np.int64(ways[way]["slot"]))
-    for way in range(start, start + WAYS):
-        slot = slots[ways[way]["slot"]]
-        worth = slot["time"] + slot["valued"] * VALUED_BONUS_MS
+            break
+    for way in range(start, start + WAYS * (chosen == NONE)):
+        slot = state.slots[ways[way]["slot"]]
+        worth = max(slot["time"], state.holds[ways[way]["slot"]]["until"]) + slot["valued"] * VALUED_BONUS_MS
+        worth += (state.holds[ways[way]["slot"]]["until"] > time) * VALUED_BONUS_MS
         if worth < lowest and not slot["waiting"] and not slot["touched"]:
             chosen, lowest = way, worth
     if chosen == NONE:
         scope["turned_away"] += 1
         return NONE
-    scope["evicted"] += 1
+    hold = state.holds[ways[chosen]["slot"]]
+    scope["evicted"] += ways[chosen]["tag"] != 0
+    scope["pressure"] = pressed(scope["pressure"], hold["until"] > time)
+    if which in HOST_SCOPES and hold["until"] > time and scope["size"] < scope["capacity"]:
+        scope["pressure"] += BURSTING  # hosts are few and come seldom, so one that is lost is enough
+    hold["tag"], hold["spread"], hold["until"] = tag_of(key), np.int64(key) & 0xFFFFFFFF, 0
     ways[chosen]["tag"] = tag_of(key)
     return int(np.int64(ways[chosen]["slot"]))
+
+
+@helper
+def tend(scope: Record, ways: Table, holds: Table, time: int) -> None:
+    """Double a scope that loses too many of the windows that it holds. Each set splits in two, and no slot moves."""
+    if scope["size"] == scope["capacity"]:
+        scope["pressure"] = eased(scope["pressure"], scope["size"])
+    if scope["pressure"] < BURSTING:
+        return
+    first, scope["pressure"] = scope["first_slot"], 0
+    if scope["size"] == scope["capacity"]:
+        scope["short_at"] = time
+        return
+    for way in range(first, first + scope["size"]):
+        ways[way]["tag"] = ways[way]["slot"] = 0
+    scope["size"] *= 2
+    for index in range(first, first + scope["used"]):
+        way = first_way(scope, holds[index]["spread"])
+        while ways[way]["tag"]:
+            way += 1
+        ways[way]["tag"], ways[way]["slot"] = holds[index]["tag"], index
+
+
+@helper
+def tend_sightings(scope: Record, sightings: Table, time: int) -> None:
+    """Double them if most sets forget too soon. Both halves start as copies, and the strays in each grow stale."""
+    room, crowded = scope["sighting_room"], 0
+    for start in range(0, 4 * SAMPLED_SETS, 4):
+        oldest = sightings[start]["pane"]
+        for place in range(start + 1, start + 4):
+            oldest = min(oldest, sightings[place]["pane"])
+        crowded += oldest > 0 and oldest * PANES_MS[SHORT] > time - SIGHTINGS_KEPT_MS
+    if crowded > SAMPLED_SETS // 4 and room < scope["most_sightings"]:
+        scope["sighting_room"] = 2 * room
+        for place in range(room):
+            sightings[room + place] = sightings[place]
+
+
+@expanded
+def sightings_of(state: State, which: int) -> Table:
+    sightings: Table = state.sightings[which][: state.scopes[which]["sighting_room"]]
+    return sightings
 
 
 @inlined

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from oddflow.common import traces
 from oddflow.common.hashing import mix
 from oddflow.common.tables import Table
 from oddflow.windows import panes, read, update
-from oddflow.windows.keys import ADMISSIONS_PER_TICK
+from oddflow.windows.keys import ADMISSIONS_PER_TICK, tend, tend_sightings
 from oddflow.windows.scopes import CHANNEL, LONG, MEDIUM, PANES_MS, SHORT, SOURCE
 from oddflow.windows.signal_counts import DomainRecords
 from oddflow.windows.state import MAX_VECTORS_AT_ONCE, State
@@ -58,6 +59,8 @@ def _end_pane(state: State, tick: int) -> None:
     if tick % PANES_MS[MEDIUM] == 0:
         read.take_census(state, tick)
         clock["census_due"] = False
+        for which in range(len(state.scopes)):
+            tend_sightings(state.scopes[which], state.sightings[which], tick)
 
 
 @helper
@@ -69,6 +72,8 @@ def _add_tick(state: State, work: Work) -> None:
         end += 1
     for scope in state.scopes:
         scope["admitted"] = max(scope["admitted"] - ADMISSIONS_PER_TICK, 0)
+        tend(scope, state.ways, state.holds, tick)
+    traces.tend(state.traces, tick)
     for index in range(start, end):
         update.prefetch_sets(state, keys[min(index + 2 * ROWS_AHEAD, end - 1)])
         ahead = min(index + ROWS_AHEAD, end - 1)

@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from oddflow.common.flows import ICMP, ICMPV6
+from oddflow.common.hashing import mix
 from oddflow.common.pointers import address_of
 from oddflow.common.ports import HOUSEKEEPING, LOGIN, SERVICE, SHELL, WEB
 from oddflow.common.tables import Record, Table
@@ -10,6 +13,7 @@ from oddflow.windows import keys, panes, rhythm
 from oddflow.windows.columns import DISTINCT
 from oddflow.windows.scopes import (
     CHANNEL,
+    DESTINATION,
     FAN_OUT,
     HORIZONS,
     HOST_SCOPES,
@@ -38,9 +42,13 @@ DISTINCT_ENOUGH = 1.25  # horizons that hold about the same are read once
 ROUNDING = 1.000001  # less growth is only float32's error
 MOST, NEARLY_ALL = 0.4, 0.9  # leads in a vote, which take at least 70% and 95% of it
 LOCAL_HOSTS, OTHER_HOSTS, CHANNELS = range(3)
-# What a census reads: a scope, a group within it, and the most windows of that, which bounds the time spent learning.
+# What a census reads: a scope, a group within it, and about the most windows of that, which bounds the time spent
+# learning. A larger group takes turns.
 CENSUS_PARTS = (
-    *((scope, group, most) for scope in HOST_SCOPES for group, most in ((LOCAL_HOSTS, 2048), (OTHER_HOSTS, 256))),
+    (SOURCE, LOCAL_HOSTS, 8192),
+    (SOURCE, OTHER_HOSTS, 256),
+    (DESTINATION, LOCAL_HOSTS, 4096),
+    (DESTINATION, OTHER_HOSTS, 256),
     (CHANNEL, CHANNELS, 1024),
 )
 PEERS, PORTS = ([each.name for each in DISTINCT].index(name) for name in ("peers", "ports"))
@@ -81,15 +89,20 @@ def _first(slot: Record, horizon: int) -> int:
 
 @helper
 def take_census(state: State, tick: int) -> None:
-    """Read the hosts and channels that were active in the pane that ends now, or an even share of them."""
+    """Read the hosts and channels that were active in the pane that ends now, or those of them whose turn it is.
+
+    Each has one turn in each round of censuses. The turns are drawn anew each round, or they would miss hourly jobs.
+    """
+    census = tick // PANES_MS[MEDIUM]
     for which, group, most in CENSUS_PARTS:
         scope, members = state.scopes[which], 0
         for reading in range(2):  # count them, then read them
-            stride, room = members // most + 1, most
+            turns, room = members // most + 1, most + most // 8
             for index in range(scope["first_slot"], scope["first_slot"] + scope["used"]):
                 if _census_group(state.slots[index], tick) == group:
                     members += 1
-                    if reading and room and index % stride == 0:
+                    turn = np.int64(mix(state.holds[index]["tag"], census // turns << 32) >> np.uint64(1))
+                    if reading and room and (turn + census) % turns == 0:
                         room -= 1
                         _read(state, index, MEDIUM, tick, True)
 

@@ -1,5 +1,7 @@
 """How many windows each scope has, and the horizons that each is seen over."""
 
+from typing import NamedTuple
+
 from oddflow.common.scopes import Scope
 
 # A window is the current pane and the one before, so the horizons are 10 seconds, 10 minutes and 24 hours.
@@ -7,14 +9,25 @@ PANES_MS = (5_000, 300_000, 43_200_000)
 SHORT, MEDIUM, LONG = range(3)
 HORIZONS = len(PANES_MS)
 
-# Windows, each a multiple of 8. Together they take about 150 MB once all are in use.
-CAPACITIES = {
-    Scope.source: 1 << 15,
-    Scope.destination: 1 << 14,
-    Scope.channel: 3 << 14,
-    Scope.pair: 1 << 14,
-    Scope.fan_out: 1 << 14,
-    Scope.domain: 1 << 12,
+
+class Room(NamedTuple):
+    """Sizes are multiples of 8, and the largest are those at the default memory setting."""
+
+    first: int  # windows
+    largest: int
+    most_sightings: int  # of the hosts and ports that its windows count once
+    loss: str  # what can be missed once the largest is too small
+
+
+# The first sizes take about 200 MB together once all are in use, and the largest 850 MB.
+FIRST_SIGHTINGS = 1 << 18
+ROOMS = {
+    Scope.source: Room(1 << 15, 1 << 17, 1 << 22, "uploads and other changes in some local hosts"),
+    Scope.destination: Room(1 << 14, 1 << 15, 1 << 21, "slow attacks on some local servers"),
+    Scope.channel: Room(3 << 14, 3 << 16, 1 << 18, "beacons and slow password guessing"),
+    Scope.pair: Room(1 << 14, 1 << 15, 1 << 19, "slow port scans"),
+    Scope.fan_out: Room(1 << 14, 1 << 17, 1 << 22, "slow sweeps"),
+    Scope.domain: Room(1 << 12, 1 << 14, 1 << 18, "slow DNS tunnels"),
 }
 
 # For compiled code.

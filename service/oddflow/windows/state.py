@@ -1,17 +1,24 @@
-"""The windows' memory, all allocated at the start, and the vectors that are read from it."""
+"""The windows' memory, and the vectors that are read from it.
+
+All is reserved at the start and filled from the front, so the room that a small site never grows into takes no memory.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from oddflow.common.flows import FLOW_KEY
+from oddflow.common.keyed import Keyed
 from oddflow.common.pointers import CACHE_LINE, LANES
 from oddflow.common.ports import PORT_ROLES
 from oddflow.common.scopes import Scope
+from oddflow.common.settings import DEFAULT_MEMORY_MB
+from oddflow.common.sizing import allowed
 from oddflow.common.tables import Table
+from oddflow.common.traces import new_traces
 from oddflow.windows.columns import DISTINCT
 from oddflow.windows.layout import Layout
-from oddflow.windows.scopes import CAPACITIES, HORIZONS, HOST_SCOPES, SCOPES
+from oddflow.windows.scopes import FIRST_SIGHTINGS, HORIZONS, HOST_SCOPES, ROOMS, SCOPES
 
 NONE = -1
 WAYS = 8  # the places that a key can have: one cache line
@@ -53,6 +60,8 @@ RHYTHM = np.dtype(
 )
 SIGHTING = np.dtype([("tag", "u4"), ("pane", "u4")])
 WAY = np.dtype([("tag", "u4"), ("slot", "i4")])
+# The two halves of a window's key, of which the spread chooses its set, and the time until which it is held.
+HOLD = np.dtype([("tag", "u4"), ("spread", "u4"), ("until", "i8")])
 
 VECTOR = np.dtype(
     [
@@ -85,6 +94,8 @@ SCOPE = np.dtype(
         *[(name, "i8") for name in ("first_count", "width", "blocks", "notable_count", "distinct_bits")],
         ("distinct_weights", "f4", DISTINCT_WIDTH),
         *[(name, "i8") for name in ("used", "admitted", "evicted", "turned_away")],
+        # The parts of its capacity and its sightings that it has grown into, and when it last could grow no more.
+        *[(name, "i8") for name in ("size", "sighting_room", "most_sightings", "pressure", "short_at")],
     ],
     align=True,
 )
@@ -103,6 +114,8 @@ class State(NamedTuple):
     scopes: Table
     ways: Table
     slots: Table
+    holds: Table
+    traces: Keyed
     hosts: Table
     distinct: Table
     pool: Table
@@ -129,16 +142,18 @@ def _on_cache_lines(length: int, dtype: np.dtype) -> Table:
     return memory[-memory.ctypes.data % CACHE_LINE :][: length * dtype.itemsize].view(dtype)
 
 
-def new_sightings(tables: int) -> Table:
-    return _on_cache_lines(tables << 18, SIGHTING).reshape(tables, -1)
+def new_sightings(tables: int, length: int = FIRST_SIGHTINGS) -> Table:
+    return _on_cache_lines(tables * length, SIGHTING).reshape(tables, -1)
 
 
-def _scope_tables(layout: Layout) -> tuple[Table, Table, Table]:
+def _scope_tables(layout: Layout, memory_mb: int) -> tuple[Table, Table, Table]:
     scopes, notable = np.zeros(SCOPES, SCOPE), np.zeros((SCOPES, len(layout.counts)), TERM)
     is_kept = np.zeros((SCOPES, layout.count_width), bool)
     slots = votes = pool = 0
-    for which, capacity in CAPACITIES.items():
+    for which, room in ROOMS.items():
         scope, (start, blocks) = scopes[which], layout.stretches[which]
+        capacity, scope["most_sightings"] = allowed(room.largest, memory_mb), allowed(room.most_sightings, memory_mb)
+        scope["size"], scope["sighting_room"] = min(room.first, capacity), min(FIRST_SIGHTINGS, scope["most_sightings"])
         scope["capacity"], scope["first_slot"], scope["first_vote"], scope["pool_start"] = capacity, slots, votes, pool
         scope["first_count"], scope["blocks"], scope["width"] = start, blocks, blocks * LANES
         scope["distinct_bits"] = sum(1 << at for at, each in enumerate(DISTINCT) if which in each.scopes)
@@ -153,22 +168,24 @@ def _scope_tables(layout: Layout) -> tuple[Table, Table, Table]:
     return scopes, notable, is_kept
 
 
-def new_state(layout: Layout) -> State:
-    scopes, notable, is_kept = _scope_tables(layout)
+def new_state(layout: Layout, memory_mb: int = DEFAULT_MEMORY_MB) -> State:
+    scopes, notable, is_kept = _scope_tables(layout, memory_mb)
     slots = int(scopes["capacity"].sum())
     return State(
         clock=np.zeros(1, CLOCK),
         scopes=scopes,
         ways=_on_cache_lines(slots, WAY),
         slots=_on_cache_lines(slots, SLOT),
+        holds=np.zeros(slots, HOLD),
+        traces=new_traces(memory_mb),
         hosts=np.zeros((slots, 2), np.uint64),
         distinct=np.zeros((slots, 2, HORIZONS, DISTINCT_WIDTH), np.float32),
         pool=_on_cache_lines(int((scopes["capacity"] * scopes["width"]).sum()) * 2 * HORIZONS, np.dtype(np.float32)),
         samples=np.zeros((slots, SAMPLES), SAMPLE),
         votes=np.zeros((scopes["capacity"][list(HOST_SCOPES)].sum(), 2, HORIZONS), VOTE),
-        rhythms=np.zeros((CAPACITIES[Scope.channel], 2), RHYTHM),
+        rhythms=np.zeros((scopes[Scope.channel]["capacity"], 2), RHYTHM),
         names=np.zeros((slots, NAME_SIZE), np.uint8),
-        sightings=new_sightings(SCOPES),
+        sightings=new_sightings(SCOPES, int(scopes["most_sightings"].max())),
         doorkeeper=np.zeros(1 << 20, np.uint32),
         touched=np.zeros(slots, np.int64),
         waiting=np.zeros(slots, np.int64),

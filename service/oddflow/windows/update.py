@@ -10,7 +10,7 @@ from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.ports import SERVICE, WEB
 from oddflow.common.tables import Record, Table
 from oddflow.signals.domains import DOT
-from oddflow.windows import keys, panes, rhythm, summary
+from oddflow.windows import holding, keys, panes, rhythm, summary
 from oddflow.windows.columns import DISTINCT, NETWORKS, PORTS, SPOKE, SPURNED
 from oddflow.windows.scopes import (
     CHANNEL,
@@ -52,6 +52,7 @@ def add_row(
         _add(state, which, index, counts, row, share)
         if row["events"]:
             _add_events(state, which, scope_keys[which], index, row, share)
+        holding.note(state, which, index, scope_keys[which], scope_keys[DESTINATION], row, counts[at.beats] > 0)
         votes = panes.vote_index(state.scopes[which], index)
         if which == SOURCE:
             _vote(
@@ -89,7 +90,9 @@ def prefetch_windows(state: State, row: Record, scope_keys: Table) -> None:
                 prefetch(address_of(state.votes, panes.vote_index(scope, index)), state.votes.strides[0])
             for column in range(DISTINCT_WIDTH if row["events"] & flows.FIRST else 0):
                 if scope["distinct_bits"] >> column & 1 and row["events"] & COUNTED_ON[column]:
-                    keys.prefetch_sighting(state.sightings[which], _sighting(scope_keys[which], which, column, row))
+                    keys.prefetch_sighting(
+                        keys.sightings_of(state, which), _sighting(scope_keys[which], which, column, row)
+                    )
 
 
 @inlined
@@ -100,6 +103,7 @@ def add_to_domain(
     if index != NONE:
         _keep_common_end(zone, state.names[index])
         _add(state, DOMAIN, index, counts, row, share)
+        holding.note(state, DOMAIN, index, key, key, row, False)
         _keep_sample(state.slots[index], state.samples[index], row)
         if panes.notability(state.slots[index], LONG) >= 1:  # a busy domain gives its name to the resolver's channel
             channel = keys.find(state.scopes[CHANNEL], state.ways, channel_key)
@@ -138,7 +142,7 @@ def _slot_for(state: State, which: int, key: Any, row: Record, is_signalled: boo
     if index == NONE:
         if not _deserves_window(state, which, key, row, is_signalled):
             return NONE
-        index = keys.claim(scope, state.ways, state.slots, key)
+        index = keys.claim(state, which, key, row["tick"])
         if index == NONE:
             return NONE
         _clear(state, which, index, row)
@@ -235,7 +239,7 @@ def _add_events(state: State, which: int, key: Any, index: int, row: Record, sha
         events |= SPURNED if state.setting.port_roles[row["dst_port"]] & SERVICE else 0
     for column in range(DISTINCT_WIDTH if events & ANY_COUNTED else 0):
         if scope["distinct_bits"] >> column & 1 and events & COUNTED_ON[column]:
-            before = keys.sight(state.sightings[which], _sighting(key, which, column, row), slot["time"])
+            before = keys.sight(keys.sightings_of(state, which), _sighting(key, which, column, row), slot["time"])
             is_forgotten = before + PANES_MS[SHORT] <= slot["born"]  # seen by an evicted window of the same key
             amount = share["ports"] if ITEMS[column] == PORTS else share["peers"]
             panes.count_distinct(state, scope, index, column, NONE if is_forgotten else before, amount)

@@ -4,16 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from oddflow.common import keyed
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import whole_shares
+from oddflow.common.saved import part_of, under
 from oddflow.common.scopes import Scope
+from oddflow.common.settings import DEFAULT_MEMORY_MB
+from oddflow.common.sizing import is_recent
 from oddflow.common.tables import Table
 from oddflow.signals import SIGNALS
 from oddflow.signals.contract import Signal
 from oddflow.windows import loop, snapshot
 from oddflow.windows.layout import Layout
 from oddflow.windows.readings import Readings
-from oddflow.windows.scopes import PANES_MS, SCOPES, SHORT
+from oddflow.windows.scopes import PANES_MS, ROOMS, SCOPES, SHORT
 from oddflow.windows.signal_counts import count_signals, signalled_rows
 from oddflow.windows.state import NAME_SIZE, new_sightings, new_state
 from oddflow.windows.summary import apportion, count_named_shells, summarise
@@ -22,9 +26,9 @@ from oddflow.windows.summary import apportion, count_named_shells, summarise
 class Windows:
     """The rows' local ends must have been marked."""
 
-    def __init__(self, signals: Sequence[Signal] = SIGNALS) -> None:
+    def __init__(self, signals: Sequence[Signal] = SIGNALS, memory_mb: int = DEFAULT_MEMORY_MB) -> None:
         self.layout = Layout(signals)
-        self._state = new_state(self.layout)
+        self._state = new_state(self.layout, memory_mb)
         self._seen_items = {signal.name: new_sightings(1)[0] for signal in signals if signal.item}
         self._packet_places = self.layout.packet_places()
         self._clock = self._state.clock[0]
@@ -77,14 +81,23 @@ class Windows:
 
     def snapshot(self) -> dict[str, Table]:
         counts = {scope: self.layout.kept(scope) for scope in Scope}
-        return snapshot.take(self._state._asdict(), counts, snapshot.DISTINCT_NAMES, self._seen_items)
+        saved = snapshot.take(self._state._asdict(), counts, snapshot.DISTINCT_NAMES, self._seen_items)
+        return saved | under("traces", keyed.saved(self._state.traces))
 
     def restore(self, saved: Mapping[str, Table]) -> None:
         """Only for windows that are still empty."""
         snapshot.restore(self._state, self.layout, self._seen_items, saved)
+        if traces := part_of(saved, "traces"):
+            keyed.restore(self._state.traces, traces)
 
     def sizes(self) -> dict[str, int]:
         return {f"{scope.name}_windows": int(self._state.scopes[scope]["used"]) for scope in Scope}
+
+    def losses(self) -> list[str]:
+        """What it may have missed lately for lack of room."""
+        short_at, now = self._state.scopes["short_at"].copy(), self.clock + 1
+        short_at[Scope.channel] = max(short_at[Scope.channel], self._state.traces.counts[keyed.SHORT_AT])
+        return [room.loss for scope, room in ROOMS.items() if is_recent(short_at[scope], now)]
 
     def shed(self) -> dict[str, int]:
         scopes = self._state.scopes

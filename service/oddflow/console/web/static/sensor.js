@@ -34,7 +34,7 @@ function sensorCards(sensor, shed) {
     card("Packets", "Every packet is used, or ignored for a reason.",
       table(["", "Count"], [["Used", whole(sensor.used)], ...ignored], [1])),
     card("Stages", "Where the time goes.", table(["Stage", "", "Time", "Errors"], stages, [2, 3])),
-    card("Tables", "Each has a cap. A full one sheds entries, as in a flood.", table(["Table", "Entries", "Shed"], tables, [1, 2])),
+    card("Tables", "Each sheds what is of least use. If one is too small for this site, a warning above says what can be missed.", table(["Table", "Entries", "Shed"], tables, [1, 2])),
   ];
 }
 
