@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import SOURCE_SIDE, whole_shares
 from oddflow.common.scopes import Scope
 from oddflow.common.settings import DetectionSettings
 from oddflow.engine.engine import Engine
@@ -151,3 +152,20 @@ def test_saved_windows_carry_on_under_another_memory_setting(grown, memory_mb):
     stepped(windows, [batch_of(again, MONDAY + 651)])
     after = windows.snapshot()["channel/slots"][:50]
     assert (after["born"] == born).all() and (after["last"] == (MONDAY + 650) * 1000).all()
+
+
+def test_a_partition_holds_the_timers_and_sweeps_that_one_process_does():
+    sweep = made(MONDAY + 50.0 * np.arange(36), HOSTS + 9, UNUSED + np.arange(36), 445)
+    strays = made(MONDAY + np.arange(6000) / 20, HOSTS + np.arange(6000), UNUSED, 23)
+    parts = calls(5000, 300, 6, hosts=5000), strays, sweep
+
+    def holds(is_partition):
+        windows, batches = Windows(memory_mb=50), in_batches(*parts)
+        for batch in batches if is_partition else ():
+            batch.tables["shares"] = whole_shares(len(batch.rows))
+            batch.shares["side"] = SOURCE_SIDE
+        stepped(windows, batches)
+        return [np.count_nonzero(windows.snapshot()[f"{scope}/holds"]["until"]) for scope in ("channel", "fan_out")]
+
+    channels, fan_outs = holds(is_partition=False)
+    assert holds(is_partition=True) == [channels, fan_outs] and channels > 1000 and fan_outs > 0

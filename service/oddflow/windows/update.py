@@ -52,7 +52,7 @@ def add_row(
         _add(state, which, index, counts, row, share)
         if row["events"]:
             _add_events(state, which, scope_keys[which], index, row, share)
-        holding.note(state, which, index, scope_keys[which], scope_keys[DESTINATION], row, counts[at.beats] > 0)
+        holding.note(state, which, index, scope_keys[which], row, counts[at.beats] > 0)
         votes = panes.vote_index(state.scopes[which], index)
         if which == SOURCE:
             _vote(
@@ -103,7 +103,7 @@ def add_to_domain(
     if index != NONE:
         _keep_common_end(zone, state.names[index])
         _add(state, DOMAIN, index, counts, row, share)
-        holding.note(state, DOMAIN, index, key, key, row, False)
+        holding.note(state, DOMAIN, index, key, row, False)
         _keep_sample(state.slots[index], state.samples[index], row)
         if panes.notability(state.slots[index], LONG) >= 1:  # a busy domain gives its name to the resolver's channel
             channel = keys.find(state.scopes[CHANNEL], state.ways, channel_key)
