@@ -61,7 +61,7 @@ class Networks(Tracker):
         high, low = vectors["host_high"].view(np.int64), vectors["host_low"].view(np.int64)
         chosen = np.flatnonzero(vectors["scope"] == Scope.destination)
         networks, ticks = np.where(high, high, low >> 8)[chosen], vectors["tick"][chosen]
-        packets = readings.column("bare_packets")[chosen]
+        packets = readings.column("bare_estimate")[chosen]  # scaled up if sampled, as the reports are
         for report in self._recent:
             is_meant = (networks == report["network"]) & (ticks >= report["tick"])
             is_held = ticks <= report["tick"] + HELD_MS
