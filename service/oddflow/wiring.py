@@ -274,7 +274,7 @@ class Service:
             if not create:
                 self._folder.require_database()
             stack.enter_context(self._folder.locked())
-            self._database = stack.enter_context(self._folder.open_database(create=create))
+            self._database = stack.enter_context(self._folder.open_database(create=create, is_locked=True))
         with self._database.reading() as connection:
             is_in_step = suppressing.from_settings(connection).keys() == set(settings.suppress)
         if not is_in_step:  # without a write, a full disk can still be served

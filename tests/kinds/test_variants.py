@@ -221,3 +221,8 @@ def test_a_recursive_resolver_is_no_sweep_however_many_questions_are_lost(tmp_pa
         lines.append(f"{ends} udp dns {outcome}")
     (tmp_path / "conn.log").write_text("#separator \\x09\n" + "\n".join(lines).replace(" ", "\t") + "\n")
     assert ("host_sweep" in {alert.kind for alert in alerts_of(tmp_path / "conn.log")}) == is_named
+
+
+def test_a_few_bytes_on_a_timer_to_a_web_port_are_a_beacon():
+    alerts = alerts_of(needs.shared("data/cases/rotated"))
+    assert [(alert.kind, alert.src, alert.dst) for alert in alerts] == [("beacon", "10.1.0.1", "203.0.113.1")]

@@ -1,9 +1,12 @@
 """The state folder and the model of release 2650508, under today's commands."""
 
+import sqlite3
 import tarfile
+from contextlib import closing
 
 import pytest
 
+from oddflow.console.store.folder import StateFolder
 from tests.engine.test_engine import scan
 from tests.evaluation.made_up import oddflow
 from tests.release.files import FOLDER, json_lines, narrowed
@@ -34,6 +37,14 @@ def test_its_alerts_verdicts_and_notes_are_the_same_before_and_after_a_replay(st
     new = {alert["id"] for alert in printed("replay", write_scans(tmp_path / "scans.pcap"), "--state", state)}
     assert len(new) == 2
     assert narrowed([alert for alert in printed(*listing) if alert["id"] not in new], ALERTS) == ALERTS
+
+
+def test_its_store_is_not_upgraded_under_its_running_sensor(state):
+    with StateFolder(state).locked():
+        status, _, errors = oddflow("alerts", "--state", state)
+    assert status and "another oddflow is using" in errors
+    with closing(sqlite3.connect(StateFolder(state).database)) as store:
+        assert "incident" not in [column[1] for column in store.execute("PRAGMA table_info(suppressions)")]
 
 
 def test_its_suppressions_hold_and_its_baselines_are_warm(state, tmp_path):

@@ -52,7 +52,7 @@ def test_a_spoilt_database_is_refused_by_name_and_left_untouched(tmp_path, spoil
 
 def test_the_folder_is_private_and_has_one_owner_at_a_time(tmp_path):
     folder = StateFolder(tmp_path / "odd name?#%41")
-    with folder.locked(), folder.open_database(create=True) as database:
+    with folder.locked(), folder.open_database(create=True, is_locked=True) as database:
         save(database, alert())
         folder.save_baselines(b"learned")
         paths = [folder.path, *folder.path.iterdir()]

@@ -89,6 +89,15 @@ def test_a_false_anomaly_does_not_hide_that_host_for_ever(database):
     assert rule.active and rule.expires < datetime.now(UTC) + timedelta(days=2)
 
 
+@pytest.mark.parametrize(("kind", "target"), [("lateral_movement", "10.0.0.7"), ("port_scan", None)])
+def test_false_on_moving_to_one_host_excuses_no_other(database, kind, target):
+    save(database, alert(kind=kind, dst="10.0.0.7"))
+    judge(database, "a", "false")
+    with database.reading() as connection:
+        (rule,) = suppressing.listed(connection)
+    assert (rule.dst and str(rule.dst).removesuffix("/32")) == target
+
+
 def test_a_false_verdict_on_a_garbled_domain_is_kept_and_quiets_nothing_else(database):
     save(database, alert(kind="dns_tunnel", domain="\0."), alert("b", kind="dns_tunnel"))
     assert judge(database, "a", "false")["verdict"] == "false"

@@ -27,6 +27,7 @@ class Kind:
     is_explained_by: Callable[[Finding, Finding, "Kind"], bool] = lambda own, other, kind: False
     explains_amounts: bool = True  # its traffic is enough to be the cause of an anomaly
     roves: bool = False  # whom it reaches varies from run to run, so a `false` verdict's rule names only its source
+    target_matters: bool = False  # though it roves, that rule keeps the target of an alert that has just one
     false_rule_lasts: timedelta | None = None
 
     @property

@@ -1,8 +1,8 @@
 """Connections, transactions and the schema's version."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,7 +30,9 @@ class StoreError(OddflowError):
 
 
 class Database:
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, alone: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
+        """`alone` is held for a migration, which must not happen under a running sensor of an older release."""
+        self._alone = alone
         is_sqlite = url.get_backend_name() == "sqlite"
         # Without the query, which can hold a password too.
         self.name = url.database if is_sqlite else url.set(drivername="postgresql", query={}).render_as_string()
@@ -107,7 +109,8 @@ class Database:
         config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
         if version and version not in {each.revision for each in ScriptDirectory.from_config(config).walk_revisions()}:
             raise OddflowError(f"{self.name} was written by a newer oddflow (schema {version}), and was left untouched")
-        command.upgrade(config, "head")
+        with self._alone():
+            command.upgrade(config, "head")
 
 
 def open_postgresql(address: str) -> Database:

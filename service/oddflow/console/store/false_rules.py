@@ -14,7 +14,8 @@ ONE_INCIDENT_LASTS = timedelta(days=1)  # a crowd's incident can roll on for eve
 def rule_for_false(alert: Alert, note: str) -> Rule | None:
     """What a "false" verdict quiets: that behaviour of that host. A harmless beacon must not excuse the next one."""
     kind = kind_named(alert.kind)
-    names = ("kind", "src") if kind.roves and alert.src else PARTS
+    roving = ("kind", "src", "dst") if kind.target_matters else ("kind", "src")
+    names = roving if kind.roves and alert.src else PARTS
     parts, lasts = {name: getattr(alert, name) for name in names}, kind.false_rule_lasts
     # A party that the alert leaves open would match anyone.
     if not alert.src or not (alert.dst or alert.domain or kind.roves or lasts):

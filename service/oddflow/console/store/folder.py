@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from sqlalchemy import URL
@@ -40,20 +40,20 @@ class StateFolder:
             raise OddflowError(f"{self.path} holds no alerts yet; `oddflow watch` or `replay` with --state fills it")
 
     @contextmanager
-    def open_database(self, *, create: bool) -> Iterator[Database]:
+    def open_database(self, *, create: bool, is_locked: bool = False) -> Iterator[Database]:
         if create and not self.database.exists():
             self.database.touch(mode=0o600)  # SQLite gives its journals the same mode
         self.require_database()
-        path = self.database.absolute()
+        path, lock = self.database.absolute(), nullcontext if is_locked else self.locked
         with ExitStack() as stack:
             try:
-                database = stack.enter_context(Database(URL.create("sqlite", database=str(path))))
+                database = stack.enter_context(Database(URL.create("sqlite", database=str(path)), lock))
             except StoreError as error:
                 if create or not is_disk_full(error):
                     raise
                 # SQLite then keeps its journal's index in memory, at the price of locking other processes out.
                 alone = URL.create("sqlite", database=path.as_uri(), query={"uri": "true", "vfs": "unix-excl"})
-                database = stack.enter_context(Database(alone))
+                database = stack.enter_context(Database(alone, lock))
             yield database
 
     def save_baselines(self, content: bytes) -> None:

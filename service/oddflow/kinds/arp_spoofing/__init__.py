@@ -9,4 +9,5 @@ KIND = Kind(
     "Find the MAC's switch port. Unless it is a filtering box of yours, shut it: it can read its victims' traffic.",
     as_second_sign="ARP spoofing",
     roves=True,
+    target_matters=True,
 )

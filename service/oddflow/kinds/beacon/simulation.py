@@ -29,9 +29,12 @@ def _reconnect(traffic: Traffic, host: Address, server: Address, times: list[flo
     server, hold = traffic.local() if dice.chance(0.35) else server, dice.choice([0, dice.scale(0.01, 300)])
     upload, download, tasks = dice.count(100, 1400), dice.count(50, 30_000), dice.choice([0, 0.1])
     posts_too = dice.chance(0.2) and times[-1] - times[0] > 30 * len(times)
+    is_raw = dice.chance(0.25)  # a protocol of its own, whatever the port, needs only a few bytes
+    upload = dice.count(8, 600) if is_raw else upload
     for time in times:
+        asked = dice.near(upload, 0.05)
         size = dice.count(1000, 90_000) if dice.chance(tasks) else dice.near(download, 0.02)
-        script = protocols.web(port, dice.near(upload, 0.05), size, certificate)
+        script = protocols.alternating(asked, size) if is_raw else protocols.web(port, asked, size, certificate)
         for delay in (0, dice.uniform(1, 4))[: 1 + posts_too]:
             traffic.connect(time + delay, host, server, port, script, hold)
 

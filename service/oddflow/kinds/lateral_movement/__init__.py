@@ -36,4 +36,5 @@ KIND = Kind(
     as_second_sign="lateral movement",
     explains=_explains,
     roves=True,
+    target_matters=True,
 )

@@ -10,4 +10,5 @@ KIND = Kind(
     longest_pause_ms=24 * 3_600_000,  # it speaks only when somebody asks for a name that DNS lacks
     as_second_sign="name poisoning",
     roves=True,
+    target_matters=True,
 )
