@@ -18,6 +18,7 @@ from oddflow.common.tables import Table
 from oddflow.kinds import anomaly
 
 LEAST_ALLOWED = 2  # shapes are seldom odd by chance, and one infection often takes several hosts
+MOST_FOR_SIZE = 1.2  # what a large site adds to the floor; the scorers' opinions stop not far above it
 MOST_OF_A_HOST = 3  # findings in a round; they are one incident anyway
 
 
@@ -69,7 +70,9 @@ class OddChannels:
 
     def _judged(self, readings: FlowBatch, place: int, outlier: Outlier) -> dict[str, object]:
         host = to_text(readings.rows[place]["src_high"], readings.rows[place]["src_low"])
-        margin = self._budget.margin(host, readings.until, outlier.score)
+        floor, site_hosts = self._budget.floor, int(channels_of(readings)["site_hosts"][place])
+        is_enough = outlier.score >= min(self._budget.least_excess(site_hosts), floor + MOST_FOR_SIZE)
+        margin = self._budget.margin(host, readings.until, outlier.score if is_enough else floor - 0.01)
         return {
             "kind": anomaly.KIND.name,
             "tick": readings.until,
