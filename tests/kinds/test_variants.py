@@ -226,3 +226,12 @@ def test_a_recursive_resolver_is_no_sweep_however_many_questions_are_lost(tmp_pa
 def test_a_few_bytes_on_a_timer_to_a_web_port_are_a_beacon():
     alerts = alerts_of(needs.shared("data/cases/rotated"))
     assert [(alert.kind, alert.src, alert.dst) for alert in alerts] == [("beacon", "10.1.0.1", "203.0.113.1")]
+
+
+@pytest.mark.parametrize(("rate", "is_named"), [(5, False), (500, True)])
+def test_the_internets_trickle_of_syns_is_no_flood(tmp_path, rate, is_named):
+    site, traffic = new_site(7000, HOUR)
+    dice, victim, sources = traffic.dice, traffic.local(), [traffic.remote() for _ in range(400)]
+    for time in dice.arrivals(site.start, site.start + 1500 / rate, 1500):
+        traffic.knock(time, dice.choice(sources), victim, dice.choice([22, 23, 80, 445]), "drop", 1)
+    assert ("flood" in {alert.kind for alert in alerts_of(written(site, tmp_path), withheld=OTHER_KINDS)}) == is_named

@@ -14,6 +14,7 @@ FEATURES = (
 )
 # Fewer packets harm nobody, and fewer samples do not show their shape.
 FORESTS = (Forest(Scope.destination, "bare_estimate", 500, FEATURES, least_samples=("bare_packets", 100)),)
+LEAST_RATE = 40  # packets a second. The forest is not trained below it, where a long window thins a short flood out.
 MOSTLY = 0.8  # the share from which a flood is worded as SYNs, or as reflected
 HUGE_PACKET_RATE, HUGE_BIT_RATE = 50_000, 1e9  # a second; either fills a small firewall or link, and so is critical
 
@@ -26,7 +27,9 @@ def severity_of(packet_rate: float, byte_rate: float) -> Severity:
     return "critical" if packet_rate >= HUGE_PACKET_RATE or byte_rate * 8 >= HUGE_BIT_RATE else "high"
 
 
-def describe(window: Window) -> Description:
+def describe(window: Window) -> Description | None:
+    if window["bare_rate"] < LEAST_RATE:
+        return None
     what = "reflected replies" if window["reflected_share"] > MOSTLY else "packets"
     what = (
         "SYNs"

@@ -2,13 +2,13 @@
 
 from oddflow.common.flows import ACK, FIN, PSH, RST, SYN, TCP, UDP
 from oddflow.common.scopes import Scope
+from oddflow.kinds.flood.detector import LEAST_RATE
 from oddflow.kinds.simulating import LOUD_ATTACKS, Label, Simulation
 from oddflow.simulate.traffic import Traffic
 from oddflow.simulate.wire import Address
 from oddflow.windows.window import Window
 
 AMPLIFIERS = (19, 53, 123, 161, 389, 1900, 3702, 11211, 47808)
-LEAST_RATE = 40  # packets a second; a long window thins a short flood out to less
 
 
 def flood(traffic: Traffic, attacker: Address, victim: Address, start: float, end: float) -> None:
