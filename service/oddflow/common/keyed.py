@@ -140,6 +140,14 @@ def restore(table: Keyed, saved: Mapping[str, Table]) -> None:
     table.counts[SHORT_AT] = counts[SHORT_AT] * (table.counts[SIZE] == len(table.keys))
 
 
+def keep_only(table: Keyed, is_kept: Table) -> None:
+    """By place. The rest are claimed anew, since a set has no gaps before its last key."""
+    table.keys[~is_kept] = 0
+    kept = saved(table)
+    table.keys[:] = table.counts[USED] = 0
+    restore(table, kept)
+
+
 @lean_kernel
 def _claim_all(table: Keyed, keys: Table, worths: Table, places: Table) -> None:
     for index in range(len(keys)):

@@ -62,13 +62,8 @@ def _as_text(numbers: tuple[int, ...]) -> list[str]:
 
 def go_back(state: State, time: int) -> None:
     """Forget what was learned from this time on, so that the same traffic again is judged as it was."""
-    before, links = keyed.saved(state.local_networks), keyed.saved(state.links)
-    for table, saved, is_kept in (
-        (state.local_networks, before, before["records"]["since"] < time),
-        (state.links, links, links["worths"] < time),
-    ):
-        table.keys[:] = table.counts[0] = 0
-        keyed.restore(table, {name: column[is_kept] for name, column in saved.items()})
+    keyed.keep_only(state.local_networks, state.local_networks.records["since"] < time)
+    keyed.keep_only(state.links, state.links.worths < time)
     state.clock[:] = 0
 
 

@@ -18,18 +18,22 @@ FORESTS = (
     Forest(Scope.channel, "guesses", 9, (*FEATURES, "denials_per_turn", "guesses_per_turn")),
     Forest(Scope.fan_out, "guessed_peers", 10, (*FEATURES, "peers_per_network")),
 )
+GREETING_PORTS = (21, 23, 110, 143, 587)
+SHORTEST_REFUSAL = 36  # bytes for a greeting, a request for the password and a refusal; with less, no login was judged
 
 
 def detector() -> Detector:
     return WithAccounts(ForestDetector(KIND, FORESTS, describe))
 
 
-def describe(window: Window) -> Description:
+def describe(window: Window) -> Description | None:
     target = f"{window['talking_peers']:,.0f} hosts" if window.scope == Scope.fan_out else window.dst
     if window["denials"] >= window["guesses"] / 2:
         deed, measures = f"was refused {window['denials']:,.0f} logins by", ("denials", "conversed")
     elif window["logins"] >= window["guesses"] / 2:
         deed, measures = f"offered {window['logins']:,.0f} passwords to", ("logins", "conversed")
+    elif window.dst_port in GREETING_PORTS and 0 < window["download_per_flow"] < SHORTEST_REFUSAL:
+        return None
     else:
         deed, measures = f"made {window['guesses']:,.0f} short login sessions with", ("guesses", "log_size")
     sentence = f"{window.src} {deed} {target} on {service(window)} in {span(window)}."

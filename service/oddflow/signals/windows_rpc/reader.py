@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oddflow.common.flows import ANSWERED, OPENED
+from oddflow.common.flows import ANSWERED, HALF_SEEN, OPENED
 from oddflow.common.raw import be32, byte, le32
 from oddflow.common.tables import Record, Table
 from oddflow.signals.reading import CLIENT, note_of, payload_of
@@ -81,7 +81,8 @@ def _read_message(packet: Record, note: Record, message: Table, length: int) -> 
 def _read_winrm(packet: Record, note: Record, payload: Table) -> None:
     if packet["side"] == CLIENT:
         if _is_winrm(payload):
-            if note["awaited"] and not packet["state"] & ANSWERED:  # only one direction is seen, and it goes on
+            is_one_way = packet["state"] & (ANSWERED | HALF_SEEN) != ANSWERED
+            if note["awaited"] and is_one_way:  # the client goes on, so it was accepted
                 new_act(packet, Act.WINRM.value)
             note["awaited"] = 1
     elif note["awaited"] and _starts_with(payload, WINRM_ACCEPTED):
