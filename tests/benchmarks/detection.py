@@ -69,6 +69,10 @@ def mixtures(attacks, folder):
         yield truth, mix(CAPTURES / truth["file"], background, folder / f"mixed-{number}.pcapng")
 
 
+def is_loud_anomaly(alert):
+    return is_loud(alert) and alert.kind in ("anomaly", "exfiltration")
+
+
 def unknown_attacks(mixed, settings):
     """By kind: in how many of its captures the anomaly stage alone speaks up, and how many there are."""
     caught, total = Counter(), Counter()
@@ -76,12 +80,12 @@ def unknown_attacks(mixed, settings):
         kinds = truth["kinds"].split(",")
         alerts = alerts_of(capture, settings, withheld=kinds)
         total[kinds[0]] += 1
-        caught[kinds[0]] += any(is_loud(a) and "forest" not in a.detectors and is_caught(truth, a) for a in alerts)
+        caught[kinds[0]] += any(is_loud_anomaly(a) and is_caught(truth, a) for a in alerts)
     return caught, total
 
 
 def false_anomalies(captures, settings):
-    return sum(is_loud(a) and "forest" not in a.detectors for path in captures for a in alerts_of(path, settings))
+    return sum(is_loud_anomaly(a) for path in captures for a in alerts_of(path, settings))
 
 
 def main():
@@ -99,17 +103,18 @@ def main():
             [simulated_exfiltration(seed, folder) for seed in (1, 2, 3)], Path(tempfile.mkdtemp(dir=name))
         )
         offices = list(simulated_offices(folder))
-        print("| Anomaly stage | Kinds | Captures | False, real | False, simulated |", " | ".join(simulations()), "|")
+        present = [kind for kind in simulations() if any(truth["kinds"].split(",")[0] == kind for truth, _ in mixed)]
+        print("| Anomaly stage | Kinds | Captures | False, real | False, simulated |", " | ".join(present), "|")
         trials = {label: DetectionSettings(anomaly_stages=stages) for label, stages in STAGES.items()}
         trials[f"baselines alone, budget {EAGER}"] = DetectionSettings(anomaly_stages=["baselines"], alert_budget=EAGER)
         for label, settings in trials.items():
             caught, total = unknown_attacks(mixed, settings)
-            kinds = sum(2 * caught[kind] >= total[kind] for kind in simulations())
-            cells = [label, f"{kinds} of {len(simulations())}", f"{caught.total()} of {total.total()}"]
+            kinds = sum(2 * caught[kind] >= total[kind] for kind in present)
+            cells = [label, f"{kinds} of {len(present)}", f"{caught.total()} of {total.total()}"]
             cells += [false_anomalies(benign, settings), false_anomalies(offices, settings)]
             print(
                 "|",
-                " | ".join(map(str, cells + [f"{caught[kind]}/{total[kind]}" for kind in simulations()])),
+                " | ".join(map(str, cells + [f"{caught[kind]}/{total[kind]}" for kind in present])),
                 "|",
                 flush=True,
             )

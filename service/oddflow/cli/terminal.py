@@ -184,7 +184,7 @@ def announce_compiling() -> None:
         def on_start(self, _: object) -> None:
             if not self.said:
                 self.said = True
-                log.info("Compiling for this machine, which takes up to half a minute. Later runs skip this.")
+                log.info("Compiling for this machine, which takes about a minute. Later runs skip this.")
 
         def on_end(self, _: object) -> None:
             pass

@@ -26,7 +26,7 @@ function whyEmpty(filtered, { sensor, census }) {
   if (filtered) return ["Nothing matches", "No incident passes these filters. ", h("a", { href: link("incidents") }, "Clear them")];
   if (census.length) return ["All clear", "Every incident is resolved, false or suppressed. ", everything];
   if (!sensor) return ["No incidents are stored", "Fill a state folder with ", h("code", {}, "oddflow replay CAPTURE --state DIR"), "."];
-  if (sensor.phase === "starting") return ["Starting", "The first run compiles for this machine, which takes up to half a minute."];
+  if (sensor.phase === "starting") return ["Starting", "The first run compiles for this machine, which takes about a minute."];
   if (sensor.live && !sensor.read) return ["No packets yet", `Nothing has arrived on ${sensor.source}. Check the mirror port and the filter.`];
   const warming = Object.values(sensor.warm_up).some((share) => share < 1);
   const note = warming ? " Known attacks are named from the start; the anomaly stages are still learning." : "";
