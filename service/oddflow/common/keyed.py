@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddflow.common.pointers import address_of, prefetch, view
+from oddflow.common.pointers import address_of, view
 from oddflow.common.raw import clear
 from oddflow.common.sizing import BURSTING, eased, pressed
 from oddflow.common.tables import Record, Table, conformed, with_bytes
@@ -41,11 +41,6 @@ def new_table(capacity: int, dtype: np.dtype[Any], largest: int | None = None) -
 @inlined
 def _first_way(table: Keyed, key: Any) -> int:
     return int(np.int64(key) >> 20 & (table.counts[SIZE] - WAYS))
-
-
-@inlined
-def prefetch_set(table: Keyed, key: Any) -> None:
-    prefetch(address_of(table.keys, _first_way(table, key)), 1)
 
 
 @inlined
