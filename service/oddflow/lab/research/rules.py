@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from oddflow.common.errors import OddflowError
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
+from oddflow.common.ports import FIRST_EPHEMERAL_PORT
 from oddflow.lab.research.payloads import Payload
 from oddflow_detectors.hybrids.signatures import Signature, signatures
 
 # tcp-pkt matches packet by packet, as the counts here do.
 _PROTOCOLS = {TCP: "tcp-pkt", UDP: "udp", ICMP: "icmpv4", ICMPV6: "icmpv6"}
 _MOST_SCOPES = 6  # only the busiest services and directions get rules, since each costs a run of LDA
-_EPHEMERAL_PORT = 32768  # Linux's first client port; from here on, a port in one flow is no service
 
 
 class Scope(NamedTuple):
@@ -109,7 +109,7 @@ def _by_scope(attack: list[Payload]) -> list[tuple[Scope, list[Payload]]]:
     for payload in attack:
         src, dst = payload.src[1], payload.dst[1]
         port = max(src, dst, key=lambda port: (port < 1024, shared[port], -port))
-        if port >= _EPHEMERAL_PORT and shared[port] < 2:
+        if port >= FIRST_EPHEMERAL_PORT and shared[port] < 2:  # a high port in one flow is no service
             port = 0
         groups[Scope(payload.protocol, *((0, port) if port == dst else (port, 0)))].append(payload)
     return sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_SCOPES]
