@@ -42,10 +42,6 @@ def one_direction(capture, output, of_clients):
     whole.unlink()
 
 
-def graver(truth):
-    return truth | {"kinds": truth["kinds"].replace("beacon", "command_and_control")}
-
-
 def measure(folder, of_clients):
     with (CAPTURES / "index.tsv").open() as index:
         rows = list(csv.DictReader(index, delimiter="\t"))
@@ -60,7 +56,7 @@ def measure(folder, of_clients):
                 false += 1
                 print(f"False in {truth['file']}: {alert.summary}", flush=True)
         else:
-            named.append(any(is_named(truth, alert) or is_named(graver(truth), alert) for alert in alerts))
+            named.append(any(is_named(truth, alert) for alert in alerts))
             if not named[-1]:
                 print(f"Missed {truth['file']}", flush=True)
     print(f"Named {sum(named)} of {len(named)}, with {false} false alerts")
