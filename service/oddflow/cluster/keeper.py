@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from oddflow.cluster import release_1, wire
 from oddflow.common.alerts import Alert, Finding
 from oddflow.console.store import cluster, saving, traffic
+from oddflow.console.traffic_sums import summed
 from oddflow.engine.engine import END_OF_TIME
 from oddflow.incidents.incident import Incident
 from oddflow.incidents.incidents import Incidents
@@ -127,8 +128,7 @@ class Keeper:
         self._sensors[news.sensor] = broker_time, news.figures
         self.counts.update({f"traffic_{unit}:{protocol}": count for unit, protocol, count in news.protocols})
         for host, step, time, *counts in news.traffic:
-            before = self._slots.get((host, step, time), (0,) * len(counts))
-            self._slots[host, step, time] = tuple(map(sum, zip(before, counts, strict=True)))
+            self._slots[host, step, time] = summed(self._slots.get((host, step, time)), tuple(counts))
 
 
 def _require_storable(finding: Finding) -> None:
