@@ -45,6 +45,7 @@ def test_its_store_is_not_upgraded_under_its_running_sensor(state):
     assert status and "another oddflow is using" in errors
     with closing(sqlite3.connect(StateFolder(state).database)) as store:
         assert "incident" not in [column[1] for column in store.execute("PRAGMA table_info(suppressions)")]
+        assert store.execute("SELECT version_num FROM alembic_version").fetchall() == [("1",)]
 
 
 def test_its_suppressions_hold_and_its_baselines_are_warm(state, tmp_path):
