@@ -82,7 +82,7 @@ def _private_folder() -> tempfile.TemporaryDirectory[str]:
 
 @contextmanager
 def _over_folder(state: Path) -> Iterator[httpx.Client]:
-    """A server for this command alone. It takes no lock, so it works beside a running sensor."""
+    """A server for this command alone. It locks only to upgrade the store, so it works beside a running sensor."""
     from oddflow.common.health import Health
     from oddflow.console.store.folder import StateFolder
     from oddflow.console.web.server import serving
