@@ -117,8 +117,8 @@ def row_finding(batch: FlowBatch, place: int, **judged: Any) -> Finding:
     return Finding(**seen | judged)
 
 
-def measure(window: Window, name: str, usual: float | None) -> Measure:
-    return Measure(name, window.features[name].meaning, round(window[name], 3), usual)
+def measure(window: Window, name: str, usual: float | None, usual_from: str | None = None) -> Measure:
+    return Measure(name, window.features[name].meaning, round(window[name], 3), usual, usual_from)
 
 
 def duration(seconds: float) -> str:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -78,8 +77,11 @@ class ForestDetector(Detector):
         return findings
 
     def _finding(self, window: Window, told: Description, vote: float, usual: dict[str, float]) -> Finding:
-        found = [measure(window, name, usual.get(name)) for name in told.measures if not math.isnan(window[name])]
-        found = [replace(each, usual_from="simulated traffic") if each.name in usual else each for each in found]
+        found = [
+            measure(window, name, usual.get(name), "simulated traffic" if name in usual else None)
+            for name in told.measures
+            if not math.isnan(window[name])
+        ]
         pause = window["seconds"] / max(found[0].observed, 1) if told.pause_seconds is None else told.pause_seconds
         may_break_off = self._kind.roves and window["seconds"] >= BREAK_SECONDS / 2
         quiet = max(QUIET_PAUSES * pause, BREAK_SECONDS * may_break_off)
