@@ -1,12 +1,10 @@
 """What its forests look at, and what is said of a window that they name."""
 
-from oddflow.common.alerts import Finding
 from oddflow.common.scopes import Scope
 from oddflow.kinds.detecting import Detector, span
 from oddflow.kinds.dns_tunnel import KIND
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.signals import dns
-from oddflow.windows.readings import Readings
 from oddflow.windows.window import Window
 
 SIGNALS = (dns.SIGNAL,)
@@ -20,21 +18,17 @@ FORESTS = (  # one web page can ask for a few dozen new names
 LEAST_SUBDOMAIN, LEAST_LABEL = 12, 18
 
 
-class Tunnels(ForestDetector):
-    def examine_windows(self, readings: Readings) -> dict[int, Finding]:
-        found = super().examine_windows(readings)
-        return {place: finding for place, finding in found.items() if _has_room_for_data(readings.window(place))}
-
-
 def detector() -> Detector:
-    return Tunnels(KIND, FORESTS, describe)
+    return ForestDetector(KIND, FORESTS, describe)
 
 
 def _has_room_for_data(window: Window) -> bool:
     return bool(window.name) or window["subdomain_length"] >= LEAST_SUBDOMAIN or window["label_length"] >= LEAST_LABEL
 
 
-def describe(window: Window) -> Description:
+def describe(window: Window) -> Description | None:
+    if not _has_room_for_data(window):
+        return None
     where = f"under {window.name}" if window.name else f"of {window.dst}"
     data = max(window["subdomain_length"], window["label_length"])  # with no domain, the data stands in its place
     sentence = (
