@@ -3,7 +3,7 @@
 from oddflow.common.scopes import Scope
 from oddflow.kinds.beacon import KIND
 from oddflow.kinds.beacon.standing import Ranked
-from oddflow.kinds.detecting import Detector, duration, service, span
+from oddflow.kinds.detecting import Detector, every, service, span
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.windows.window import Window
 
@@ -23,9 +23,8 @@ def describe(window: Window) -> Description:
     deed = "called" if window["answered"] or not window["reconnects"] else "tried in vain to reach"
     server = f"{window.dst} ({window.name})" if window.name else window.dst
     how = "" if window["reconnects"] else " over one connection"
-    period = duration(window["period"]).removeprefix("about a ")
     count = f"{window['contacts']:,.0f} times in {span(window)}"
-    sentence = f"{window.src} {deed} {server} on {service(window)}{how} every {period}, {count}."
+    sentence = f"{window.src} {deed} {server} on {service(window)}{how} {every(window['period'])}, {count}."
     return Description(
         "low", sentence, ("contacts", "regularity", "period", "jitter", "rhythm_strength"), window["period"]
     )
