@@ -3,8 +3,8 @@
 import numpy as np
 
 from oddflow.common.tables import Record, Table
-from oddflow.signals.characters import has_at
 from oddflow.signals.http.probes import BLATANT
+from oddflow.signals.patterns import matches, patterns_of
 from oddflow_detectors.compiled import helper, inlined
 
 # A word is a short name as in a word list. A secret is what no site means to serve.
@@ -30,7 +30,7 @@ _EXTENSIONS = np.array(  # each with its aim, and its platform's bit
     ]
 )
 _GET, _HEAD, _POST = map(_number, ("GET", "HEAD", "POST"))
-_MANAGERS = np.array([[len(name), *name.encode().ljust(16)] for name in PACKAGE_MANAGERS], np.uint8)
+_MANAGERS = patterns_of(*[(0, name.encode()) for name in PACKAGE_MANAGERS])
 
 
 @inlined
@@ -62,8 +62,7 @@ def _is_guessed(request: Record, last_folder: int) -> bool:
     """Neither a link that was followed nor a call of an API, and in the folder that is being searched."""
     if request["has_referrer"] or request["has_authorization"] or request["query_length"]:
         return False
-    for manager in _MANAGERS:
-        if has_at(request["agent"][:], 0, manager[1 : 1 + manager[0]]):
-            return False
+    if matches(request["agent"][:], 0, _MANAGERS):
+        return False
     is_in_place = request["folder_hash"] == 0 or request["folder_hash"] == last_folder
     return bool(is_in_place and 0 < request["leaf_length"] <= LONGEST_WORD)
