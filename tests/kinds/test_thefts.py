@@ -5,6 +5,7 @@ import pytest
 from oddflow.common.flows import ACK, TCP
 from oddflow.engine.engine import Engine
 from tests.anomaly.test_anomaly import quiet_site
+from tests.inputs.logs.samples import zeek_text
 from tests.replaying import alerts_of, batches_of, final_alerts, is_loud, text, written
 
 START, SERVER, THIEF = 1_800_000_000, "10.0.0.80", "45.1.1.1"
@@ -15,13 +16,13 @@ FIELDS += " orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
 def served(tmp_path, pulls):
     """An hour of small visits, and then these (second, client, bytes)."""
     visits = [(second, f"{20 + second % 70}.1.1.{second % 199 + 1}", 200_000) for second in range(0, 3600, 31)]
-    lines = ["#separator \\x09", "#path\tconn", "\t".join(["#fields", *FIELDS.split()])]
+    connections = []
     for second, client, size in sorted(visits + pulls):
         packets = size // 1400 + 3
         counts = (packets // 2, packets * 26 + 500, packets, size + packets * 52)
         cells = (START + second, client, 40_000 + second % 9999, SERVER, 443, "tcp", 20, 500, size, "SF", "ShADadFf")
-        lines.append("\t".join(map(str, cells + counts)))
-    (tmp_path / "conn.log").write_text("\n".join(lines) + "\n")
+        connections.append(dict(zip(FIELDS.split(), cells + counts, strict=True), service=None))
+    (tmp_path / "conn.log").write_text(zeek_text(connections))
     return batches_of(tmp_path / "conn.log")
 
 

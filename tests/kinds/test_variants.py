@@ -9,6 +9,7 @@ from oddflow.simulate.benign import people
 from oddflow.simulate.protocols import alternating
 from oddflow.simulate.traffic import CLIENT, SERVER, Say
 from tests import needs
+from tests.inputs.logs.samples import zeek_text
 from tests.replaying import alerts_of, is_loud, new_site, text, written
 
 HOUR, DAY = 3600, 86400
@@ -198,29 +199,35 @@ def test_the_attackers_in_the_raw_unsw_records_notify_and_the_clients_do_not():
     assert "password_guessing" not in {alert.kind for alert in alerts}
 
 
+def kinds_in_log(folder, lines):
+    """Each line has the cells of one of Zeek's connections, between spaces."""
+    fields = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state"
+    fields += " history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"
+    (folder / "conn.log").write_text(
+        zeek_text([dict(zip(fields.split(), line.split(), strict=True)) for line in lines])
+    )
+    return {alert.kind for alert in alerts_of(folder / "conn.log")}
+
+
 @pytest.mark.parametrize(("service", "is_named"), [("ssh", True), ("-", False)])
 def test_a_log_that_names_the_service_shows_guessing_on_any_port(tmp_path, service, is_named):
-    fields = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state"
-    lines = [f"#fields {fields} history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"]
+    lines = []
     for number in range(30):
         ends = f"{1_700_000_000 + number**2} C{number} 203.0.113.9 {40000 + number} 10.0.0.5 902"
         lines.append(f"{ends} tcp {service} 4.2 1300 1840 SF ShAdDafF 14 2036 13 2524")
-    (tmp_path / "conn.log").write_text("#separator \\x09\n" + "\n".join(lines).replace(" ", "\t") + "\n")
-    assert ("password_guessing" in {alert.kind for alert in alerts_of(tmp_path / "conn.log")}) == is_named
+    assert ("password_guessing" in kinds_in_log(tmp_path, lines)) == is_named
 
 
 @pytest.mark.parametrize(("answering_in_ten", "is_named"), [(7, False), (0, True)])
 def test_a_recursive_resolver_is_no_sweep_however_many_questions_are_lost(tmp_path, answering_in_ten, is_named):
-    fields = "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state"
-    lines = [f"#fields {fields} history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes"]
+    lines = []
     for number in range(4000):
         server = number % 1000
         ends = f"{1_700_000_000 + number * 20} C{number} 10.0.0.5 {20000 + number} 198.{server // 9}.{server % 9}.53 53"
         is_answered = server % 10 < answering_in_ten and number < 2000
         outcome = "0.1 45 300 SF Dd 1 73 1 328" if is_answered else "0 45 0 S0 D 1 73 0 0"
         lines.append(f"{ends} udp dns {outcome}")
-    (tmp_path / "conn.log").write_text("#separator \\x09\n" + "\n".join(lines).replace(" ", "\t") + "\n")
-    assert ("host_sweep" in {alert.kind for alert in alerts_of(tmp_path / "conn.log")}) == is_named
+    assert ("host_sweep" in kinds_in_log(tmp_path, lines)) == is_named
 
 
 def test_a_few_bytes_on_a_timer_to_a_web_port_are_a_beacon():
