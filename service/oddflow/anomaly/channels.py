@@ -2,14 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-import numpy as np
-
 from oddflow.anomaly import wording
 from oddflow.anomaly.budget import AlertBudget
 from oddflow.anomaly.ranking import Outlier, Ranking
 from oddflow.anomaly.rounds import Rounds, channels_of
-from oddflow.anomaly.shapes import CHANNEL_ROW, HOST_ROW, Shapes, hosts_of
-from oddflow.anomaly.subjects import folded
+from oddflow.anomaly.shapes import CHANNEL_ROW, HOST_ROW, Shapes
+from oddflow.anomaly.subjects import folded, is_among
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Alert, Finding
 from oddflow.common.batch import FlowBatch
@@ -31,7 +29,7 @@ class OddChannels:
     def examine(self, readings: FlowBatch, actors: Collection[str], victims: Collection[str]) -> list[Finding]:
         """Judge a round and learn from it, without the parties to a named attack."""
         flows, tick, floor = readings.rows, readings.until, self._budget.floor
-        chosen = ~np.isin(hosts_of(flows), folded(actors)) & ~np.isin(hosts_of(flows, "dst"), folded(victims))
+        chosen = ~is_among(flows, "src", actors) & ~is_among(flows, "dst", victims)
         if not self._is_on or not chosen.any():
             return []
         shapes, findings = Shapes(channels_of(readings), flows), []

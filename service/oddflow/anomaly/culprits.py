@@ -1,10 +1,7 @@
 """Finds the channel behind an odd window, so that its finding names the peer and shows that channel's flow."""
 
-import numpy as np
-
 from oddflow.anomaly.rounds import channels_of
-from oddflow.anomaly.shapes import hosts_of
-from oddflow.anomaly.subjects import folded
+from oddflow.anomaly.subjects import is_among
 from oddflow.common.addresses import to_text
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import FLOW_KEY, LOCAL_SERVER
@@ -29,8 +26,8 @@ def name_culprit(window: Window, lead: str, readings: FlowBatch) -> None:
         return
     # A channel's amounts are those of its whole life, so an older one counts only if the window points to it too.
     is_within = channels["first"] >= window.first
-    is_within |= np.isin(hosts_of(flows, "dst"), folded([window.dst] if window.dst else []))
-    amount = amounts[lead] * (is_within & (hosts_of(flows) == folded([window.src])))
+    is_within |= is_among(flows, "dst", [window.dst] if window.dst else [])
+    amount = amounts[lead] * (is_within & is_among(flows, "src", [window.src]))
     if amount.max(initial=0) <= MOST * window[lead]:
         return
     flow, name = flows[amount.argmax()], channels["name"][amount.argmax()]

@@ -7,6 +7,7 @@ import numpy as np
 
 from oddflow.anomaly.ranking import row_type
 from oddflow.anomaly.rounds import events_of
+from oddflow.anomaly.subjects import hosts_of
 from oddflow.common.ports import DNS_PORT, PORT_ROLES
 from oddflow.common.tables import Table
 from oddflow.site import channel as traits
@@ -161,11 +162,6 @@ class Shapes:
         sureness = np.sqrt(np.log(np.clip(events_of(each), 1, SURE_EVENTS)) / np.log(SURE_EVENTS))
         concern: Table = sureness * np.prod([np.where(holds, factor, 1) for holds, factor in excuses], axis=0)
         return concern
-
-
-def hosts_of(flows: Table, end: str = "src") -> Table:
-    folded: Table = flows[f"{end}_high"] ^ flows[f"{end}_low"]
-    return folded
 
 
 def _filled(rows: Table, columns: Mapping[str, Column], amounts: Table, scale: Table | float) -> Table:

@@ -53,16 +53,23 @@ def folded(addresses: Collection[str]) -> Table:
     return np.array([high ^ low for high, low in map(to_halves, addresses)], np.uint64)
 
 
+def hosts_of(table: Table, end: str = "src") -> Table:
+    """One end's addresses, folded likewise."""
+    hosts: Table = table[f"{end}_high"] ^ table[f"{end}_low"]
+    return hosts
+
+
+def is_among(table: Table, end: str, addresses: Collection[str]) -> Table:
+    return np.isin(hosts_of(table, end), folded(addresses))
+
+
 def involves(vectors: Table, actors: Collection[str], victims: Collection[str]) -> Table:
     """Which windows hold the traffic of these attackers or victims."""
-
-    def among(prefix: str, addresses: Collection[str]) -> Table:
-        return np.isin(vectors[f"{prefix}_high"] ^ vectors[f"{prefix}_low"], folded(addresses))
-
     if not actors and not victims:
         return np.zeros(len(vectors), bool)
     is_destination = vectors["scope"] == Scope.destination
-    return np.where(is_destination, among("host", victims) | among("top", actors), among("host", actors))
+    is_attacked = is_among(vectors, "host", victims) | is_among(vectors, "top", actors)
+    return np.where(is_destination, is_attacked, is_among(vectors, "host", actors))
 
 
 def keys_of_host(scope: Scope, address: str) -> list[Key]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from oddflow.anomaly.ranking import levels_of
 from oddflow.anomaly.rounds import channels_of
-from oddflow.anomaly.shapes import CHANNEL_COLUMNS, HOST_COLUMNS, Shapes, hosts_of
+from oddflow.anomaly.shapes import CHANNEL_COLUMNS, HOST_COLUMNS, Shapes
+from oddflow.anomaly.subjects import hosts_of
 from oddflow.common.alerts import Finding, Measure
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import FLOW_KEY
