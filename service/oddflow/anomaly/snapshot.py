@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from oddflow.anomaly.measures import AMOUNTS, NAMES
-from oddflow.anomaly.stage import Anomaly
+from oddflow.anomaly.stage import CENSUSES_A_DAY, Anomaly
 from oddflow.common.saved import by_name, from_json, part_of, to_json, under
 from oddflow.common.tables import Table
 from oddflow_detectors.baselines.baseline import with_measures
 
-CENSUSES_TO_LEARN_A_MEASURE = 288  # a day, in which old baselines come to know a measure that is new to them
+CENSUSES_TO_LEARN_A_MEASURE = CENSUSES_A_DAY  # in which old baselines come to know a measure that is new to them
 
 
 def take(anomaly: Anomaly) -> dict[str, Table]:

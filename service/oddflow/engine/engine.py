@@ -18,7 +18,7 @@ from oddflow.common.sizing import shortage
 from oddflow.common.suppression import Rule
 from oddflow.common.tables import Table
 from oddflow.engine.containment import Containment
-from oddflow.engine.sequel import Tail, not_before
+from oddflow.engine.sequel import LOG_OVERLAP_MS, Tail, not_before
 from oddflow.incidents import saving
 from oddflow.incidents.incidents import Incidents
 from oddflow.incidents.ordering import in_order
@@ -33,7 +33,6 @@ from oddflow.windows.scopes import MEDIUM, PANES_MS
 from oddflow.windows.windows import Windows
 
 END_OF_TIME = 1 << 61
-OVERLAP_MS = 600_000  # a log may reach this far back into the one before it, and still carry its alerts on
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ class Engine:
 
     def _take_up(self, rows: Table) -> None:
         """The first rows after a restart or a stream's end. They follow on from what is remembered, or do not."""
-        is_before_stored, self._stored_until = rows["tick"][0] < self._stored_until - OVERLAP_MS, 0
+        is_before_stored, self._stored_until = rows["tick"][0] < self._stored_until - LOG_OVERLAP_MS, 0
         if self._is_finished and self._tail.is_followed_by(rows) and not is_before_stored:
             self._taken_up_at = self._tail.last_tick
             self._incidents.carry_on(self._taken_up_at)
