@@ -87,16 +87,16 @@ def _tell_http(messages: Table, told: Table, at: Table) -> dict[int, Table]:
     _copy(told, at, is_request & (messages["agent_hash"] != 0), fingerprint=messages["agent_hash"])
     _copy(told, at, is_request, path=messages["path_hash"] * (messages["path_length"] > 1))
     np.add.at(told["requests"], at, is_request)
-    as_browser = is_whole & np.strings.startswith(agent, b"Mozilla/")
+    as_browser, is_post = np.strings.startswith(agent, b"Mozilla/"), messages["method"] == b"POST"
     return {
         traits.HTTP: is_request,
         traits.ASKED_BY_NAME: has_name,
         traits.BARE_HOST: messages["host_is_address"] | (is_whole & ~has_name),
-        traits.POSTS: messages["method"] == b"POST",
-        traits.SCRIPT: (messages["method"] == b"POST") & np.isin(messages["extension"], SCRIPTS),
+        traits.POSTS: is_post,
+        traits.SCRIPT: is_post & np.isin(messages["extension"], SCRIPTS),
         traits.NO_AGENT: is_whole & (messages["agent_hash"] == 0),
-        traits.ANCIENT_AGENT: np.strings.startswith(agent, b"Mozilla/") & (agent < b"Mozilla/5"),
-        traits.FALSE_BROWSER: as_browser & ~messages["has_accept_language"],
+        traits.ANCIENT_AGENT: as_browser & (agent < b"Mozilla/5"),
+        traits.FALSE_BROWSER: is_whole & as_browser & ~messages["has_accept_language"],
         traits.REFERRED: messages["has_referrer"],
         traits.PROGRAM: messages["is_program"],
     }
