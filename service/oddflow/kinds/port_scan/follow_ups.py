@@ -1,7 +1,8 @@
 """An outsider whose probes were only background noise, and who then gets a real session."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.ports import PORT_ROLES, WEB
 from oddflow.common.tables import Record, Table
-from oddflow.kinds.detecting import Detector, duration, row_finding, service
+from oddflow.kinds.detecting import duration, row_finding, service
 from oddflow.kinds.port_scan import KIND
+from oddflow.kinds.tracking import Tracker
 from oddflow.site.prevalence import bit_of, count_of
 from oddflow_detectors.compiled import inlined, lean_kernel
 
@@ -23,13 +25,17 @@ LEAST_BYTES, LEAST_WEB_UPLOAD, LEAST_MS = 30_000, 100_000, 600_000
 PROBER = np.dtype([("targets", "u8"), ("probed_at", "i8")])
 
 
-class FollowUps(Detector):
+class Tables(NamedTuple):
+    probers: keyed.Keyed
+
+
+class FollowUps(Tracker):
     def __init__(self) -> None:
-        self._probers = keyed.new_table(1 << 16, PROBER)
+        super().__init__(Tables(keyed.new_table(1 << 16, PROBER)))
 
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         probes = np.zeros(len(batch.rows), np.float32)
-        _follow(self._probers, batch.rows, batch.shares, batch.totals, batch.places_in(batch.totals), probes)
+        _follow(self.tables.probers, batch.rows, batch.shares, batch.totals, batch.places_in(batch.totals), probes)
         for place in np.flatnonzero(probes).tolist():
             row, count = batch.rows[place], float(probes[place])
             finding = row_finding(
@@ -48,12 +54,6 @@ class FollowUps(Detector):
             lasted = duration((finding.last - finding.first) / 1000)
             session = f"a real session with {finding.dst} on {service(finding)} for {lasted}"
             yield replace(finding, summary=f"{finding.src} probed the site in vain, and then held {session}.")
-
-    def snapshot(self) -> dict[str, Table]:
-        return keyed.saved(self._probers)
-
-    def restore(self, saved: Mapping[str, Table]) -> None:
-        keyed.restore(self._probers, saved)
 
 
 @lean_kernel
