@@ -46,6 +46,8 @@ def packets_on_the_timeline(cluster):
 
 def check_against_one_process(alerts, site):
     """A partition knows only its own hosts, so it can list a timer to a server that the whole site shares."""
+    sensors = {name: batches_of(getattr(site, name)) for name in ("east", "west")}
+    assert named(alerts) == named(cluster_alerts(sensors, PARTITIONS))
     assert not site.expected - named(alerts)
     assert {kind for kind, *_ in named(alerts) - site.expected} <= {"beacon"}
 

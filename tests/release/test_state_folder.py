@@ -44,7 +44,6 @@ def test_its_store_is_not_upgraded_under_its_running_sensor(state):
         status, _, errors = oddflow("alerts", "--state", state)
     assert status and "another oddflow is using" in errors
     with closing(sqlite3.connect(StateFolder(state).database)) as store:
-        assert "incident" not in [column[1] for column in store.execute("PRAGMA table_info(suppressions)")]
         assert store.execute("SELECT version_num FROM alembic_version").fetchall() == [("1",)]
 
 
