@@ -179,4 +179,4 @@ def _take_until(held: dict[int, Frames], time: int, last_rank: int) -> Frames:
     if len(parts) == 1:
         return parts[0]
     whole = joined(parts)
-    return Frames(whole.data, whole.table[np.argsort(whole.table["time"], kind="stable")])
+    return Frames(whole.data, whole.table.take(np.argsort(whole.table["time"], kind="stable")))

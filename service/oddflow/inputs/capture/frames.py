@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from oddflow.common.tables import Table
+from oddflow.common.tables import Table, chained
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
@@ -52,4 +52,4 @@ def joined(parts: Sequence[Frames]) -> Frames:
         tables.append(part.table.copy())
         tables[-1]["offset"] += size - start
         size += end - start
-    return Frames(np.concatenate(pieces), np.concatenate(tables, dtype=FRAME))
+    return Frames(np.concatenate(pieces), chained(tables))
