@@ -99,6 +99,10 @@ def without_ethernet(frame_bytes: pl.Series, packets: pl.Series) -> pl.Series:
     return (frame_bytes - ETHERNET_HEADER * packets).clip(lower_bound=0)
 
 
+def packets_for(size: pl.Series) -> pl.Series:
+    return (size + USUAL_PAYLOAD - 1) // USUAL_PAYLOAD
+
+
 def flags_from_letters(text: pl.Series) -> pl.Series:
     letters = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK}
     return by_distinct(text, lambda flags: sum(bit for key, bit in letters.items() if key in flags.upper()), pl.UInt8)

@@ -6,7 +6,7 @@ import polars as pl
 
 from oddflow.common.flows import ICMP, ICMPV6
 from oddflow.inputs.logs.cells import Cells
-from oddflow.inputs.logs.records import USUAL_PAYLOAD, Columns, Format, flags_from_letters, labels
+from oddflow.inputs.logs.records import Columns, Format, flags_from_letters, labels, packets_for
 
 FILE_MAGIC = b"\x0c\xa5"
 # The names that its versions and outputs have for one thing.
@@ -39,8 +39,8 @@ def _convert(cells: Cells) -> Columns:
     packets, size = cells.required(cells.count(*PACKETS)), cells.required(cells.count(*BYTES))
     size_back = cells.count(*BYTES_BACK).fill_null(0)
     # A firewall's event may count no packets, or only bytes. One that tells of a flow stands for a packet at least.
-    packets = _packets_for(size).clip(lower_bound=1).zip_with(packets == 0, packets)
-    packets_back = _packets_for(size_back).zip_with(packets_back == 0, packets_back)
+    packets = packets_for(size).clip(lower_bound=1).zip_with(packets == 0, packets)
+    packets_back = packets_for(size_back).zip_with(packets_back == 0, packets_back)
     flags = flag_text.str.extract("^0x(.+)").str.to_integer(base=16, strict=False)
     return {
         "start": start,
@@ -60,10 +60,6 @@ def _convert(cells: Cells) -> Columns:
         "exporter": cells.count("export_sysid") % (1 << 16),
         "label": labels(cells),
     }
-
-
-def _packets_for(size: pl.Series) -> pl.Series:
-    return (size + USUAL_PAYLOAD - 1) // USUAL_PAYLOAD
 
 
 def _tells_of_no_traffic(cells: Cells) -> pl.Series:

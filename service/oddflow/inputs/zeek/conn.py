@@ -6,7 +6,7 @@ import polars as pl
 
 from oddflow.common.flows import ACK, FIN, PSH, RST, SYN, TCP
 from oddflow.inputs.logs.cells import Cells, by_distinct
-from oddflow.inputs.logs.records import IP_HEADER, USUAL_PAYLOAD, Columns, Format, labels
+from oddflow.inputs.logs.records import IP_HEADER, Columns, Format, labels, packets_for
 
 # Capital letters are the originator's.
 FLAGS = {"s": SYN, "h": SYN | ACK, "a": ACK, "d": PSH | ACK, "f": FIN, "r": RST, "q": SYN, "i": FIN | RST}
@@ -56,7 +56,7 @@ def _convert(cells: Cells) -> Columns:
         # Zeek notes a packet with a bad checksum in the history, but does not count it.
         implied = (own > 0) & ((protocol == TCP) | (side == "up")) & packets.is_null()
         seen = told.str.contains(letters).fill_null(implied)
-        guessed = (payload.fill_null(0) + USUAL_PAYLOAD - 1) // USUAL_PAYLOAD
+        guessed = packets_for(payload.fill_null(0))
         columns[f"{side}_packets"] = packets.fill_null(guessed).clip(lower_bound=seen.fill_null(False).cast(pl.Int64))
         columns[f"{side}_flags"], columns[f"{side}_payload"] = own, payload
         ip_bytes = cells.count(f"{party}_ip_bytes")
