@@ -76,10 +76,7 @@ def _read_reply(packet: Record, message: Table) -> None:
             if found:
                 answer = _new_answer(packet, message, name, domain)
             answer["place"], found = found, found + 1
-            if kind == A:
-                answer["address_low"] = IPV4_PREFIX | be32(message, data)
-            else:
-                answer["address_high"], answer["address_low"] = _be64(message, data), _be64(message, data + 8)
+            keep_address(answer, message, data, size)
 
 
 @helper
@@ -101,5 +98,10 @@ def _after_name(message: Table, at: int) -> int:
 
 
 @inlined
-def _be64(message: Table, at: int) -> int:
-    return int(be32(message, at) << 32 | be32(message, at + 4))
+def keep_address(record: Record, message: Table, at: int, size: int) -> None:
+    """Copy an address of 4 or 16 bytes into a new record's `address_high` and `address_low`."""
+    if size == 4:
+        record["address_low"] = IPV4_PREFIX | be32(message, at)
+    else:
+        record["address_high"] = be32(message, at) << 32 | be32(message, at + 4)
+        record["address_low"] = be32(message, at + 8) << 32 | be32(message, at + 12)

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.hashing import mix
-from oddflow.common.raw import be16, be32, byte, int64
+from oddflow.common.raw import be16, byte, int64
 from oddflow.common.tables import Record, Table, with_bytes
 from oddflow.signals.characters import in_a_name, lower
+from oddflow.signals.dns.reader import HEADER_SIZE, MAX_LABEL
+from oddflow.signals.dns_answers.reader import keep_address
 from oddflow.signals.reading import new_record, note_of, payload_of
 from oddflow_detectors.compiled import helper
 
 NBNS, MDNS, LLMNR = 137, 5353, 5355  # their ports
 QUESTION, CLAIM, ANSWER = range(3)  # a claim registers a name, or checks that nobody else has it
 
-HEADER_SIZE, POINTER, MAX_LABEL = 12, 0xC0, 63
+POINTER = 0xC0
 A, AAAA, NB, ANY = 1, 28, 32, 255
 QUERY, REGISTRATIONS = 0, (5, 8, 9, 15)  # operations; the latter are NBNS's, with its refreshes
 HOST_SUFFIXES = (0x00, 0x20)  # of NetBIOS names: workstation and file server. Others name a role or a domain.
@@ -103,11 +104,8 @@ def _mention(packet: Record, message: Table, name: int, act: int, address: int, 
         mention["name"][place] = in_a_name(character)
     mention["time"], mention["length"], mention["act"], mention["side"] = packet["time"], length, act, packet["side"]
     mention["was_asked"] = note_of(packet, NOTE)["has_asked"][1 - packet["side"]]
-    if address_size == 4:
-        mention["address_low"] = IPV4_PREFIX | be32(message, address)
-    elif address_size:
-        mention["address_high"] = be32(message, address) << 32 | be32(message, address + 4)
-        mention["address_low"] = be32(message, address + 8) << 32 | be32(message, address + 12)
+    if address_size:
+        keep_address(mention, message, address, address_size)
 
 
 @helper
