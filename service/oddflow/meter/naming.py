@@ -57,12 +57,9 @@ def dissect(meter: Record, slot: Record, packet_address: int) -> bool:
     flow = view(slot["dissection"], 1, FLOW)[0]
     if flow["detection_completed"] or view(flow["ndpi_flow"], 1, NDPI_FLOW)[0]["state"] == CLASSIFIED:
         return True
-    if (
-        slot["state"] & HALF_TALK == HALF_TALK and not meter["name_all"]
-    ):  # the reply that it waits for has passed unseen
-        return True
+    is_half_seen = slot["state"] & HALF_TALK == HALF_TALK  # the reply that it waits for has passed unseen
     is_slow = slot["last"] - slot["start"] >= SLOW_MS and flow["bidirectional_packets"] >= SLOW_PACKETS
-    return bool(is_slow and not meter["name_all"])
+    return bool((is_half_seen or is_slow) and not meter["name_all"])
 
 
 @helper
