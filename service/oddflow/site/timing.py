@@ -11,6 +11,7 @@ from oddflow.site.channel import PAUSES
 from oddflow_detectors.compiled import helper, inlined
 
 LEAST_PAUSES_MS = (1000, 30_000, 2000)  # by rhythm; what comes sooner belongs to the same beat
+PAUSES_BYTES = 4 * PAUSES
 LEAST_PAUSES = 3
 BANDS = (0.02, 0.15, 0.55)  # around the period: a timer, one that waits for its last call, and one with jitter
 
@@ -28,7 +29,7 @@ def note(rhythm: Record, which: int, began: int, ended: int) -> None:
 @helper
 def describe(rhythms: Table, channel: Record) -> None:
     channel["surprise"] = channel["period"] = channel["jitter"] = channel["beats"] = channel["rhythm"] = 0
-    ordered = view(np.int64(stack_bytes(64).ctypes.data), PAUSES, np.float32)
+    ordered = view(np.int64(stack_bytes(PAUSES_BYTES).ctypes.data), PAUSES, np.float32)
     for which in range(len(rhythms)):
         count = min(rhythms[which]["beats"] - 1, PAUSES)
         if count < LEAST_PAUSES:
