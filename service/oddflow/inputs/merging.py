@@ -11,6 +11,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import TICK_MS
 from oddflow.inputs.contract import Input, Unseen
 from oddflow.inputs.ledger import Ledger
+from oddflow.inputs.one_way import batches_with_replies
 from oddflow.inputs.source import Source
 
 # How long the others wait for a live input that has nothing to read. A healthy followed log runs about 10 s behind an
@@ -22,6 +23,8 @@ TURN_SECONDS = 0.1  # the longest wait for one input before the others are looke
 class Merged(Input):
     """Within a tick, rows are in the order of the inputs. At most one batch of each input is held here."""
 
+    wraps_others = True
+
     def __init__(self, inputs: Sequence[Input], ledger: Ledger) -> None:
         """The inputs' ledgers are branches of `ledger`."""
         super().__init__(ledger)
@@ -30,7 +33,7 @@ class Merged(Input):
 
     def batches(self) -> Generator[FlowBatch, None, None]:
         if len(self._inputs) == 1:
-            yield from self._inputs[0].batches()
+            yield from batches_with_replies(self._inputs[0])
             return
         with ExitStack() as stack:
             sources = [stack.enter_context(Source(each)) for each in self._inputs]

@@ -3,15 +3,19 @@
 One side of a TCP connection proves the other. Datagrams prove nothing, so they take after their client's connections.
 """
 
+from collections.abc import Generator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 
 from oddflow.common import flows, keyed
+from oddflow.common.batch import FlowBatch
 from oddflow.common.conversation import FEWEST_OF_A_STREAM, LOPSIDED
 from oddflow.common.hashing import mix_address
 from oddflow.common.ports import DNS_PORT, HOUSEKEEPING, PORT_ROLES
 from oddflow.common.tables import Record, Table
+from oddflow.inputs.contract import Input
 from oddflow.inputs.ledger import Ledger
 from oddflow_detectors.compiled import inlined, lean_kernel
 
@@ -36,6 +40,18 @@ CLIENT = np.dtype(
     ],
     align=True,
 )
+
+
+def batches_with_replies(opened: Input) -> Generator[FlowBatch, None, None]:
+    """Each input is judged once, and by itself: one exporter's blindness says nothing of another's."""
+    if opened.wraps_others:
+        yield from opened.batches()
+        return
+    one_way = OneWay(opened.ledger)
+    with closing(opened.batches()) as batches:
+        for batch in batches:
+            one_way.presume_replies(batch.rows)
+            yield batch
 
 
 class OneWay:

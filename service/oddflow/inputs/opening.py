@@ -66,6 +66,8 @@ def _open_files(files: Sequence[File], ledger: Ledger, options: Options) -> list
 class _Pipes(Input):
     """Files with a pipe among them. What a pipe holds is known only once its writer has begun."""
 
+    wraps_others = True
+
     def __init__(self, paths: dict[Path, bool], ledger: Ledger, options: Options) -> None:
         super().__init__(ledger)
         self._paths, self._options, self.live = paths, options, options.follow

@@ -9,7 +9,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.inputs.background import Background
 from oddflow.inputs.contract import Input, Unseen
 from oddflow.inputs.ledger import SourceStats
-from oddflow.inputs.one_way import OneWay
+from oddflow.inputs.one_way import batches_with_replies
 
 __all__ = ["Source", "SourceStats"]
 
@@ -27,10 +27,8 @@ class Source:
         )
 
     def _timed(self) -> Generator[FlowBatch, None, None]:
-        one_way = OneWay(self._input.ledger)
-        with closing(self._input.batches()) as batches:
+        with closing(batches_with_replies(self._input)) as batches:
             for batch in batches:
-                one_way.presume_replies(batch.rows)
                 self._input.ledger.busy_seconds = time.thread_time()
                 yield batch
 

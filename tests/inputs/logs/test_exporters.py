@@ -14,6 +14,7 @@ from tests.inputs.logs.samples import zeek_text
 from tests.inputs.reading import read, read_bytes
 from tests.needs import CASES
 from tests.replaying import alerts_of
+from tests.serving import write_scans
 
 START = 1_700_000_000
 CLIENT, SERVER, ROUTER = "192.168.1.5", "203.0.113.9", "198.51.100.1"
@@ -58,6 +59,11 @@ def test_a_sampled_flood_is_told_at_its_full_size():
     [alert] = alerts_of(CASES / "sampled-flood.json.xz")
     assert "200,000 SYNs" in alert.summary and "200 samples" in alert.summary
     assert "1 in 1,000" in read(CASES / "sampled-flood.json.xz").stats.limits[0]
+
+
+def test_a_sampled_log_beside_a_capture_is_judged_once(tmp_path):
+    limits = read(CASES / "sampled-flood.json.xz", write_scans(tmp_path / "scans.pcap")).stats.limits
+    assert sum("flows are sampled" in limit for limit in limits) == 1
 
 
 @pytest.mark.parametrize(("name", "raised"), [("two-acks", []), ("download", []), ("flood", ["flood"])])
