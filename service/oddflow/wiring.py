@@ -87,7 +87,12 @@ def _read(
 
 def _engine(settings: Settings) -> "Engine":
     from oddflow.engine.engine import Engine
+    from oddflow.kinds.matchable import flaws
 
+    for number, rule in enumerate(settings.suppress, 1):
+        for part, why in flaws(rule).items():
+            if not (part == "kind" and settings.model):
+                log.warning("Suppression %d of the settings cannot match. Its %s: %s.", number, part, why)
     engine = Engine(settings)
     engine.follow(settings.suppress)
     return engine
@@ -106,7 +111,7 @@ class Detection:
             refuse_to_append(settings.eve_file, [*traffic.paths, *settings.paths()])
         self._settings, self._paths, health = settings, traffic.paths, Health()
         self.source, self._batches, self.stopping = _read(stack, traffic, statistics=bool(settings.model))
-        self._sensor = Sensor(self.source, traffic.name, health)
+        self._sensor = Sensor(self.source, traffic.name, health, paced=bool(traffic.speed))
         health.sensor = self._sensor.status
         self._service: Service | None = None
         self._unkept: Exception | None = None

@@ -125,3 +125,45 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer():
                 case.call_and_validate(checks=wanted)
 
             probe()
+
+
+def test_a_note_leaves_the_verdict_alone_and_keeps_what_a_colleague_wrote_meanwhile(client):
+    def write(note, **more):
+        return client.put("/alerts/scan/note", json={"note": note, **more})
+
+    write("Asked IT.")
+    client.put("/alerts/scan/verdict", json={"verdict": "false"})
+    write("Asked IT. It is theirs.", was="Asked IT.")
+    for _ in range(2):  # an answer can get lost
+        merged = write("Asked IT. No answer.", was="Asked IT.").json()
+        assert (merged["note"], merged["verdict"]) == ("Asked IT. It is theirs.\nNo answer.", "false")
+    assert [rule["reason"] for rule in client.get("/suppressions").json()["items"]] == [merged["note"]]
+    assert write("x" * 2000, was="").status_code == 409
+    assert write("", was=merged["note"]).json()["note"] is None
+
+
+def test_removing_a_verdicts_rule_takes_the_verdict_back_and_counts_what_returns(client, database):
+    save(database, alert("again"), alert("elsewhere", dst="10.0.0.77"))
+    judged = client.put("/alerts/scan/verdict", json={"verdict": "false"}).json()
+    assert judged["also_hidden"] == 2
+    assert len(listed(client, f"suppressed_by={judged['suppressed_by']}")) == 3
+    client.post("/suppressions", json={"dst": "10.0.0.77", "reason": "honeypot"})
+    removal = client.delete(f"/suppressions/{judged['suppressed_by']}?report=true").json()
+    assert removal == {"back": 2, "still_hidden": 1, "verdict_taken_back": True}
+    assert set(listed(client, "verdict=none")) == {"scan", "again", "flood"}
+
+
+def test_a_rule_that_cannot_match_is_refused_and_one_sent_twice_is_made_once(client, database):
+    def post(**parts):
+        return client.post("/suppressions", json={"reason": "x", **parts})
+
+    domains = ("https://example.com/", "example.com:443", "a b.example", "bücher.example", "10.0.0.1", "ex*.com")
+    dead = [{"kind": "Port scan"}, {"kind": "Worms"}, {"src": "10.0.0.5", "dst": "::1"}]
+    for parts in dead + [{"domain": each} for each in domains]:
+        answer = post(**parts)
+        assert (answer.status_code, answer.json()["detail"][0]["loc"][1]) == (422, list(parts)[-1])
+    assert "try port_scan" in post(kind="Port scan").text
+    save(database, alert("own", kind="Worms", domain="a b.example"))
+    for parts in ({"kind": "Worms"}, {"domain": "a b.example"}, {"kind": "FLOOD"}, {"domain": "*._x.Example.com."}):
+        assert post(**parts).json()["id"] == post(**parts).json()["id"]
+    assert len(client.get("/suppressions").json()["items"]) == 4

@@ -116,6 +116,8 @@ def verdict(
             "PUT", f"{_path(alert_id)}/verdict", {"verdict": None if word == "none" else word, "note": note}
         )
     typer.echo(terminal.line(judged))
+    if others := judged.get("also_hidden"):
+        print(f"Its suppression hides {terminal.counted(others, 'other alert')} too.", file=sys.stderr)
 
 
 @on_store

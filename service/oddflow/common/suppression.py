@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from oddflow.common.alerts import Alert, Finding
 
 PARTS = ("src", "dst", "dst_port", "kind", "domain")
+LONGEST_NOTE = 2000  # characters
 
 
 def parse_network(text: str) -> IPv4Network | IPv6Network:
@@ -53,7 +54,7 @@ Kind = Annotated[str, Field(min_length=1, max_length=100, pattern=NO_NUL, exampl
 AlertId = Annotated[str, Field(min_length=1, max_length=200, pattern=NO_NUL)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Moment = Annotated[datetime, BeforeValidator(_no_small_number), AfterValidator(_in_utc)]
-Note = Annotated[str, Field(max_length=2000, pattern=NO_NUL)]
+Note = Annotated[str, Field(max_length=LONGEST_NOTE, pattern=NO_NUL)]
 
 
 class Rule(BaseModel):

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Literal
 from oddflow.common.alerts import Alert
 from oddflow.common.batch import FlowBatch
 from oddflow.common.health import Health, SensorStatus
+from oddflow.inputs.contract import Unseen
+from oddflow.inputs.pacing import Released
 from oddflow.inputs.source import Source
 
 if TYPE_CHECKING:
@@ -19,11 +21,12 @@ WORST_LAG_SECONDS = 60  # a burst is caught up with sooner; a sensor further beh
 
 
 class Sensor:
-    def __init__(self, source: Source, name: str, health: Health) -> None:
+    def __init__(self, source: Source, name: str, health: Health, *, paced: bool = False) -> None:
         self._source, self._name, self._health, self._live = source, name, health, source.live
         self._phase: Literal["starting", "running", "finished"] = "starting"
         self._engine_status: EngineStatus | None = None
         self._clock: int | None = None
+        self._released = Released() if paced else None
 
     def run(
         self,
@@ -38,6 +41,8 @@ class Sensor:
         engine = make_engine()
         for batch in chain(first, remaining):
             changed: list[Alert] = []
+            if self._released:
+                self._released.count(batch)
             with self._contained("engine"):
                 changed = engine.step(batch)
             self._engine_status, self._clock, self._phase = engine.status(), batch.until, "running"
@@ -59,6 +64,8 @@ class Sensor:
     def status(self) -> SensorStatus:
         """May be called from any thread."""
         source, engine = self._source.stats(), self._engine_status
+        if self._released and self._phase != "finished":
+            source = self._released.within(source, of_log=Unseen.CONTENT in self._source.cannot_see)
         lag = max(0.0, time.time() - self._clock / 1000) if self._live and self._clock else 0.0
         failing = dict.fromkeys(engine.failing if engine else [], "this detector raises errors, which the log shows")
         if lag - source.stale_seconds > WORST_LAG_SECONDS:  # a log whose newest record is old is no sign of slowness

@@ -39,6 +39,7 @@ class Filter(BaseModel):
     suppressed: Literal["hide", "show", "only"] | None = Field(
         default=None, description="Hidden by default, unless `verdict` asks for the false ones."
     )
+    suppressed_by: int | None = Field(default=None, ge=1, lt=2**31, description="Only what this suppression hides.")
     order: Literal["newest", "worst"] = Field(default="newest", description="By first_seen, or by severity first.")
 
     @field_validator("kind", "severity", "verdict", mode="before")
@@ -146,7 +147,9 @@ def conditions(wanted: Filter) -> list[Condition]:
     if wanted.until:
         parts.append(alerts.c.first_seen <= keys.moment(wanted.until))
     suppressed = wanted.suppressed or ("show" if "false" in wanted.verdict else "hide")
-    if suppressed != "show":
+    if wanted.suppressed_by:
+        parts.append(alerts.c.suppressed_by == wanted.suppressed_by)
+    elif suppressed != "show":
         parts.append(alerts.c.suppressed_by > 0 if suppressed == "only" else alerts.c.suppressed_by.is_(None))
     return parts
 

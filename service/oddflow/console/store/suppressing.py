@@ -64,13 +64,20 @@ def add(connection: Connection, rule: Rule, origin: Origin = "api", alert_id: st
     return number
 
 
-def remove(connection: Connection, number: int) -> None:
-    """Its alerts pass to any other rule that matches them, and the rest come back."""
+def remove(connection: Connection, number: int) -> int:
+    """Its alerts pass to any other rule that matches them. The rest come back, and are counted."""
     connection.execute(delete(suppressions).where(suppressions.c.id == number))
     for other, rule in rules(connection).items():
         _claim(connection, other, rule, held_by=number)
-    connection.execute(update(alerts).where(alerts.c.suppressed_by == number).values(suppressed_by=None))
     advance(connection)
+    return connection.execute(
+        update(alerts).where(alerts.c.suppressed_by == number).values(suppressed_by=None)
+    ).rowcount
+
+
+def give_reason(connection: Connection, number: int, reason: str) -> None:
+    stored = rules(connection)[number].model_copy(update={"reason": reason}).model_dump_json(exclude_none=True)
+    connection.execute(update(suppressions).where(suppressions.c.id == number).values(rule=stored))
 
 
 def from_settings(connection: Connection) -> dict[Rule, int]:

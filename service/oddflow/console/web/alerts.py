@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
@@ -41,6 +42,20 @@ class Judgement(BaseModel):
 
     verdict: Verdict | None = Field(description="null takes a verdict back.")
     note: Note | None = Field(default=None, description="Left out, the stored note stays.")
+
+
+class Annotation(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    note: Note
+    was: Note | None = Field(
+        default=None, description="The note that was edited. If another is stored by now, the new text goes below it."
+    )
+
+
+@dataclass(frozen=True)
+class Judged(records.StoredAlert):
+    also_hidden: int = 0  # the other stored alerts that the suppression of a `false` verdict hides
 
 
 def _json(content: object) -> Response:
@@ -101,8 +116,16 @@ def get_alert(context: Given, id: AlertId) -> Response:
         return _json(records.by_id(connection, id))
 
 
-@router.put("/alerts/{id}/verdict", response_model=records.StoredAlert, responses=problems(404, 409))
+@router.put("/alerts/{id}/verdict", response_model=Judged, responses=problems(404, 409))
 def set_verdict(context: Given, id: AlertId, judgement: Judgement) -> Response:
     """`false` also suppresses this behaviour of this host, and lets its baseline learn it."""
     with context.database.writing() as connection:
-        return _json(triage.judge(connection, id, judgement.verdict, judgement.note))
+        judged = triage.judge(connection, id, judgement.verdict, judgement.note)
+        return _json(judged and judged | {"also_hidden": triage.also_hidden(connection, id)})
+
+
+@router.put("/alerts/{id}/note", response_model=records.StoredAlert, responses=problems(404, 409))
+def set_note(context: Given, id: AlertId, annotation: Annotation) -> Response:
+    """Leaves the verdict as it is."""
+    with context.database.writing() as connection:
+        return _json(triage.annotate(connection, id, annotation.note, annotation.was))
