@@ -11,7 +11,7 @@ import numpy as np
 from oddflow.common.pointers import address_of, view
 from oddflow.common.raw import clear
 from oddflow.common.sizing import BURSTING, eased, pressed
-from oddflow.common.tables import Record, Table, conformed, with_bytes
+from oddflow.common.tables import Record, Table, conformed, reserved, with_bytes
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 NONE = -1
@@ -35,7 +35,7 @@ def new_table(capacity: int, dtype: np.dtype[Any], largest: int | None = None) -
         raise ValueError(f"a table's capacity must be a power of two, and {WAYS} at least")
     counts = np.zeros(SHORT_AT + 1, np.int64)
     counts[SIZE], counts[HELD_FROM] = min(capacity, largest), NOTHING_HELD
-    return Keyed(np.zeros(largest, np.int64), np.zeros(largest, np.int64), np.zeros(largest, with_bytes(dtype)), counts)
+    return Keyed(reserved(largest, np.int64), reserved(largest, np.int64), reserved(largest, with_bytes(dtype)), counts)
 
 
 @inlined

@@ -7,7 +7,7 @@ import numpy as np
 
 from oddflow.common.flows import APPLICATION, FLOW_KEY, ROW, TOTAL
 from oddflow.common.ports import PORT_ROLES
-from oddflow.common.tables import Table, with_bytes
+from oddflow.common.tables import Table, reserved, with_bytes
 from oddflow.meter.native import PACKET
 from oddflow.meter.readers import Readers
 from oddflow.signals.reading import MOST_RECORDS_A_PACKET, OUTPUT
@@ -115,18 +115,18 @@ def new_state(batch_rows: int, max_flows: int, readers: Readers) -> State:
         meter=meter,
         packets=np.zeros(BLOCK, PACKET),
         packet_buckets=np.zeros(BLOCK, np.int64),
-        slots=np.zeros(max_flows, SLOT),
+        slots=reserved(max_flows, SLOT),
         arp_slot=np.zeros(1, SLOT),
-        first_packets=np.zeros(2 * max_flows, PACKET),
+        first_packets=reserved(2 * max_flows, PACKET),
         buckets=np.full(2 << max_flows.bit_length(), NONE, np.int32),
-        links=np.zeros(max_flows, LINK),
+        links=reserved(max_flows, LINK),
         queues=queues,
         named_channels=np.zeros(1 << 18, np.uint32),
-        names=np.zeros(max_flows, with_bytes(APPLICATION)),
+        names=reserved(max_flows, with_bytes(APPLICATION)),
         port_roles=PORT_ROLES,
         outputs=np.zeros(3, OUTPUT),
-        rows=np.zeros(room, ROW),
-        totals=np.zeros(room, TOTAL),
-        applications=np.zeros(2 * room, with_bytes(APPLICATION)),
+        rows=reserved(room, ROW),
+        totals=reserved(room, TOTAL),
+        applications=reserved(2 * room, with_bytes(APPLICATION)),
         readers=readers,
     )

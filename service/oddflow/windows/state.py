@@ -9,12 +9,12 @@ import numpy as np
 
 from oddflow.common.flows import FLOW_KEY
 from oddflow.common.keyed import Keyed
-from oddflow.common.pointers import CACHE_LINE, LANES
+from oddflow.common.pointers import LANES
 from oddflow.common.ports import PORT_ROLES
 from oddflow.common.scopes import Scope
 from oddflow.common.settings import DEFAULT_MEMORY_MB
 from oddflow.common.sizing import allowed
-from oddflow.common.tables import Table
+from oddflow.common.tables import Table, reserved
 from oddflow.common.traces import new_traces
 from oddflow.windows.columns import DISTINCT
 from oddflow.windows.layout import Layout
@@ -137,13 +137,8 @@ class State(NamedTuple):
     vector_samples: Table
 
 
-def _on_cache_lines(length: int, dtype: np.dtype) -> Table:
-    memory = np.zeros(length * dtype.itemsize + CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % CACHE_LINE :][: length * dtype.itemsize].view(dtype)
-
-
 def new_sightings(tables: int, length: int = FIRST_SIGHTINGS) -> Table:
-    return _on_cache_lines(tables * length, SIGHTING).reshape(tables, -1)
+    return reserved((tables, length), SIGHTING)
 
 
 def _scope_tables(layout: Layout, memory_mb: int) -> tuple[Table, Table, Table]:
@@ -174,27 +169,27 @@ def new_state(layout: Layout, memory_mb: int = DEFAULT_MEMORY_MB) -> State:
     return State(
         clock=np.zeros(1, CLOCK),
         scopes=scopes,
-        ways=_on_cache_lines(slots, WAY),
-        slots=_on_cache_lines(slots, SLOT),
-        holds=np.zeros(slots, HOLD),
+        ways=reserved(slots, WAY),
+        slots=reserved(slots, SLOT),
+        holds=reserved(slots, HOLD),
         traces=new_traces(memory_mb),
-        hosts=np.zeros((slots, 2), np.uint64),
-        distinct=np.zeros((slots, 2, HORIZONS, DISTINCT_WIDTH), np.float32),
-        pool=_on_cache_lines(int((scopes["capacity"] * scopes["width"]).sum()) * 2 * HORIZONS, np.dtype(np.float32)),
-        samples=np.zeros((slots, SAMPLES), SAMPLE),
-        votes=np.zeros((scopes["capacity"][list(HOST_SCOPES)].sum(), 2, HORIZONS), VOTE),
-        rhythms=np.zeros((scopes[Scope.channel]["capacity"], 2), RHYTHM),
-        names=np.zeros((slots, NAME_SIZE), np.uint8),
+        hosts=reserved((slots, 2), np.uint64),
+        distinct=reserved((slots, 2, HORIZONS, DISTINCT_WIDTH), np.float32),
+        pool=reserved(int((scopes["capacity"] * scopes["width"]).sum()) * 2 * HORIZONS, np.float32),
+        samples=reserved((slots, SAMPLES), SAMPLE),
+        votes=reserved((scopes["capacity"][list(HOST_SCOPES)].sum(), 2, HORIZONS), VOTE),
+        rhythms=reserved((scopes[Scope.channel]["capacity"], 2), RHYTHM),
+        names=reserved((slots, NAME_SIZE), np.uint8),
         sightings=new_sightings(SCOPES, int(scopes["most_sightings"].max())),
-        doorkeeper=np.zeros(1 << 20, np.uint32),
-        touched=np.zeros(slots, np.int64),
-        waiting=np.zeros(slots, np.int64),
+        doorkeeper=reserved(1 << 20, np.uint32),
+        touched=reserved(slots, np.int64),
+        waiting=reserved(slots, np.int64),
         setting=Setting(layout.own_places(), PORT_ROLES),
         notable=notable,
         is_kept=is_kept,
         zeros=np.zeros(layout.count_width, np.float32),
         scratch=np.zeros(PAUSES, np.float32),
-        values=np.zeros((3 * MAX_VECTORS_AT_ONCE, layout.width), np.float32),
-        vectors=np.zeros(3 * MAX_VECTORS_AT_ONCE, VECTOR),
-        vector_samples=np.zeros((3 * MAX_VECTORS_AT_ONCE, SAMPLES), SAMPLE),
+        values=reserved((3 * MAX_VECTORS_AT_ONCE, layout.width), np.float32),
+        vectors=reserved(3 * MAX_VECTORS_AT_ONCE, VECTOR),
+        vector_samples=reserved((3 * MAX_VECTORS_AT_ONCE, SAMPLES), SAMPLE),
     )
