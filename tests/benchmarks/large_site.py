@@ -2,6 +2,7 @@
 
 import argparse
 import resource
+import tempfile
 import time
 from collections import Counter
 
@@ -193,9 +194,23 @@ def measure(site, settings, attackers):
     print(
         f"Entries: {status.tables}\nSeconds: { ({name: round(each) for name, each in status.stage_seconds.items()}) }"
     )
-    began, snapshot = time.process_time(), engine.snapshot()
-    taken, size = time.process_time() - began, len(snapshots.pack(snapshot))
-    print(f"A checkpoint: {taken:.1f} s to take, {size / 1e6:.0f} MB on disk, and a peak of {peak_mb():,} MB")
+    return engine
+
+
+def checkpoint(engine, file):
+    began, used = time.monotonic(), time.process_time()
+    file.writelines(snapshots.packed(engine.pieces()))
+    print(
+        f"A checkpoint: {time.monotonic() - began:.1f} s, {time.process_time() - used:.1f} s of CPU, "
+        f"{file.tell() / 1e6:.0f} MB on disk, and a peak of {peak_mb():,} MB"
+    )
+
+
+def restore(settings, file):
+    began = time.monotonic()
+    file.seek(0)
+    Engine(settings).restore(snapshots.opened(file))
+    print(f"Restoring it: {time.monotonic() - began:.1f} s, and a peak of {peak_mb():,} MB")
 
 
 def main():
@@ -208,7 +223,10 @@ def main():
     given = parser.parse_args()
     hosts, start, hours = (20_000, MONDAY + 9 * HOUR, 3) if given.run == "attacks" else (2000, MONDAY, 7 * 24)
     site = LargeSite(given.hosts or hosts, start, (given.hours or hours) * HOUR, given.seed)
-    measure(site, DetectionSettings(memory_mb=given.memory_mb), site.plant() if given.run == "attacks" else {})
+    settings = DetectionSettings(memory_mb=given.memory_mb)
+    with tempfile.TemporaryFile() as file:
+        checkpoint(measure(site, settings, site.plant() if given.run == "attacks" else {}), file)
+        restore(settings, file)
 
 
 if __name__ == "__main__":

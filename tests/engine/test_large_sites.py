@@ -117,7 +117,7 @@ def test_among_many_hosts_a_large_attachment_is_low_and_a_popular_server_is_noth
 def grown():
     batches, windows = in_batches(calls(60_000, 100, 7), seconds=100), Windows()
     stepped(windows, batches[:-1])
-    return windows.snapshot(), batches
+    return dict(windows.pieces()), batches
 
 
 def test_tables_grow_with_the_site_whatever_the_batches_and_restarts(grown):
@@ -127,7 +127,7 @@ def test_tables_grow_with_the_site_whatever_the_batches_and_restarts(grown):
     stepped(restarted, batches[-1:])
     stepped(whole, [FlowBatch.joined(batches, batches[-1].until)])
     assert whole.sizes()["channel_windows"] > 55_000 and whole.losses() == []
-    ours, theirs = restarted.snapshot(), whole.snapshot()
+    ours, theirs = dict(restarted.pieces()), dict(whole.pieces())
     for name in ("channel/ways", "channel/holds", "channel/counts", "channel/counters", "traces/records"):
         assert np.array_equal(ours[name], theirs[name]), name
 
@@ -136,7 +136,7 @@ def test_tables_grow_with_the_site_whatever_the_batches_and_restarts(grown):
 def test_saved_windows_carry_on_under_another_memory_setting(grown, memory_mb):
     saved, windows = grown[0], Windows(memory_mb=memory_mb)
     windows.restore(saved)
-    kept = windows.snapshot()
+    kept = dict(windows.pieces())
     assert len(kept["channel/slots"]) > (20_000 if memory_mb == 200 else 55_000)
 
     def flows_by_key(parts):
@@ -146,11 +146,11 @@ def test_saved_windows_carry_on_under_another_memory_setting(grown, memory_mb):
         return dict(zip(parts["channel/holds"][["tag", "spread"]].tolist(), flows, strict=True))
 
     assert flows_by_key(kept).items() <= flows_by_key(saved).items()
-    born = kept["channel/slots"]["born"][:50]
+    born = kept["channel/slots"]["born"][:50].copy()
     again = made(np.full(50, MONDAY + 650), 0, 0, 443, 700, 4000)
     again["src"], again["dst"] = (kept["channel/samples"][f"{end}_low"][:50, 0] & 0xFFFFFFFF for end in ("src", "dst"))
     stepped(windows, [batch_of(again, MONDAY + 651)])
-    after = windows.snapshot()["channel/slots"][:50]
+    after = dict(windows.pieces())["channel/slots"][:50]
     assert (after["born"] == born).all() and (after["last"] == (MONDAY + 650) * 1000).all()
 
 
@@ -165,7 +165,7 @@ def test_a_partition_holds_the_timers_and_sweeps_that_one_process_does():
             batch.tables["shares"] = whole_shares(len(batch.rows))
             batch.shares["side"] = SOURCE_SIDE
         stepped(windows, batches)
-        return [np.count_nonzero(windows.snapshot()[f"{scope}/holds"]["until"]) for scope in ("channel", "fan_out")]
+        return [np.count_nonzero(dict(windows.pieces())[f"{scope}/holds"]["until"]) for scope in ("channel", "fan_out")]
 
     channels, fan_outs = holds(is_partition=False)
     assert holds(is_partition=True) == [channels, fan_outs] and channels > 1000 and fan_outs > 0

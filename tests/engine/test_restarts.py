@@ -1,17 +1,24 @@
 """One snapshot carries the windows, the baselines and the incidents over a restart."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
+from oddflow.common.health import Health
+from oddflow.common.saved import PartOf
+from oddflow.console.store.folder import StateFolder
 from oddflow.engine import snapshots
 from oddflow.engine.engine import Engine
+from oddflow.engine.sequel import Tail
 from oddflow.kinds import KINDS
 from oddflow.kinds.simulating import simulations
 from oddflow.lab.scenes.scenario import office_under_attack
+from oddflow.runtime.state_saver import StateSaver
 from tests.engine.test_engine import beacon, scan
 from tests.kinds import toy
 from tests.kinds.toy.detector import Listener
@@ -117,3 +124,53 @@ def test_windows_whose_indexes_disagree_are_refused(tmp_path, name):
     saved[f"windows/pair/{name}"][:] = 0
     with pytest.raises(OddflowError, match="pair windows are damaged"):
         Engine().restore(saved)
+
+
+def test_a_checkpoint_is_written_and_read_without_a_whole_copy(tmp_path):
+    def pieces():
+        return ((f"part/{number}", np.full(1 << 20, number)) for number in range(32))
+
+    tracemalloc.start()
+    with (tmp_path / "saved").open("w+b") as file:
+        file.writelines(snapshots.packed(pieces()))
+        file.seek(0)
+        saved = PartOf(snapshots.opened(file), "part")
+        assert [int(saved[name].sum()) >> 20 for name in saved] == list(range(32))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 64 << 20  # of 256 MB
+
+
+def test_damage_anywhere_in_a_checkpoint_is_refused():
+    whole = snapshots.pack(saved := {"rows": np.arange(500), "flag": np.array(True), "none": np.zeros((0, 3))})
+    refused = 0
+    for place in range(len(whole)):
+        try:
+            read = dict(snapshots.unpack(whole[:place] + bytes([whole[place] ^ 0x24]) + whole[place + 1 :]))
+        except OddflowError:
+            refused += 1
+        else:  # a bit that means nothing
+            np.testing.assert_equal(read, saved)
+    assert refused > 0.9 * len(whole)
+
+
+def test_a_checkpoint_that_fails_halfway_leaves_the_last_one(tmp_path, monkeypatch):
+    folder, health = StateFolder(tmp_path), Health()
+    with folder.open_database(create=True) as database:
+        saver = StateSaver(folder, database, health, 60)
+        saver.attach(Engine())
+        saver.close()
+        before = folder.baselines.read_bytes()
+        monkeypatch.setattr(Tail, "snapshot", lambda _: 1 / 0)
+        saver.close()
+    assert folder.baselines.read_bytes() == before and list(health.failing) == ["checkpoint"]
+
+
+def test_engines_that_come_and_go_give_their_memory_back(tmp_path):
+    site, traffic = new_site()
+    scan(site, traffic.remote(), traffic.local(), ports=1000)
+    batches, sizes = batches_of(written(site, tmp_path)), []
+    for _ in range(6):
+        final_alerts(Engine(), batches)
+        sizes.append(psutil.Process().memory_info().rss)
+    assert sizes[-1] - sizes[0] < 100 << 20

@@ -54,7 +54,7 @@ def test_the_folder_is_private_and_has_one_owner_at_a_time(tmp_path):
     folder = StateFolder(tmp_path / "odd name?#%41")
     with folder.locked(), folder.open_database(create=True, is_locked=True) as database:
         save(database, alert())
-        folder.save_baselines(b"learned")
+        folder.save_baselines([b"learn", b"ed"])
         paths = [folder.path, *folder.path.iterdir()]
         assert len(paths) == 6 and not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in paths)
         with pytest.raises(OddflowError, match="another oddflow is using"), StateFolder(folder.path).locked():

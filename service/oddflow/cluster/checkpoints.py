@@ -6,7 +6,7 @@ from typing import NamedTuple
 from oddflow.cluster import flow_messages, wire
 from oddflow.cluster.overlap import CLAIM
 from oddflow.cluster.watermarks import HeldBatch, PartitionProgress
-from oddflow.common.saved import part_of, under
+from oddflow.common.saved import PartOf, part_of, under
 from oddflow.common.tables import Table, conformed
 from oddflow.engine import snapshots
 
@@ -53,4 +53,4 @@ def unpack(packed: bytes) -> Checkpoint:
         batches = (flow_messages.batch_of(each, until=0) for each in tables)
         held = [HeldBatch(*arrival, batch) for arrival, batch in zip(facts.arrivals, batches, strict=True)]
         claims = conformed(arrays["claims"], CLAIM)
-    return Checkpoint(part_of(arrays, "engine"), facts.progress, held, claims, facts.counts, facts.verdicts_until)
+    return Checkpoint(PartOf(arrays, "engine"), facts.progress, held, claims, facts.counts, facts.verdicts_until)

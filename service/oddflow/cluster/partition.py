@@ -68,7 +68,7 @@ class Partition:
     def checkpoint(self) -> bytes:
         return checkpoints.pack(
             checkpoints.Checkpoint(
-                engine=self.engine.snapshot(),
+                engine=dict(self.engine.pieces()),
                 progress=self.watermarks.progress,
                 held=self.watermarks.held,
                 claims=self._claims,

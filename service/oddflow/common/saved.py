@@ -1,7 +1,7 @@
 """Saved state is plain arrays by name. A part's names start with its own and a slash."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,14 +9,39 @@ import numpy as np
 from oddflow.common.tables import Table
 
 Part = TypeVar("Part")
+# Arrays with their names, each made when its turn comes. Some are views, and so hold only until the next batch.
+Pieces = Iterable[tuple[str, Table]]
 
 
 def under(part: str, saved: Mapping[str, Part]) -> dict[str, Part]:
     return {f"{part}/{name}": array for name, array in saved.items()}
 
 
+def pieces_under(part: str, pieces: Pieces) -> Iterator[tuple[str, Table]]:
+    return ((f"{part}/{name}", array) for name, array in pieces)
+
+
+class PartOf(Mapping[str, Table]):
+    """Asks for an array only when it is asked, so a large part is never in memory whole."""
+
+    def __init__(self, saved: Mapping[str, Table], part: str) -> None:
+        self._saved, self._start = saved, f"{part}/"
+
+    def __getitem__(self, name: str) -> Table:
+        return self._saved[self._start + name]
+
+    def __contains__(self, name: object) -> bool:
+        return f"{self._start}{name}" in self._saved
+
+    def __iter__(self) -> Iterator[str]:
+        return (name.removeprefix(self._start) for name in self._saved if name.startswith(self._start))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 def part_of(saved: Mapping[str, Table], part: str) -> dict[str, Table]:
-    return {name.removeprefix(f"{part}/"): array for name, array in saved.items() if name.startswith(f"{part}/")}
+    return dict(PartOf(saved, part))
 
 
 def to_json(value: Any) -> Table:

@@ -12,7 +12,7 @@ from oddflow.anomaly.stage import Anomaly
 from oddflow.common.alerts import Alert, Finding, milliseconds
 from oddflow.common.batch import FlowBatch
 from oddflow.common.own_traffic import OwnTraffic
-from oddflow.common.saved import part_of, under
+from oddflow.common.saved import PartOf, Pieces, part_of, pieces_under, under
 from oddflow.common.settings import DetectionSettings
 from oddflow.common.sizing import shortage
 from oddflow.common.suppression import Rule
@@ -164,16 +164,20 @@ class Engine:
             tables_too_small=bool(losses),
         )
 
-    def snapshot(self) -> dict[str, Table]:
-        """A copy of all that it remembers."""
-        saved = under("anomaly", anomaly_snapshot.take(self._anomaly))
-        saved["incidents"] = saving.to_array(self._incidents.snapshot())
-        saved |= under("windows", self._windows.snapshot()) | under("tail", self._tail.snapshot())
-        saved["is_finished"] = np.array(self._is_finished)
+    def pieces(self) -> Pieces:
+        """All that it remembers, with a copy of only one part at a time."""
+        yield from under("anomaly", anomaly_snapshot.take(self._anomaly)).items()
+        yield "incidents", saving.to_array(self._incidents.snapshot())
+        yield from pieces_under("windows", self._windows.pieces())
+        yield from under("tail", self._tail.snapshot()).items()
+        yield "is_finished", np.array(self._is_finished)
         for name, part in self._stateful().items():
             with self._guard.contained(name.partition("/")[2], "keeping its state"):
-                saved |= under(name, part.snapshot())
-        return saved
+                yield from under(name, part.snapshot()).items()
+
+    def snapshot(self) -> dict[str, Table]:
+        """A copy of all that it remembers."""
+        return {name: array.copy() for name, array in self.pieces()}
 
     def restore(self, saved: Mapping[str, Table]) -> None:
         """Only for a new engine. A part that the snapshot lacks starts afresh, and a detector fails alone."""
@@ -182,7 +186,7 @@ class Engine:
         with refusing_damage():
             anomaly_snapshot.restore(self._anomaly, part_of(saved, "anomaly"))
             self._incidents.restore(saving.from_array(saved["incidents"]))
-            if windows := part_of(saved, "windows"):
+            if windows := PartOf(saved, "windows"):
                 self._windows.restore(windows)
             self._tail.restore(part_of(saved, "tail"))
             self._is_finished = bool(saved.get("is_finished", False))

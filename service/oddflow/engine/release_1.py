@@ -55,4 +55,4 @@ def _windows(saved: Mapping[str, Table]) -> dict[str, Table]:
     scopes["sighting_room"] = state["sightings"].shape[1]
     counts = {scope: columns[scopes[scope]["first_count"] :][: scopes[scope]["width"]] for scope in Scope}
     distinct = columns[columns.index("peers") : columns.index("seconds")]
-    return snapshot.take(state, counts, distinct, {"dns": state["sightings"][Scope.domain]})
+    return dict(snapshot.take(state, counts, distinct, {"dns": state["sightings"][Scope.domain]}))

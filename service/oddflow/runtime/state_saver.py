@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Callable, Iterator
+from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 from oddflow.common.alerts import Alert
@@ -9,7 +11,6 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
 from oddflow.common.suppression import Rule
-from oddflow.common.tables import Table
 from oddflow.console.store import records, suppressing, triage
 from oddflow.console.store.database import Database
 from oddflow.console.store.folder import StateFolder
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 VERDICT_SECONDS = 1.0  # between looks for new `false` verdicts
 RETRY_SECONDS = 5.0  # after a save that failed
+Chunks = SimpleQueue[bytes | Exception | None]  # of a checkpoint, and then its failure or its end
 
 
 class StateSaver:
@@ -38,7 +40,8 @@ class StateSaver:
     def attach(self, engine: "Engine") -> None:
         if self._folder.baselines.exists():
             try:
-                engine.restore(snapshots.unpack(self._folder.baselines.read_bytes()))
+                with self._folder.baselines.open("rb") as file:
+                    engine.restore(snapshots.opened(file))
             except OddflowError as error:
                 advice = "it was left untouched, and moving it away starts the learning afresh"
                 raise OddflowError(f"{self._folder.baselines}: {error}; {advice}") from error
@@ -55,19 +58,36 @@ class StateSaver:
         self._learn()
         if now >= self._next_checkpoint:
             self._next_checkpoint = now + self._period
-            self._errand = threading.Thread(target=self._save, args=[self._engine.snapshot()], daemon=True)
+            self._checkpoint(self._engine)
         elif now >= self._next_verdicts:
             self._next_verdicts = now + VERDICT_SECONDS
-            self._errand = threading.Thread(target=self._fetch_verdicts, daemon=True)
-        else:
-            return
-        self._errand.start()
+            self._send(self._fetch_verdicts)
 
     def close(self) -> None:
+        self._wait()
+        if self._engine:
+            self._checkpoint(self._engine)
+            self._wait()
+
+    def _send(self, errand: Callable[[], None]) -> None:
+        self._errand = threading.Thread(target=errand, daemon=True)
+        self._errand.start()
+
+    def _wait(self) -> None:
         if self._errand:
             self._errand.join()
-        if self._engine:
-            self._save(self._engine.snapshot())
+
+    def _checkpoint(self, engine: "Engine") -> None:
+        """The engine stands still until all is compressed, and never waits for the disk."""
+        chunks: Chunks = SimpleQueue()
+        self._send(lambda: self._save(_received(chunks)))
+        try:
+            for chunk in snapshots.packed(engine.pieces()):
+                chunks.put(chunk)
+        except Exception as error:
+            chunks.put(error)
+        else:
+            chunks.put(None)
 
     def _learn(self) -> None:
         if self._engine:
@@ -82,12 +102,19 @@ class StateSaver:
             self._to_learn = [alert for alert in triage.to_learn(connection) if alert.id not in self._learned]
             self._rules = list(suppressing.rules(connection).values())
 
-    def _save(self, snapshot: dict[str, Table]) -> None:
+    def _save(self, content: Iterator[bytes]) -> None:
         with self._health.containing("checkpoint"):
-            self._folder.save_baselines(snapshots.pack(snapshot))
+            self._folder.save_baselines(content)
             if self._learned:  # only now: after a crash, verdicts that no checkpoint holds are learned again
                 with self._database.writing() as connection:
                     triage.mark_learned(connection, self._learned)
                 self._learned = set()
         if "checkpoint" in self._health.failing:
             self._next_checkpoint = min(self._next_checkpoint, time.monotonic() + RETRY_SECONDS)
+
+
+def _received(chunks: Chunks) -> Iterator[bytes]:
+    for chunk in iter(chunks.get, None):
+        if isinstance(chunk, Exception):
+            raise chunk
+        yield chunk

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from oddflow.common.saved import by_name, part_of, under
+from oddflow.common.saved import Pieces, by_name, part_of, pieces_under, under
 from oddflow.common.scopes import Scope
-from oddflow.common.tables import Record, Table, chained, conformed
+from oddflow.common.tables import Record, Table, conformed
 from oddflow.windows.columns import DISTINCT
 from oddflow.windows.layout import Layout
 from oddflow.windows.scopes import HORIZONS, HOST_SCOPES
@@ -39,17 +39,15 @@ def _filled(slots: Table) -> tuple[Table, ...]:
     return np.nonzero(slots["filled"] >> np.arange(PANES)[:, None] & 1)
 
 
-def _sparse(name: str, table: Table) -> dict[str, Table]:
-    """For hash tables, which are mostly empty on a small site."""
-    places = np.flatnonzero(table.view(f"u{table.itemsize}")).astype(np.int32)
-    return {name: table.take(places), f"{name}_places": places, f"{name}_length": np.array(len(table))}
+def _taken(table: Table) -> Table:
+    """The places in use of a hash table."""
+    return np.flatnonzero(table.view(f"u{table.itemsize}"))
 
 
-def _fill_sparse(table: Table, name: str, saved: Mapping[str, Table]) -> None:
+def _fill(table: Table, saved: Table) -> None:
     """The low bits of a key give its place, so a smaller table is the saved one folded, and a larger repeats it."""
-    if f"{name}_length" in saved:
-        length = min(int(saved[f"{name}_length"]), len(table))
-        table.reshape(-1, length)[:, saved[f"{name}_places"] % length] = conformed(saved[name], table.dtype)
+    length, places = min(len(saved), len(table)), _taken(saved)
+    table.reshape(-1, length)[:, places % length] = conformed(saved.take(places), table.dtype)
 
 
 def take(
@@ -57,40 +55,43 @@ def take(
     counts: Mapping[Scope, Sequence[str]],
     distinct: Sequence[str],
     seen_items: Mapping[str, Table],
-) -> dict[str, Table]:
+) -> Pieces:
     """`counts` and `distinct` name the columns that the state holds."""
-    waiting = state["waiting"][: state["clock"][0]["waiting"]]
-    saved = {"clock": state["clock"].copy(), "distinct_names": np.array(distinct)}
-    saved |= _sparse("doorkeeper", state["doorkeeper"])
-    for signal, seen in seen_items.items():
-        saved |= _sparse(f"seen/{signal}", seen)
+    yield from {"clock": state["clock"], "distinct_names": np.array(distinct)}.items()
+    yield from {"doorkeeper": state["doorkeeper"], **under("seen", seen_items)}.items()
     for scope in Scope:
-        record, by_slot = state["scopes"][scope], _by_slot(state, scope)
-        first, used = record["first_slot"], record["used"]
-        ways = state["ways"][first : first + record["size"]].copy()
-        ways["slot"][ways["tag"] != 0] -= first
-        turns = np.flatnonzero((first <= waiting) & (waiting < first + used))
-        parts = {
-            **{name: chained([table]) for name, table in by_slot.items()},
-            **_sparse("ways", ways),
-            **_sparse("sightings", state["sightings"][scope, : record["sighting_room"]]),
-            "counters": state["scopes"][[scope]],
-            "count_names": np.array(counts[scope], str),
-            "counts": _panes(state["pool"], record)[_filled(by_slot["slots"])],
-            "distinct": state["distinct"][first : first + used * bool(record["distinct_bits"])].copy(),
-            "waiting": waiting[turns] - first,
-            "waiting_turns": turns,
-        }
-        saved |= under(scope.name, parts)
-    return saved
+        yield from pieces_under(scope.name, _take_scope(state, scope, counts[scope]))
+
+
+def _take_scope(state: Mapping[str, Table], scope: Scope, counts: Sequence[str]) -> Pieces:
+    record, by_slot = state["scopes"][scope], _by_slot(state, scope)
+    first, used = record["first_slot"], record["used"]
+    places = _taken(state["ways"][first : first + record["size"]])
+    ways, waiting = state["ways"].take(first + places), state["waiting"][: state["clock"][0]["waiting"]]
+    ways["slot"] -= first
+    turns = np.flatnonzero((first <= waiting) & (waiting < first + used))
+    yield from {
+        **by_slot,
+        "ways": ways,
+        "ways_places": places.astype(np.int32),
+        "ways_length": np.array(record["size"]),
+        "sightings": state["sightings"][scope, : record["sighting_room"]],
+        "counters": state["scopes"][[scope]],
+        "count_names": np.array(counts, str),
+        "distinct": state["distinct"][first : first + used * bool(record["distinct_bits"])],
+        "waiting": waiting[turns] - first,
+        "waiting_turns": turns,
+    }.items()
+    yield "counts", _panes(state["pool"], record)[_filled(by_slot["slots"])]
 
 
 def restore(state: State, layout: Layout, seen_items: Mapping[str, Table], saved: Mapping[str, Table]) -> None:
     state.clock[:] = conformed(saved["clock"], state.clock.dtype)
     state.clock["touched"] = 0  # an index, and nothing is touched between ticks
-    _fill_sparse(state.doorkeeper, "doorkeeper", saved)
+    _fill(state.doorkeeper, saved["doorkeeper"])
     for signal, seen in seen_items.items():
-        _fill_sparse(seen, f"seen/{signal}", saved)
+        if f"seen/{signal}" in saved:
+            _fill(seen, saved[f"seen/{signal}"])
     waiting = [np.zeros((2, 0), np.int64)]
     for scope in Scope:
         if parts := part_of(saved, scope.name):
@@ -111,7 +112,7 @@ def _grown(size: int, wanted: int, most: int) -> int:
 def _fitted(parts: Mapping[str, Table], record: Record) -> dict[str, Table]:
     """Grow the scope to the saved size or as near as it may, and give the parts with as many windows as then fit."""
     record["size"] = _grown(record["size"], int(parts["ways_length"]), record["capacity"])
-    record["sighting_room"] = _grown(record["sighting_room"], int(parts["sightings_length"]), record["most_sightings"])
+    record["sighting_room"] = _grown(record["sighting_room"], len(parts["sightings"]), record["most_sightings"])
     holds, slots = _holds(parts), parts["slots"]
     sets = holds["spread"].astype(np.int64) * (record["size"] // WAYS) >> 32
     by_worth = np.lexsort((-np.maximum(slots["time"], holds["until"]), sets))
@@ -161,7 +162,7 @@ def _restore_scope(
     by_slot["slots"]["touched"] = False
     state.ways[first + parts["ways_places"]] = parts["ways"]
     state.ways["slot"][first + parts["ways_places"]] += first
-    _fill_sparse(state.sightings[scope, : record["sighting_room"]], "sightings", parts)
+    _fill(state.sightings[scope, : record["sighting_room"]], parts["sightings"])
     _panes(state.pool, record)[_filled(by_slot["slots"])] = by_name(
         parts["counts"], parts["count_names"].tolist(), counts
     )

@@ -7,7 +7,7 @@ import numpy as np
 from oddflow.common import keyed
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import whole_shares
-from oddflow.common.saved import part_of, under
+from oddflow.common.saved import Pieces, part_of, under
 from oddflow.common.scopes import Scope
 from oddflow.common.settings import DEFAULT_MEMORY_MB
 from oddflow.common.sizing import is_recent
@@ -79,10 +79,10 @@ class Windows:
         for scope in self._state.scopes:
             self._state.slots["open_flows"][scope["first_slot"] :][: scope["used"]] = 0
 
-    def snapshot(self) -> dict[str, Table]:
+    def pieces(self) -> Pieces:
         counts = {scope: self.layout.kept(scope) for scope in Scope}
-        saved = snapshot.take(self._state._asdict(), counts, snapshot.DISTINCT_NAMES, self._seen_items)
-        return saved | under("traces", keyed.saved(self._state.traces))
+        yield from snapshot.take(self._state._asdict(), counts, snapshot.DISTINCT_NAMES, self._seen_items)
+        yield from under("traces", keyed.saved(self._state.traces)).items()
 
     def restore(self, saved: Mapping[str, Table]) -> None:
         """Only for windows that are still empty."""

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
@@ -56,12 +56,12 @@ class StateFolder:
                 database = stack.enter_context(Database(alone, lock))
             yield database
 
-    def save_baselines(self, content: bytes) -> None:
+    def save_baselines(self, content: Iterable[bytes]) -> None:
         """All or nothing: a crash or a full disk leaves the previous checkpoint."""
         draft = self.baselines.with_suffix(".new")
         try:
             with open(draft, "wb", opener=_private) as file:
-                file.write(content)
+                file.writelines(content)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self.baselines)
