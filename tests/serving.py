@@ -43,17 +43,24 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def client_of(url, **options):
+def client_of(url, key=None, **options):
+    options |= {"headers": {"Authorization": f"Bearer {key}"}} if key else {}
     return httpx.Client(base_url=url, trust_env=False, timeout=30, verify=False, **options)  # plain HTTP: skip the CAs
+
+
+def sign_in_link(client):
+    """What signs a browser in to this client's server."""
+    return f"{client.base_url}/#token={client.headers['Authorization'].removeprefix('Bearer ')}"
 
 
 @contextmanager
 def served(database, health=None, **settings):
-    settings = Settings(port=0, **settings)
+    """A client that is signed in, unless a token is given: it is then the test's to present."""
+    settings = Settings(**{"port": 0} | settings)
     with (
         listen(settings) as listener,
-        serving(listener, settings, database, health or Health()),
-        client_of(f"http://127.0.0.1:{listener.getsockname()[1]}") as client,
+        serving(listener, settings, database, health or Health(), settings.state) as key,
+        client_of(f"http://127.0.0.1:{listener.getsockname()[1]}", key) as client,
     ):
         yield client
 
@@ -100,7 +107,9 @@ class Process:
         return eventually(found)
 
     def client(self, **options):
-        return client_of(self.said(r"Serving on (\S+)")[1], **options)
+        """Signed in by the printed link, unless it is given `auth`."""
+        url = self.said(r"Serving on (\S+)")[1]
+        return client_of(url, None if "auth" in options else self.said(r"#token=(\w+)\n")[1], **options)
 
     def stop(self, number=signal.SIGTERM):
         self.popen.send_signal(number)

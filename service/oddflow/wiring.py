@@ -123,6 +123,7 @@ class Detection:
                 raise
             self._unkept = error  # a replay's alerts can still be printed
         self.url = self._service.url if self._service else None
+        self.sign_in_link = self._service.sign_in_link if self._service else None
 
     def run(self, listeners: Sequence["Listener"] = (), openmetrics: Path | None = None) -> None:
         """Returns once the traffic has ended or a signal has come, and all is stored and written."""
@@ -262,6 +263,8 @@ class Service:
         self._settings, self._health = settings, health
         listener = stack.enter_context(listen(settings)) if serve else None
         self.url = url_of(*listener.getsockname()[:2]) if listener else None
+        self.sign_in_link: str | None = None
+        state: Path | None = None
 
         from oddflow.console.notify.courier import Notifier, delivering
         from oddflow.console.store import suppressing
@@ -293,10 +296,20 @@ class Service:
 
         stack.enter_context(delivering(notifiers, self._database, health, last_delivery_seconds))
         if listener:
-            from oddflow.console.web.server import serving
+            self._serve(stack, listener, state)
 
-            stack.enter_context(serving(listener, settings, self._database, health))
-            log.info("Serving on %s", self.url)
+    def _serve(self, stack: ExitStack, listener: socket.socket, state: Path | None) -> None:
+        from oddflow.console.web import credentials
+        from oddflow.console.web.server import serving
+
+        settings, url = self._settings, str(self.url)
+        key = stack.enter_context(serving(listener, settings, self._database, self._health, state))
+        if key:
+            stack.enter_context(credentials.leaving_key(key, url, settings.state))
+            self.sign_in_link = credentials.sign_in_link(url, key)
+        log.info("Serving on %s", url)
+        if key:
+            credentials.announce(url, key, settings.state)
 
     def detect(self, sensor: "Sensor", batches: Iterable["FlowBatch"], listeners: Sequence["Listener"] = ()) -> None:
         """Returns once the batches have ended and all is stored."""

@@ -20,7 +20,7 @@ from tests.engine.test_engine import scan
 from tests.kinds import toy
 from tests.kinds.toy.detector import Listener
 from tests.replaying import alerts_of, batches_of, final_alerts, new_site, text, written
-from tests.serving import Process, metric
+from tests.serving import Process, metric, sign_in_link
 
 WITH_THE_TOY = """
 from oddflow.kinds import KINDS
@@ -64,6 +64,7 @@ def test_a_new_kind_shows_everywhere_after_a_restart_from_state_saved_without_it
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=needs.program("chromium"), args=["--no-proxy-server"])
             page = browser.new_page()
+            page.goto(sign_in_link(client))
             page.goto(f"{client.base_url}/#/incidents?kind=toy")
             expect(page.get_by_text(toy.KIND.advice)).to_be_visible(timeout=30_000)
             page.keyboard.press("s")

@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from oddflow.common.health import Health
 from oddflow.console.store import traffic
 from tests import needs
-from tests.serving import served
+from tests.serving import served, sign_in_link
 from tests.stored import START, alert, ids, save
 
 HOSTILE = "<img src=x onerror=alert(1)>\u202e.evil.test"
@@ -27,13 +27,15 @@ def health():
 
 @pytest.fixture
 def page(browser, database, health):
-    """Behind a token. The test fails on a script error, or on a request to anywhere else."""
-    token, faults = "correct-horse", []
-    with served(database, health, token=token) as client:
+    """Signed in. The test fails on a script error, or on a request to anywhere else."""
+    faults = []
+    with served(database, health) as client:
         url = str(client.base_url)
-        page = browser.new_page(base_url=url, http_credentials={"username": "me", "password": token})
+        page = browser.new_page(base_url=url)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url))
+        page.goto(sign_in_link(client))
+        page.goto("about:blank")
         yield page
         page.close()
     assert faults == []

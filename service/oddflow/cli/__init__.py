@@ -20,6 +20,7 @@ COMMANDS = {
         "replay": ("sensing", "Find incidents in captures or flow logs."),
         "watch": ("sensing", "Find incidents on a live interface, and serve them."),
         "serve": ("sensing", "Serve a state folder or a database without capturing."),
+        "link": ("signing_in", "Print the link that signs a browser in."),
     },
     "Cluster": {
         "sensor": ("cluster", "Meter an interface or captures, and publish to Kafka."),

@@ -3,14 +3,16 @@
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import httpx
+from pydantic import SecretStr
 
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import Settings
+from oddflow.console.web.credentials import keys_in, new_secret, own_keys, sign_in_link
 from oddflow.console.web.listening import url_of
 from oddflow.wiring import default_state
 
@@ -34,7 +36,7 @@ class Api:
 
 def _reason(answer: httpx.Response) -> str:
     if answer.status_code == 401:
-        return "the server wants its token: give the right one with --token-file or ODDFLOW_TOKEN"
+        return "the server wants its token: give it with --token-file or ODDFLOW_TOKEN, or give the server's --state"
     answer.read()
     if answer.headers.get("content-type") != "application/json":
         return f"the server answered {answer.status_code} {answer.reason_phrase}"
@@ -53,6 +55,8 @@ def connect(settings: Settings, url: str | None) -> Iterator[Api]:
             yield Api(client)
         return
     address, token = url or url_of(settings.host, settings.port), settings.secret()
+    if not token:
+        address, token = _with_key(address, settings)
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     try:
         # A proxy from the environment is for --url alone: it must not be handed a local server's token.
@@ -64,6 +68,29 @@ def connect(settings: Settings, url: str | None) -> Iterator[Api]:
         raise OddflowError(f"no oddflow answers at {address} ({error}); give its --url, or a --state folder") from None
     with _over_folder(default_state()) as client:
         yield Api(client)
+
+
+def _keys(settings: Settings) -> dict[str, str]:
+    return keys_in(settings.state) if settings.state else keys_in(own_keys()) | keys_in(default_state())
+
+
+def _with_key(address: str, settings: Settings) -> tuple[str, str | None]:
+    """A key goes only to the very address that its server holds: `localhost` may also be another user's ::1."""
+    keys = _keys(settings)
+    for host in ("127.0.0.1", "[::1]"):
+        if (exact := address.rstrip("/").replace("//localhost:", f"//{host}:")) in keys:
+            return exact, keys[exact]
+    return address, None
+
+
+def sign_in_links(settings: Settings) -> list[str]:
+    """Of this user's running servers, or of the one on --state. A crashed one leaves its key behind."""
+    links = []
+    for url, key in _keys(settings).items():
+        with suppress(httpx.HTTPError, httpx.InvalidURL), httpx.Client(base_url=url, trust_env=False) as client:
+            if _answers(client):
+                links.append(sign_in_link(url, key))
+    return links
 
 
 def _answers(client: httpx.Client) -> bool:
@@ -94,8 +121,9 @@ def _over_folder(state: Path) -> Iterator[httpx.Client]:
     ):
         listener.bind(path := f"{private}/api")
         listener.listen()
+        token, transport = new_secret(), httpx.HTTPTransport(uds=path)
         with (
-            serving(listener, Settings(), database, Health()),
-            httpx.Client(base_url="http://localhost", transport=httpx.HTTPTransport(uds=path), timeout=60) as client,
+            serving(listener, Settings(token=SecretStr(token)), database, Health(), state),
+            httpx.Client(base_url="http://localhost", auth=("", token), transport=transport, timeout=60) as client,
         ):
             yield client

@@ -51,7 +51,8 @@ def _replay(
     terminal.announce_compiling()
     with wiring.detecting(settings, traffic, serve=serve) as detection:
         if browse and detection.url:
-            typer.launch(detection.url)
+            # Any user can read a browser's arguments, so the key is among them only if all traffic is made up.
+            typer.launch((None if settings.state else detection.sign_in_link) or detection.url)
         is_slow = bool(traffic.speed or Path("-") in traffic.paths)
         report = terminal.Report(detection.rules, as_json=as_json, as_they_come=is_slow, live=detection.source.live)
         try:

@@ -23,7 +23,7 @@ def create_app(context: Context) -> FastAPI:
     app = FastAPIOffline(
         title="oddflow",
         version=version("oddflow"),
-        description="If the server has a token, send it as `Authorization: Bearer TOKEN`.",
+        description="Writes, history, host details and packets need `Authorization: Bearer TOKEN`.",
         redoc_url=None,
         max_body_size=LARGEST_BODY,
         responses=problems(400, 401, 403, 413, 503),

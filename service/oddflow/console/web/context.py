@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -24,8 +25,9 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 class Context:
-    def __init__(self, database: Database, health: Health) -> None:
+    def __init__(self, database: Database, health: Health, state: Path | None = None) -> None:
         self.database, self.health = database, health
+        self.state = state  # the state folder; a cluster has none
         self.closing = False
         self._census: list[records.Count] = []
         self._counted_revision = -1

@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -15,15 +16,24 @@ from oddflow.console.store.database import Database
 from oddflow.console.web.access import Guard
 from oddflow.console.web.app import create_app
 from oddflow.console.web.context import Context
+from oddflow.console.web.credentials import lasting_token, new_secret
 from oddflow.console.web.listening import is_loopback
 
 
 @contextmanager
-def serving(listener: socket.socket, settings: Settings, database: Database, health: Health) -> Iterator[None]:
-    context, token = Context(database, health), settings.secret()
-    # A proxy's name is accepted only with a token, since the proxy lets other machines in.
+def serving(
+    listener: socket.socket, settings: Settings, database: Database, health: Health, state: Path | None = None
+) -> Iterator[str | None]:
+    """Yields the key that signs a browser in, unless the user has set a token."""
+    context, token = Context(database, health, state), settings.secret()
+    key = None if token else new_secret()
+    lasting = lasting_token(settings.state) if key and settings.state else None
+    # A proxy's name is accepted only with a token that guards everything, since the proxy lets other machines in.
     proxy = urlsplit(settings.link).hostname if token and settings.link else None
-    guard = Guard(create_app(context), token, on_loopback=is_loopback(settings.host), proxy_name=proxy)
+    tokens = [each for each in (token, key, lasting) if each]
+    guard = Guard(
+        create_app(context), tokens, open_reads=not token, on_loopback=is_loopback(settings.host), proxy_name=proxy
+    )
     config = uvicorn.Config(
         guard,
         log_config=None,
@@ -38,7 +48,7 @@ def serving(listener: socket.socket, settings: Settings, database: Database, hea
     thread = threading.Thread(target=server.run, args=[[listener]], name="oddflow-web", daemon=True)
     thread.start()
     try:
-        yield
+        yield key
     finally:
         context.closing = server.should_exit = True
         thread.join(2)

@@ -1,4 +1,5 @@
 // The page's state is its address, so that every view can be linked to. The rest is the server's.
+import { signedFetch } from "./session.js";
 
 export const queryString = (values) =>
   new URLSearchParams(Object.entries(values).filter(([, value]) => value != null && value !== "")).toString();
@@ -28,7 +29,7 @@ export async function api(path, { method = "GET", query = {}, body } = {}) {
   const url = new URL(path, location.origin + location.pathname);
   url.search = queryString(query);
   const sent = body && { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
-  const answer = await fetch(url, { method, signal: AbortSignal.timeout(30000), ...sent });
+  const answer = await signedFetch(url, { method, signal: AbortSignal.timeout(30000), ...sent });
   if (answer.ok) return answer.status === 204 ? null : answer.json();
   const { detail } = await answer.json();
   throw new Refusal(Array.isArray(detail) ? [detail[0].loc[1], detail[0].msg].filter(Boolean).join(": ") : detail);
