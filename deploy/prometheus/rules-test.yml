@@ -39,8 +39,8 @@ tests:
       - { series: 'oddflow_failing{instance="well",part="store"}', values: 0x30 }
       - { series: 'oddflow_lag_seconds{instance="sick"}', values: 40x30 }
       - { series: 'oddflow_lag_seconds{instance="well"}', values: 1x30 }
-      - { series: 'oddflow_shed_total{instance="sick",table="flows"}', values: 0+9x30 }
-      - { series: 'oddflow_shed_total{instance="well",table="flows"}', values: 0x26 900x3 }
+      - { series: 'oddflow_lost_total{instance="sick",table="flows"}', values: 0+9x30 }
+      - { series: 'oddflow_lost_total{instance="well",table="flows"}', values: 0x26 900x3 }
       - { series: 'oddflow_shed_total{instance="well",table="evicted_windows"}', values: 0+9x30 }
       - { series: 'oddflow_tables_too_small{instance="sick"}', values: 1x30 }
       - { series: 'oddflow_tables_too_small{instance="well"}', values: 0x30 }

@@ -42,8 +42,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is over 10 s behind the traffic."
       - alert: OddflowShedding
-        expr: >-
-          rate(oddflow_shed_total{table!~"evicted_windows|channels|channel_traces|server_names|sightings|clients|baselines|inside_.*"}[5m]) > 0
+        expr: rate(oddflow_lost_total[5m]) > 0
         for: 15m
         labels: { severity: medium }
         annotations:

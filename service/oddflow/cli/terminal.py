@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from oddflow.common.alerts import SEVERITIES, Alert
-from oddflow.common.health import SensorStatus
+from oddflow.common.health import COSTS, SensorStatus
 from oddflow.common.suppression import Rule
 from oddflow.common.text import printable
 from oddflow.runtime.latest_alerts import LatestAlerts, unhidden
@@ -84,15 +84,6 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-# The other tables shed what is of no further use all day long, and the engine warns if they lose more than that.
-SHED = {
-    "flows": "flows were ended early, since too many were open at once",
-    "unnamed_flows": "flows came too fast for their applications to be named",
-    "incidents": "incidents found no room, and were dropped or closed early",
-    "unjudged_flows": "flows came too fast for the model to judge",
-}
-
-
 class Report:
     """The alerts of one replay, each printed once in its final state."""
 
@@ -144,7 +135,7 @@ def print_summary(status: SensorStatus, tally: str = "", cannot_see: Iterable["U
         lines.append(f"Missing from some or all of the input: {', '.join(unseen)}.")
     if status.dropped:
         lines.append(f"Warning: the kernel dropped {counted(status.dropped, 'packet')}.")
-    lines += [f"Warning: {count:,} {SHED[table]}." for table, count in status.shed.items() if count and table in SHED]
+    lines += [f"Warning: {count:,} {COSTS[table]}." for table, count in status.shed.items() if count and table in COSTS]
     lines += [f"Warning: {stage} failed {counted(count, 'time')}." for stage, count in status.failures.items() if count]
     lines += [f"Warning: {warning}" for warning in status.warnings]
     for text in lines:

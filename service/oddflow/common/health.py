@@ -12,6 +12,15 @@ from oddflow.common.text import printable
 
 UNITS = ("bytes", "packets", "flows")
 PROTOCOLS = ("tcp", "udp", "icmp", "other")
+# What it costs when these shed. The others shed what is of no further use, and the engine warns if they lose more.
+COSTS = {
+    "flows": "flows were ended early, since too many were open at once",
+    "unnamed_flows": "flows came too fast for their applications to be named",
+    "incidents": "incidents found no room, and were dropped or closed early",
+    "unjudged_flows": "flows came too fast for the model to judge",
+    "unsaved_alerts": "changes to alerts were lost while the store was away",
+    "unsaved_traffic": "traffic counts were lost while the store was away",
+}
 log = logging.getLogger(__name__)
 
 

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from oddflow.common.alerts import SEVERITIES
-from oddflow.common.health import PROTOCOLS, UNITS, Health, SensorStatus
+from oddflow.common.health import COSTS, PROTOCOLS, UNITS, Health, SensorStatus
 from oddflow.console.store.cluster import Member
 from oddflow.console.store.database import StoreError
 from oddflow.console.store.records import Count
@@ -31,6 +31,7 @@ METRICS: dict[str, tuple[tuple[str, ...], str]] = {
     "traffic_flows_total": (("protocol",), "New flows that detection has seen."),
     "table_entries": (("table",), "Entries in each bounded table."),
     "shed_total": (("table",), "Entries that a full table or queue gave up."),
+    "lost_total": (("table",), "Of those, the entries that were still of use."),
     "tables_too_small": ((), "1 for a day after the tables lost something of use for lack of memory."),
     "stage_seconds_total": (("stage",), "Time spent in each stage."),
     "warm_up_ratio": (("stage",), "How far each stage has learned, from 0 to 1."),
@@ -112,7 +113,9 @@ class _Service(Collector):
             failing["store"] = str(error)
         yield _filled("failing", _zeros(failures) | dict.fromkeys(failing, 1))
         yield _filled("failures_total", failures)
-        yield _filled("shed_total", {**health.shed, **(sensor.shed if sensor else {})})
+        shed = {**health.shed, **(sensor.shed if sensor else {})}
+        yield _filled("shed_total", shed)
+        yield _filled("lost_total", {table: shed.get(table, 0) for table in COSTS})
         raised = dict(health.raised) | figures.pop("alerts_total", {})
         yield _filled("alerts_total", _zeros(every_kind_and_severity()) | raised)
         yield from (_filled(name, values) for name, values in figures.items())

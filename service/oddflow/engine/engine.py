@@ -9,6 +9,7 @@ import numpy as np
 
 from oddflow.anomaly import snapshot as anomaly_snapshot
 from oddflow.anomaly.stage import Anomaly
+from oddflow.common import keyed
 from oddflow.common.alerts import Alert, Finding, milliseconds
 from oddflow.common.batch import FlowBatch
 from oddflow.common.own_traffic import OwnTraffic
@@ -67,6 +68,9 @@ class Engine:
         for kind in kinds:
             with self._guard.contained(kind.name, "loading"):
                 self._detectors[kind.name] = detector_of(kind)
+        self._trackers = [tracker for detector in self._detectors.values() for tracker in detector.trackers()]
+        for tracker in self._trackers:
+            tracker.fit(self._memory_mb)
         self._flow_model = None
         if settings.model:
             from oddflow.engine.flow_model import FlowModel
@@ -115,9 +119,7 @@ class Engine:
             with self._guard.timed("flow_model"), self._guard.contained("flow_model", "examining flows"):
                 self._findings += self._flow_model.examine(batch)
         with self._guard.timed("misuse"):
-            for name, detector in self._detectors.items():
-                with self._guard.contained(name, "examining flows"):
-                    self._findings += detector.examine(batch)
+            self._examine_flows(batch)
         self._last_batch = batch.cut(0, 0)
         with self._guard.timed("anomaly"), self._guard.contained("anomaly", "noting channels"):
             if "anomaly" in self._detectors:
@@ -125,6 +127,15 @@ class Engine:
         self._examine_all(self._windows.step(batch))
         self._rank_channels(max([batch.until, *batch.rows["tick"][-1:].tolist()]))
         self._rounds.thin()
+
+    def _examine_flows(self, batch: FlowBatch) -> None:
+        for tracker in self._trackers if len(batch.rows) else ():
+            tracker.note_time(int(batch.rows["tick"][-1]))
+        for name, detector in self._detectors.items():
+            with self._guard.contained(name, "examining flows"):
+                self._findings += detector.examine(batch)
+        for tracker in self._trackers if len(batch.rows) else ():
+            tracker.tend(int(batch.rows["tick"][-1]))
 
     def finish(self) -> list[Alert]:
         """The stream has ended: judge the last partial windows, and close every incident."""
@@ -150,7 +161,11 @@ class Engine:
         shed = {"baselines": anomaly.population.turned_away, "incidents": self._incidents.shed}
         if self._flow_model:
             shed["unjudged_flows"] = self._flow_model.shed
-        losses = [*self._windows.losses(), *self._site.losses(self._windows.clock + 1), *anomaly.losses()]
+        now = self._windows.clock + 1
+        losses = [*self._windows.losses(), *self._site.losses(now), *anomaly.losses()]
+        losses += [tracker.loss for tracker in self._trackers if tracker.is_short(now)]
+        for counts, which in ((tables, keyed.USED), (shed, keyed.EVICTED)):
+            counts["kind_records"] = sum(int(table.counts[which]) for each in self._trackers for table in each.tables)
         return EngineStatus(
             clock=self._clock,
             tables=self._windows.sizes() | self._site.sizes() | tables | {"incidents": len(self._incidents)},
@@ -160,7 +175,7 @@ class Engine:
             failures=dict(self._guard.failures),
             failing=self._guard.failing(),
             local_networks=self._site.local_networks(),
-            warnings=self._site.warnings() + shortage(losses, self._memory_mb),
+            warnings=self._site.warnings() + self._windows.warnings() + shortage(losses, self._memory_mb),
             tables_too_small=bool(losses),
         )
 

@@ -1,7 +1,7 @@
 """What a kind's detector is given, and the tools with which it words a finding."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure, Severity
@@ -11,6 +11,9 @@ from oddflow.common.saved import part_of, under
 from oddflow.common.tables import Table
 from oddflow.windows.readings import Readings
 from oddflow.windows.window import Window
+
+if TYPE_CHECKING:
+    from oddflow.kinds.tracking import Tracker
 
 PROTOCOL_NAMES: dict[int | None, str] = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMPV6: "ICMPv6"}
 NOWHERE_SHARE = 0.1  # of its flows may converse, as a scanner's do when it reads banners
@@ -51,6 +54,10 @@ class Detector:
     def name_oddity(self, oddity: Oddity) -> Finding | None:
         return None
 
+    def trackers(self) -> list["Tracker"]:
+        """Those with tables, which the engine sizes and watches."""
+        return []
+
     def end_stream(self) -> None:
         """The next traffic may be of any date, or the same again. Forget what was going on, and keep what is usual."""
 
@@ -73,6 +80,9 @@ class Together(Detector):
 
     def examine_windows(self, readings: Readings) -> dict[int, Finding]:
         return dict(found for part in self._parts.values() for found in part.examine_windows(readings).items())
+
+    def trackers(self) -> list["Tracker"]:
+        return [tracker for part in self._parts.values() for tracker in part.trackers()]
 
     def end_stream(self) -> None:
         for part in self._parts.values():

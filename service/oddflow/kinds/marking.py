@@ -10,10 +10,11 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER, TCP
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.tables import Record, Table
-from oddflow.kinds.tracking import Tracker, bounded, is_on_source_side
+from oddflow.kinds.tracking import Tracker, bounded, is_on_source_side, sided
 from oddflow_detectors.compiled import lean_kernel
 
-MARKED_CHANNELS = 1 << 15  # the one that was longest out of use gives way
+MARKED_CHANNELS = 1 << 16  # the one that was longest out of use gives way
+IN_USE_MS = 600_000  # as long as the meter keeps a silent TCP flow
 MARK = np.dtype([("unused", "u1")])
 
 
@@ -22,6 +23,8 @@ class Tables(NamedTuple):
 
 
 class MarkingDetector(Tracker):
+    needed_ms = (("channels", IN_USE_MS),)
+
     def __init__(self) -> None:
         super().__init__(Tables(keyed.new_table(MARKED_CHANNELS, MARK)))
 
@@ -63,7 +66,9 @@ def _mark(channels: keyed.Keyed, rows: Table, places: Table, order: Table, is_ma
     for at in order:
         row = rows[places[at]]
         client = mix_address(0, row["src_high"], row["src_low"])
-        key = mix(mix_address(client, row["dst_high"], row["dst_low"]), row["dst_port"])
+        key = sided(
+            mix(mix_address(client, row["dst_high"], row["dst_low"]), row["dst_port"]), row["state"] & LOCAL_CLIENT
+        )
         place = keyed.claim(channels, key) if is_marked[at] else keyed.find(channels, key)
         if place != keyed.NONE:
             is_marked[at], channels.worths[place] = True, row["tick"]

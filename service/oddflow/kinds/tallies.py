@@ -7,6 +7,7 @@ import numpy as np
 from oddflow.common.hashing import mix
 from oddflow.common.keyed import Keyed, claim, clear_record
 from oddflow.common.tables import Record, Table
+from oddflow.kinds.tracking import beside
 from oddflow_detectors.compiled import helper, inlined
 
 HORIZONS_MS = np.array([600_000, 7_200_000, 86_400_000])  # a tally starts again this long after it began
@@ -22,7 +23,7 @@ HEAD = ("horizon", "first", "reported", "reported_at", "record")
 
 @inlined
 def tally_key(key: Any, horizon: int) -> Any:
-    return mix(key, horizon + 1)
+    return beside(mix(key, horizon + 1), key)
 
 
 @helper

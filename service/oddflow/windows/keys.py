@@ -17,6 +17,7 @@ ADMISSIONS_PER_TICK, MAX_ADMISSIONS = 256, 8192
 VALUED_BONUS_MS = 3_600_000  # a window that has conversed or been notable outlives a flood's by this much
 SIGHTINGS_KEPT_MS = 6 * 3_600_000  # they grow until they reach so far back; what is forgotten counts again
 SAMPLED_SETS = 64
+OUTSIDERS_KEPT_MS = 300_000  # a slow attacker comes back within this time, and a window that is lost sooner is missed
 
 
 @inlined
@@ -81,7 +82,9 @@ def claim(state: State, which: int, key: Any, time: int) -> int:
     if chosen == NONE:
         scope["turned_away"] += 1
         return NONE
-    hold = state.holds[ways[chosen]["slot"]]
+    hold, lost = state.holds[ways[chosen]["slot"]], state.slots[ways[chosen]["slot"]]
+    is_missed = ways[chosen]["tag"] != 0 and not lost["local_client"] and lost["time"] > time - OUTSIDERS_KEPT_MS
+    scope["outside_pressure"] = pressed(scope["outside_pressure"], is_missed)
     scope["evicted"] += ways[chosen]["tag"] != 0
     scope["pressure"] = pressed(scope["pressure"], hold["until"] > time)
     if which in HOST_SCOPES and hold["until"] > time and scope["size"] < scope["capacity"]:
@@ -94,6 +97,9 @@ def claim(state: State, which: int, key: Any, time: int) -> int:
 @helper
 def tend(scope: Record, ways: Table, holds: Table, time: int) -> None:
     """Double a scope that loses too many of the windows that it holds. Each set splits in two, and no slot moves."""
+    scope["outside_pressure"] = eased(scope["outside_pressure"], scope["size"])
+    if scope["outside_pressure"] >= BURSTING:
+        scope["outside_pressure"], scope["outside_short_at"] = 0, time
     if scope["size"] == scope["capacity"]:
         scope["pressure"] = eased(scope["pressure"], scope["size"])
     if scope["pressure"] < BURSTING:

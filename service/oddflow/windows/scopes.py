@@ -36,3 +36,4 @@ PAIR, FAN_OUT, DOMAIN = int(Scope.pair), int(Scope.fan_out), int(Scope.domain)
 SCOPES = max(Scope) + 1
 HOST_SCOPES = (SOURCE, DESTINATION)
 ROW_SCOPES = (SOURCE, DESTINATION, CHANNEL, PAIR, FAN_OUT)  # the source first: without its window, few others open
+OUTSIDERS_LOSSES = {Scope.channel: "slow guessing", Scope.pair: "slow port scans", Scope.fan_out: "slow sweeps"}

@@ -15,7 +15,16 @@ from oddflow.windows.state import HOLD, WAY, WAYS, State
 DISTINCT_NAMES = [each.name for each in DISTINCT]
 PANES = 2 * HORIZONS
 BY_SLOT = ("slots", "holds", "hosts", "samples", "votes", "rhythms", "names", "distinct")
-COUNTERS = ("used", "admitted", "evicted", "turned_away", "pressure", "short_at")
+COUNTERS = (
+    "used",
+    "admitted",
+    "evicted",
+    "turned_away",
+    "pressure",
+    "short_at",
+    "outside_pressure",
+    "outside_short_at",
+)
 
 
 def _by_slot(state: Mapping[str, Table], scope: Scope) -> dict[str, Table]:

@@ -96,6 +96,7 @@ SCOPE = np.dtype(
         *[(name, "i8") for name in ("used", "admitted", "evicted", "turned_away")],
         # The parts of its capacity and its sightings that it has grown into, and when it last could grow no more.
         *[(name, "i8") for name in ("size", "sighting_room", "most_sightings", "pressure", "short_at")],
+        *[(name, "i8") for name in ("outside_pressure", "outside_short_at")],  # likewise for outsiders' windows
     ],
     align=True,
 )

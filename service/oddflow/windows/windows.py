@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from oddflow.common import keyed
+from oddflow.common.alerts import rfc3339
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import whole_shares
 from oddflow.common.saved import Pieces, part_of, under
@@ -17,7 +18,7 @@ from oddflow.signals.contract import Signal
 from oddflow.windows import loop, snapshot
 from oddflow.windows.layout import Layout
 from oddflow.windows.readings import Readings
-from oddflow.windows.scopes import PANES_MS, ROOMS, SCOPES, SHORT
+from oddflow.windows.scopes import OUTSIDERS_LOSSES, PANES_MS, ROOMS, SCOPES, SHORT
 from oddflow.windows.signal_counts import count_signals, signalled_rows
 from oddflow.windows.state import NAME_SIZE, new_sightings, new_state
 from oddflow.windows.summary import apportion, count_named_shells, summarise
@@ -98,6 +99,18 @@ class Windows:
         short_at, now = self._state.scopes["short_at"].copy(), self.clock + 1
         short_at[Scope.channel] = max(short_at[Scope.channel], self._state.traces.counts[keyed.SHORT_AT])
         return [room.loss for scope, room in ROOMS.items() if is_recent(short_at[scope], now)]
+
+    def warnings(self) -> list[str]:
+        """No setting helps here: a spoofed flood fills any table."""
+        short_at = self._state.scopes["outside_short_at"]
+        lately = [scope for scope in OUTSIDERS_LOSSES if is_recent(short_at[scope], self.clock + 1)]
+        if not lately:
+            return []
+        return [
+            f"Outsiders came faster than their windows could be kept, last at {rfc3339(int(short_at[lately].max()))}, "
+            f"so the sensor can have missed {', '.join(OUTSIDERS_LOSSES[scope] for scope in lately)} from outside. "
+            "Local hosts keep their room."
+        ]
 
     def shed(self) -> dict[str, int]:
         scopes = self._state.scopes

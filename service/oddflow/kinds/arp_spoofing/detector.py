@@ -18,6 +18,9 @@ WAYS = {claims.REPLY: "ARP replies that nobody asked for", claims.REQUEST: "ARP 
 
 
 class ArpSpoofing(Tracker):
+    loss = "ARP spoofing"
+    needed_ms = (("addresses", claims.MEMORY_MS), ("runs", claims.LONGEST_PAUSE_MS))
+
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         if len(records := batch.table(arp.SIGNAL.name, arp.SIGNAL.table)):
             records = in_time_order(records, batch.rows, batch.rows["first"][records["row"]])

@@ -28,6 +28,8 @@ QUIET_MS = 900_000  # a slow chain's jobs come minutes apart
 
 
 class Miners(MarkingDetector):
+    loss = "encrypted mining"
+
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         counts = batch.table(SIGNAL.name, COUNTS)
         is_pool = self.marked(batch, _is_pool(batch.applications), counts)

@@ -23,6 +23,9 @@ _ANSWER, _QUESTION, _RUN = map(with_bytes, (dns_answers.SIGNAL.table, dns.SIGNAL
 
 
 class Dga(Tracker):
+    loss = "generated domains that are tried slowly"
+    needed_ms = (("runs", 0), ("hosts", runs.RELAY_MS))
+
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         if not len(asking := np.flatnonzero(batch.rows["dst_port"] == DNS_PORT)):
             return

@@ -108,16 +108,21 @@ def _note_server(hosts: Keyed, row: Record) -> None:
 
 
 @inlined
+def _is_outsider(row: Record) -> bool:
+    """One who asks the site's name server is not judged, and takes no room."""
+    return bool(row["state"] & (LOCAL_CLIENT | LOCAL_SERVER) == LOCAL_SERVER)
+
+
+@inlined
 def _is_judged(host: Record, row: Record) -> bool:
-    """Not an outsider who asks the site's name server, nor a resolver whose clients are judged themselves."""
-    is_outsider = row["state"] & (LOCAL_CLIENT | LOCAL_SERVER) == LOCAL_SERVER
-    return not (is_outsider or (host["serves"] and row["tick"] - host["served_at"] <= RELAY_MS))
+    """Not a resolver whose clients are judged themselves."""
+    return not (host["serves"] and row["tick"] - host["served_at"] <= RELAY_MS)
 
 
 @helper
 def _read_answer(tables: Tables, rows: Table, answer: Record, suffixes: Table, verdicts: Table, written: int) -> int:
     row, name = rows[answer["row"]], answer["name"][: answer["name_length"]]
-    if answer["place"] or answer["domain_length"] > len(name):
+    if answer["place"] or answer["domain_length"] > len(name) or _is_outsider(row):
         return written
     host, outcome = used(tables.hosts, _client(row), row["tick"]), RESOLVED
     host["replied_at"] = row["tick"]
@@ -142,6 +147,8 @@ def _read_answer(tables: Tables, rows: Table, answer: Record, suffixes: Table, v
 @helper
 def _read_question(tables: Tables, rows: Table, asked: Record, suffixes: Table, verdicts: Table, written: int) -> int:
     row = rows[asked["row"]]
+    if _is_outsider(row):
+        return written
     host = used(tables.hosts, _client(row), row["tick"])
     if row["tick"] - host["replied_at"] <= SILENCE_MS or not _is_judged(host, row):
         return written

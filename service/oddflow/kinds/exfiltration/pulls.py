@@ -12,7 +12,7 @@ from oddflow.common.hashing import mix, mix_address
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import duration, row_finding
 from oddflow.kinds.exfiltration import KIND
-from oddflow.kinds.tracking import Tracker, numbers
+from oddflow.kinds.tracking import Tracker, bounded, numbers
 from oddflow_detectors.compiled import inlined, lean_kernel
 
 PULL_MS = 3_600_000  # over which an outsider's takings add up
@@ -38,6 +38,9 @@ class Tables(NamedTuple):
 
 
 class Pulls(Tracker):
+    loss = "outsiders' large downloads from local servers"
+    needed_ms = (("pulls", 0),)
+
     def __init__(self) -> None:
         clock = keyed.new_table(keyed.WAYS, numbers("tick", "watched"))
         tables = Tables(keyed.new_table(1 << 15, PULL), keyed.new_table(1 << 14, SERVER), clock)
@@ -45,8 +48,8 @@ class Pulls(Tracker):
 
     def examine(self, batch: FlowBatch) -> list[Finding]:
         reports = np.empty(len(batch.rows), REPORT)
-        count = _follow(self.tables, batch.rows, batch.shares["side"].copy(), reports)
-        return [_finding(batch, *report) for report in reports[:count].tolist()]
+        reports = reports[: _follow(self.tables, batch.rows, batch.shares["side"].copy(), reports)]
+        return [_finding(batch, *report) for report in bounded(batch, reports, reports["row"]).tolist()]
 
 
 def _finding(batch: FlowBatch, place: int, first: int, taken: int, usual: int) -> Finding:

@@ -30,6 +30,9 @@ MOST_ELSEWHERE = 0.1  # of a flood's packets, for it still to be on one port
 class Networks(Tracker):
     """`hosts` finds the floods on single hosts."""
 
+    loss = "floods spread over a network"
+    needed_ms = (("bursts", -carpets.UNEXAMINED_FLOWS // 2), ("spreads", carpets.BURST_MS))
+
     def __init__(self, hosts: Detector, severity_of: Callable[[float, float], Severity]) -> None:
         super().__init__(carpets.new_tables())
         self._hosts, self._severity_of = hosts, severity_of

@@ -9,12 +9,12 @@ from oddflow.common.addresses import IPV4_PREFIX, to_text
 from oddflow.common.alerts import Finding, Measure
 from oddflow.common.batch import FlowBatch
 from oddflow.common.hashing import mix, mix_address
-from oddflow.common.keyed import NONE, Keyed, find, new_table, used
+from oddflow.common.keyed import NONE, Keyed, claim, find, new_table, used
 from oddflow.common.raw import int64
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import duration, row_finding
 from oddflow.kinds.host_sweep import KIND
-from oddflow.kinds.tracking import Tracker, in_time_order, numbers
+from oddflow.kinds.tracking import Tracker, bounded, in_time_order, numbers
 from oddflow.signals import arp
 from oddflow_detectors.compiled import helper, lean_kernel
 
@@ -38,6 +38,9 @@ class Tables(NamedTuple):
 
 
 class ArpSweeps(Tracker):
+    loss = "sweeps by ARP"
+    needed_ms = (("hosts", WINDOW_MS), ("questions", WINDOW_MS))
+
     def __init__(self) -> None:
         super().__init__(Tables(new_table(1 << 15, HOST), new_table(1 << 16, QUESTION)))
 
@@ -45,7 +48,8 @@ class ArpSweeps(Tracker):
         if len(records := batch.table(arp.SIGNAL.name, arp.SIGNAL.table)):
             records = in_time_order(records, batch.rows, batch.rows["first"][records["row"]])
             verdicts = np.empty(len(records), VERDICT)
-            for verdict in verdicts[: _follow(self.tables, batch.rows, records, verdicts)]:
+            verdicts = verdicts[: _follow(self.tables, batch.rows, records, verdicts)]
+            for verdict in bounded(batch, verdicts, verdicts["row"]):
                 yield _finding(batch, verdict)
 
 
@@ -57,8 +61,10 @@ def _follow(tables: Tables, rows: Table, records: Table, verdicts: Table) -> int
         time, sender, target = row["first"], int64(row["src_low"]), int64(row["dst_low"])
         if sender in (target, IPV4_PREFIX):  # an announcement, or a probe for an address to take
             continue
-        host = used(tables.hosts, mix(0, sender), time)
+        place = claim(tables.hosts, mix(0, sender))
+        host = tables.hosts.records[place]
         host["heard"] = time
+        tables.hosts.worths[place] = time + WINDOW_MS * min(host["vacant"], LEAST_ADDRESSES) // LEAST_ADDRESSES
         if record["is_reply"]:
             _note_answer(tables, target, sender)
         elif _note_question(tables, host, sender, target, time):

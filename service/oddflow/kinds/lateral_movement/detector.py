@@ -1,6 +1,7 @@
 """Keeps each source's recent signs, target by target, and reports them as one story."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import FLOW_KEY, LOCAL_CLIENT, LOCAL_SERVER
-from oddflow.common.saved import from_json, part_of, to_json, under
+from oddflow.common.saved import from_json, to_json
+from oddflow.common.sizing import allowed, is_recent
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import Detector, row_finding
 from oddflow.kinds.lateral_movement.habits import Habits, Practice
@@ -17,12 +19,14 @@ from oddflow.kinds.lateral_movement.judging import MOST_TARGETS, Deed, spread, w
 from oddflow.kinds.lateral_movement.signs import SIGNS, Sign
 from oddflow.kinds.lateral_movement.spotting import NEW_PEER_MS, TALLY, spot
 from oddflow.kinds.lateral_movement.wording import describe
+from oddflow.kinds.tracking import Tracker
 from oddflow.signals import windows_rpc
 from oddflow.site.inside import INSIDE, Role
 
 SIGNALS = (windows_rpc.SIGNAL,)
 STORY_MS = NEW_PEER_MS
-MOST_TALLIES, MOST_SOURCES = 1 << 15, 1024
+MOST_TALLIES, MOST_SOURCES = 1 << 16, 1024
+TALLY_MS = 60_000  # a tally that gives way this soon after its use is missed
 MOST_SIGNS_A_TICK = 128  # each costs Python's time; the weightiest go first
 WORKSTATIONS_CLIENTS = 2  # a host whose service has more is a small server, whatever else it does
 CONTROLLERS_SIGNS = (Sign.REPLICATED, Sign.REPLICA_ADDED)
@@ -32,14 +36,30 @@ UNKNOWN_PAIR = np.zeros(1, INSIDE)[0]
 Story = dict[str, dict[Sign, Deed]]  # by target
 
 
-class MovementDetector(Detector):
+class Tables(NamedTuple):
+    tallies: keyed.Keyed
+
+
+class MovementDetector(Tracker):
+    loss = "lateral movement"
+    needed_ms = (("tallies", TALLY_MS),)
+
     def __init__(self) -> None:
-        self._tallies = keyed.new_table(MOST_TALLIES, TALLY)
+        super().__init__(Tables(keyed.new_table(MOST_TALLIES, TALLY)))
         self._stories: dict[str, Story] = {}  # by source, the stalest first
+        self._strangers: dict[str, None] = {}  # those of them that are no known local host
+        self._most_sources, self._short_at = MOST_SOURCES, 0
         self._habits = Habits()
 
+    def fit(self, memory_mb: int) -> None:
+        super().fit(memory_mb)
+        self._most_sources = allowed(MOST_SOURCES, memory_mb)
+
+    def is_short(self, now: int) -> bool:
+        return super().is_short(now) or is_recent(self._short_at, now)
+
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
-        if not len(spotted := spot(batch, self._tallies)):
+        if not len(spotted := spot(batch, self.tables.tallies)):
             return
         inside = batch.table("inside", INSIDE)
         places = batch.places_in(inside)
@@ -78,8 +98,21 @@ class MovementDetector(Detector):
         story[target] = story.pop(target, {}) | {sign: deed}
         if len(story) > MOST_TARGETS:
             del story[min(story, key=lambda each: max(sign.points for sign in story[each]))]
-        if len(self._stories) > MOST_SOURCES:
-            del self._stories[next(iter(self._stories))]
+        self._strangers.pop(source, None)
+        if not deed.source_known_ms:
+            self._strangers[source] = None
+        if len(self._stories) > self._most_sources:
+            self._make_room(source, deed.tick)
+
+    def _make_room(self, newcomer: str, tick: int) -> None:
+        """A story that is over goes first, and then a stranger's."""
+        leaving = next(iter(self._stories))
+        if any(tick - deed.tick < STORY_MS for deeds in self._stories[leaving].values() for deed in deeds.values()):
+            leaving = next((each for each in self._strangers if each != newcomer), leaving)
+        signs = (each for deeds in self._stories.pop(leaving).values() for each in deeds.items())
+        if any(sign.points and tick - deed.tick < STORY_MS for sign, deed in signs):
+            self._short_at = tick
+        self._strangers.pop(leaving, None)
 
     def _judge(self, batch: FlowBatch, source: str, fresh: Mapping[str, int]) -> Iterator[Finding]:
         place = next(iter(fresh.values()))
@@ -98,7 +131,8 @@ class MovementDetector(Detector):
             yield row_finding(batch, place, from_outside=bool(ends == LOCAL_SERVER), **told)
 
     def end_stream(self) -> None:
-        self._tallies, self._stories = keyed.new_table(MOST_TALLIES, TALLY), {}
+        super().end_stream()
+        self._stories, self._strangers = {}, {}
 
     def snapshot(self) -> dict[str, Table]:
         deeds = [
@@ -108,10 +142,10 @@ class MovementDetector(Detector):
             for sign, deed in deeds.items()
         ]
         habits = {key: practice._asdict() for key, practice in self._habits.practices.items()}
-        return under("tallies", keyed.saved(self._tallies)) | {"deeds": to_json(deeds), "habits": to_json(habits)}
+        return super().snapshot() | {"deeds": to_json(deeds), "habits": to_json(habits)}
 
     def restore(self, saved: Mapping[str, Table]) -> None:
-        keyed.restore(self._tallies, part_of(saved, "tallies"))
+        super().restore(saved)
         self._habits.practices = {key: Practice(**each) for key, each in from_json(saved["habits"]).items()}
         for source, target, sign, deed in from_json(saved["deeds"]):
             if sign in Sign.__members__:

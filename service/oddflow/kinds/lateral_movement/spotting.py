@@ -10,6 +10,7 @@ from oddflow.common.flows import CONVERSED, LOCAL_CLIENT, OPENED, SOURCE_SIDE, S
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.tables import Table
 from oddflow.kinds.lateral_movement.signs import SIGNS, Sign
+from oddflow.kinds.tracking import sided
 from oddflow.signals.windows_rpc.acts import ACT, GET_CHANGES, Abuse, Act, File, Interface, Share
 from oddflow.site.inside import INSIDE, Role
 from oddflow_detectors.compiled import lean_kernel
@@ -198,7 +199,7 @@ def _tally(
     for index in range(len(rows)):
         row, sign = all_rows[rows[index]], signs[index]
         pair = mix_address(mix_address(sign, row["src_high"], row["src_low"]), row["dst_high"], row["dst_low"])
-        place = keyed.claim(tallies, mix(pair, row["src_port"] * is_per_flow[sign]))
+        place = keyed.claim(tallies, sided(mix(pair, row["src_port"] * is_per_flow[sign]), row["state"] & LOCAL_CLIENT))
         tally, tallies.worths[place] = tallies.records[place], row["tick"]
         if not 0 <= row["tick"] - tally["since"] < spans[sign]:
             tally["since"], tally["amount"] = row["tick"], 0

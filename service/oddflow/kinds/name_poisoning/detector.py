@@ -20,6 +20,9 @@ QUIET_MS = 1_800_000  # a poisoner is silent for as long as nobody asks
 
 
 class NamePoisoning(Tracker):
+    loss = "name poisoning"
+    needed_ms = (("askers", answers.ANSWER_MS), ("pointers", answers.WINDOW_MS))
+
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         if len(mentions := batch.table(names.SIGNAL.name, names.SIGNAL.table)):
             mentions = in_time_order(mentions, batch.rows, mentions["time"])

@@ -14,7 +14,7 @@ from oddflow.common.ports import PORT_ROLES, WEB
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import duration, row_finding, service
 from oddflow.kinds.port_scan import KIND
-from oddflow.kinds.tracking import Tracker
+from oddflow.kinds.tracking import Tracker, bounded
 from oddflow.site.prevalence import bit_of, count_of
 from oddflow_detectors.compiled import inlined, lean_kernel
 
@@ -30,13 +30,17 @@ class Tables(NamedTuple):
 
 
 class FollowUps(Tracker):
+    loss = "a scanner that comes back for a real session"
+    needed_ms = (("probers", 0),)
+
     def __init__(self) -> None:
         super().__init__(Tables(keyed.new_table(1 << 16, PROBER)))
 
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         probes = np.zeros(len(batch.rows), np.float32)
         _follow(self.tables.probers, batch.rows, batch.shares, batch.totals, batch.places_in(batch.totals), probes)
-        for place in np.flatnonzero(probes).tolist():
+        places = np.flatnonzero(probes)
+        for place in bounded(batch, places, places).tolist():
             row, count = batch.rows[place], float(probes[place])
             finding = row_finding(
                 batch,

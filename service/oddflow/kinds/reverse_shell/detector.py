@@ -28,6 +28,8 @@ QUIET_MS = 900_000  # an operator thinks between commands
 
 
 class ReverseShells(MarkingDetector):
+    loss = "encrypted reverse shells"
+
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         counts = batch.table(SIGNAL.name, COUNTS)
         is_nameless = self.marked(batch, _is_nameless(batch.applications), counts)

@@ -18,6 +18,9 @@ QUIET_MS = 900_000  # its connections can hang for minutes
 
 
 class Spam(Tracker):
+    loss = "spam"
+    needed_ms = (("senders", senders.WINDOW_MS),)
+
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         if len(places := np.flatnonzero(is_mail(batch.rows))):
             is_own = is_on_source_side(batch, np.arange(len(batch.rows)))

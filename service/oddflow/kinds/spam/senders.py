@@ -9,7 +9,7 @@ from oddflow.common.hashing import mix, mix_address
 from oddflow.common.keyed import NONE, Keyed, find, new_table, used
 from oddflow.common.ports import SMTP_PORT
 from oddflow.common.tables import Record, Table
-from oddflow.kinds.tracking import numbers
+from oddflow.kinds.tracking import beside, numbers, sided
 from oddflow_detectors.compiled import helper, lean_kernel
 
 WINDOW_MS = 3_600_000  # in which servers add up. That of a spamming host lasts until it pauses this long.
@@ -24,7 +24,6 @@ RECEIVED_BYTES = 300  # in one row: more than a scanner's greeting
 HABIT_SERVERS, HABIT_WINDOWS = 3, 3  # a host that has delivered to this many in this many windows is a mail server
 ROLE_MS = 30 * 24 * 3_600_000  # for which a mail server stays one
 REPORT_MS = 5000  # between findings about a host: often enough to explain other kinds' findings
-LOCAL_BONUS = 1 << 50  # to the worth of a local host's entries, so that outsiders cannot take their room
 
 COUNTS = ("servers", "networks", "submission_networks", "answered", "delivered", "relayed")
 SENDER = numbers("opened", "first", "last", *COUNTS, "checked", "servers_then", "is_spamming", "reported")
@@ -40,7 +39,7 @@ class Tables(NamedTuple):
 
 
 def new_tables() -> Tables:
-    return Tables(new_table(1 << 13, SENDER), new_table(1 << 16, CONTACT), new_table(1 << 13, ROLE))
+    return Tables(new_table(1 << 14, SENDER), new_table(1 << 17, CONTACT), new_table(1 << 14, ROLE))
 
 
 @lean_kernel
@@ -53,17 +52,17 @@ def follow(tables: Tables, rows: Table, places: Table, is_senders_side: Table, v
         if not (row["up_packets"] + row["down_packets"] or state & ESTABLISHED or row["events"] & FIRST):
             continue  # the mere end of a try, which a cluster does not pass on
         if state & CONVERSED and row["up_payload"] >= RECEIVED_BYTES:
-            worth = time + LOCAL_BONUS * (state & LOCAL_SERVER != 0)
-            used(tables.roles, mix_address(0, row["dst_high"], row["dst_low"]), worth)["since"] = time
+            server = sided(mix_address(0, row["dst_high"], row["dst_low"]), state & LOCAL_SERVER)
+            used(tables.roles, server, time)["since"] = time
         if state & LOCAL_SERVER or not is_senders_side[place]:
             continue
-        key, worth = mix_address(0, row["src_high"], row["src_low"]), time + LOCAL_BONUS * (state & LOCAL_CLIENT != 0)
-        sender = used(tables.senders, key, worth)
+        key = sided(mix_address(0, row["src_high"], row["src_low"]), state & LOCAL_CLIENT)
+        sender = used(tables.senders, key, time)
         if time - (sender["last"] if sender["is_spamming"] else sender["opened"]) > WINDOW_MS:
-            _end_window(tables.roles, sender, key, time, worth)
+            _end_window(tables.roles, sender, key, time)
             sender["first"] = row["first"]
         sender["last"] = time
-        _count(tables.contacts, sender, key, row, worth)
+        _count(tables.contacts, sender, key, row, time)
         if sender["servers"] < LEAST_SERVERS or sender["networks"] < LEAST_NETWORKS:
             continue
         if not _is_mail_server(tables.roles, key, time) and _judge(sender, time):
@@ -82,9 +81,9 @@ def _is_mail_server(roles: Keyed, key: int, time: int) -> bool:
 
 
 @helper
-def _end_window(roles: Keyed, sender: Record, key: int, time: int, worth: int) -> None:
+def _end_window(roles: Keyed, sender: Record, key: int, time: int) -> None:
     if sender["relayed"] >= max(HABIT_SERVERS, LEAST_DELIVERED * sender["servers"]) and not sender["is_spamming"]:
-        role = used(roles, key, worth)
+        role = used(roles, key, time)
         role["habit"] += 1
         if role["habit"] >= HABIT_WINDOWS:
             role["since"] = time
@@ -95,9 +94,9 @@ def _end_window(roles: Keyed, sender: Record, key: int, time: int, worth: int) -
 
 
 @helper
-def _meet(contacts: Keyed, sender: Record, key: int, worth: int) -> bool:
+def _meet(contacts: Keyed, sender: Record, key: int, time: int) -> bool:
     """Says whether the contact is new in the sender's window."""
-    contact = used(contacts, key, worth)
+    contact = used(contacts, key, time)
     is_new = contact["window"] != sender["opened"]
     if is_new:
         contact["window"], contact["is_answered"], contact["sent"] = sender["opened"], False, 0
@@ -105,19 +104,19 @@ def _meet(contacts: Keyed, sender: Record, key: int, worth: int) -> bool:
 
 
 @helper
-def _count(contacts: Keyed, sender: Record, key: int, row: Record, worth: int) -> None:
+def _count(contacts: Keyed, sender: Record, key: int, row: Record, time: int) -> None:
     high, low, is_submission = row["dst_high"], row["dst_low"], row["dst_port"] != SMTP_PORT
-    server_key = mix_address(key, high, low)
+    server_key = beside(mix_address(key, high, low), key)
     if not row["events"] & FIRST:  # what it sent in an earlier window is not known
         place = find(contacts, server_key)
         if place == NONE or contacts.records[place]["window"] != sender["opened"]:
             return
-    network = mix(key, high >> np.uint64(32) if high else low >> np.uint64(16))
-    sender["networks"] += _meet(contacts, sender, network, worth)
+    network = beside(mix(key, high >> np.uint64(32) if high else low >> np.uint64(16)), key)
+    sender["networks"] += _meet(contacts, sender, network, time)
     if is_submission:
-        sender["submission_networks"] += _meet(contacts, sender, mix(network, 1), worth)
-    sender["servers"] += _meet(contacts, sender, server_key, worth)
-    server = used(contacts, server_key, worth)
+        sender["submission_networks"] += _meet(contacts, sender, beside(mix(network, 1), key), time)
+    sender["servers"] += _meet(contacts, sender, server_key, time)
+    server = used(contacts, server_key, time)
     if not server["is_answered"] and (row["state"] & ANSWERED or row["up_payload"]):
         server["is_answered"] = True
         sender["answered"] += 1

@@ -36,6 +36,9 @@ _MESSAGE = with_bytes(http.SIGNAL.table)
 
 
 class WebScan(Tracker):
+    loss = "slow web scans"
+    needed_ms = (("visits", 0),)
+
     def examine(self, batch: FlowBatch) -> Iterator[Finding]:
         if len(messages := batch.table(http.SIGNAL.name, http.SIGNAL.table)):
             places = in_row_order(batch, messages)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oddflow.common.flows import LOCAL_CLIENT
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.keyed import NONE, Keyed, find, new_table, used
 from oddflow.common.raw import int64
@@ -20,6 +21,7 @@ from oddflow.kinds.tallies import (
     report,
     tally_key,
 )
+from oddflow.kinds.tracking import beside, sided
 from oddflow.kinds.web_scan.requests import ORDINARY, SCRIPT, SECRET, aim_of
 from oddflow.signals.http.message import UNSTATED
 from oddflow.signals.http.probes import BLATANT
@@ -56,7 +58,7 @@ class Tables(NamedTuple):
 
 
 def new_tables() -> Tables:
-    return Tables(new_table(1 << 14, VISIT), new_table(1 << 17, ITEM))
+    return Tables(new_table(1 << 15, VISIT), new_table(1 << 17, ITEM))
 
 
 @lean_kernel
@@ -65,8 +67,8 @@ def follow(tables: Tables, rows: Table, messages: Table, places: Table, verdicts
     written = 0
     for place in places:
         message, row = messages[place], rows[messages[place]["row"]]
-        client = mix_address(0, row["src_high"], row["src_low"])
-        pair, now = mix(mix_address(client, row["dst_high"], row["dst_low"]), row["dst_port"]), row["tick"]
+        client, now = sided(mix_address(0, row["src_high"], row["src_low"]), row["state"] & LOCAL_CLIENT), row["tick"]
+        pair = beside(mix(mix_address(client, row["dst_high"], row["dst_low"]), row["dst_port"]), client)
         is_telling = _respond(tables, pair, message, now) if message["status"] else _ask(tables, pair, message, now)
         if is_telling:
             written = _judge(tables, pair, message, now, verdicts, written)
@@ -76,8 +78,13 @@ def follow(tables: Tables, rows: Table, messages: Table, places: Table, verdicts
 
 
 @inlined
+def _item_key(pair: Any, kind: int, digest: Any) -> Any:
+    return beside(mix(mix(pair, kind), digest), pair)
+
+
+@inlined
 def _item(tables: Tables, pair: Any, kind: int, digest: Any, now: int) -> Record:
-    return used(tables.items, mix(mix(pair, kind), digest), now)
+    return used(tables.items, _item_key(pair, kind, digest), now)
 
 
 @helper
@@ -122,7 +129,7 @@ def _ask(tables: Tables, pair: Any, request: Record, now: int) -> int:
 def _respond(tables: Tables, pair: Any, response: Record, now: int) -> int:
     """Likewise. A path's first response settles how it fared."""
     day = find(tables.visits, tally_key(pair, HORIZONS - 1))
-    known = NONE if day == NONE else find(tables.items, mix(mix(pair, _PATH), response["path_hash"]))
+    known = NONE if day == NONE else find(tables.items, _item_key(pair, _PATH, response["path_hash"]))
     if known == NONE or tables.items.records[known]["outcome"] != UNANSWERED or response["status"] < 200:
         return 0
     path = tables.items.records[known]
