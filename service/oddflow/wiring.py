@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from oddflow.common.batch import FlowBatch
     from oddflow.console.notify.courier import Notifier
     from oddflow.engine.engine import Engine
+    from oddflow.inputs.capture.ring import Ring
     from oddflow.inputs.source import Source, SourceStats
     from oddflow.runtime.sensor import Listener, Sensor
 
@@ -59,7 +60,7 @@ class Traffic:
         return " ".join([*self.interfaces, *(path.name for path in self.paths)][:3])
 
 
-def _open(traffic: Traffic, statistics: bool) -> "Source":
+def _open(traffic: Traffic, statistics: bool, ring: "Ring | None" = None) -> "Source":
     from oddflow.inputs.opening import open_inputs
     from oddflow.kinds.loading import signals_needed
 
@@ -70,16 +71,17 @@ def _open(traffic: Traffic, statistics: bool) -> "Source":
         follow=traffic.follow,
         signals=signals_needed(),
         statistics=statistics,
+        keep=ring.keep if ring else None,
     )
 
 
 def _read(
-    stack: ExitStack, traffic: Traffic, statistics: bool
+    stack: ExitStack, traffic: Traffic, statistics: bool, ring: "Ring | None" = None
 ) -> tuple["Source", Iterable["FlowBatch"], threading.Event]:
     """The source, its batches at the pace that was asked for, and the event that a signal sets as it stops them."""
     from oddflow.inputs.pacing import paced
 
-    source = _open(traffic, statistics)
+    source = _open(traffic, statistics, ring)
     stopping = stack.enter_context(stop_on_signals(source.stop))
     stack.enter_context(source)
     return source, paced(source, traffic.speed, stopping) if traffic.speed else source, stopping
@@ -98,6 +100,23 @@ def _engine(settings: Settings) -> "Engine":
     return engine
 
 
+def _ring(settings: Settings) -> "Ring":
+    import psutil
+
+    from oddflow.inputs.capture.ring import Ring
+
+    if settings.keep_packets > psutil.virtual_memory().total:
+        raise OddflowError("--keep-packets is held in memory, and this machine has less than that")
+    return Ring(settings.keep_packets)
+
+
+def _pinning(stack: ExitStack, ring: "Ring", settings: Settings, health: Health) -> "Listener":
+    from oddflow.inputs.capture.pins import Pins
+
+    state = settings.state or default_state()
+    return stack.enter_context(Pins(ring, state, settings.keep_packets, settings.retention_days, health)).take
+
+
 class Detection:
     """A sensor with its engine and, if the settings need them, its store, notifiers and server."""
 
@@ -110,7 +129,8 @@ class Detection:
         if settings.eve_file:
             refuse_to_append(settings.eve_file, [*traffic.paths, *settings.paths()])
         self._settings, self._paths, health = settings, traffic.paths, Health()
-        self.source, self._batches, self.stopping = _read(stack, traffic, statistics=bool(settings.model))
+        ring = _ring(settings) if settings.keep_packets and traffic.interfaces else None
+        self.source, self._batches, self.stopping = _read(stack, traffic, bool(settings.model), ring)
         self._sensor = Sensor(self.source, traffic.name, health, paced=bool(traffic.speed))
         health.sensor = self._sensor.status
         self._service: Service | None = None
@@ -122,6 +142,7 @@ class Detection:
             if serve or self.source.live or not is_disk_full(error):
                 raise
             self._unkept = error  # a replay's alerts can still be printed
+        self._pinning = [_pinning(stack, ring, settings, health)] if ring else []
         self.url = self._service.url if self._service else None
         self.sign_in_link = self._service.sign_in_link if self._service else None
 
@@ -129,7 +150,7 @@ class Detection:
         """Returns once the traffic has ended or a signal has come, and all is stored and written."""
         with self._backfilling(openmetrics) as more:
             if self._service:
-                self._service.detect(self._sensor, self._batches, [*listeners, *more])
+                self._service.detect(self._sensor, self._batches, [*listeners, *more, *self._pinning])
             else:
                 self._sensor.run(self._batches, lambda: _engine(self._settings), [*listeners, *more])
         if self._unkept:

@@ -1,12 +1,15 @@
 import json
 import os
 import signal
+import socket
+import subprocess
 
 import pytest
 
+from oddflow.cli import run
 from tests import needs
 from tests.namespaces import SCANNER, TARGET, ip, two_hosts
-from tests.serving import Process, eventually, metric
+from tests.serving import Process, client_of, eventually, metric
 
 
 @pytest.fixture
@@ -61,3 +64,30 @@ def test_a_capture_that_cannot_start_says_why_in_one_line(tmp_path, prefix, more
         assert process.popen.wait(60) == 1
         (line,) = process.log().splitlines()
     assert cause in line and not (tmp_path / "state").exists()
+
+
+def test_an_incident_s_packets_are_kept_and_outlast_the_sensor(hosts, tmp_path, capsys):
+    def fields(path, wanted, field):
+        command = [needs.program("tshark"), "-r", path, "-Y", wanted, "-Tfields", "-e", field]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+
+    state = tmp_path / "state"
+    with Process("watch", "near", "--port", 0, "--state", state, "--keep-packets", "16MB", umask=0) as process:
+        client = process.client()
+        eventually(lambda: client.get("/readyz").is_success)
+        with socket.create_server((TARGET, 5000)), hosts.on_scanner(), socket.create_connection((TARGET, 5000)) as talk:
+            talk.sendall(b"hello")
+        hosts.scan()
+        (scan,) = eventually(lambda: scans(client))
+        route = f"/alerts/{scan['id']}/packets"
+        eventually(lambda: client.head(route).is_success)
+        assert client_of(client.base_url).get(route).status_code == 401
+        (tmp_path / "served.pcapng").write_bytes(client.get(route).content)
+        assert process.stop() == 0
+    assert fields(tmp_path / "served.pcapng", "tcp.len > 0", "tcp.payload") == [b"hello".hex()]
+    assert [path for path in state.rglob("*") if path.stat().st_mode & 0o077] == []
+
+    assert run(["extract", scan["id"], "--state", str(state), "-o", str(kept := tmp_path / "kept.pcapng")]) == 0
+    assert fields(kept, "tcp.flags == 2", "tcp.dstport") == list(map(str, [5000, *range(1, 1001)]))
+    assert run(["extract", "*", "--state", str(state), "-o", str(tmp_path / "none.pcapng")]) == 1
+    assert "No packets are kept of this alert" in capsys.readouterr().err and not (tmp_path / "none.pcapng").exists()

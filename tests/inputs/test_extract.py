@@ -1,13 +1,16 @@
+import json
 import subprocess
 
 import pytest
 
+from oddflow.cli import run
 from oddflow.common.errors import OddflowError
 from oddflow.inputs.capture.extract import extract_packets
 from tests import needs
-from tests.inputs.capture.forms import FORMS, START, WRAPPINGS, conversations
+from tests.inputs.capture.forms import FORMS, START, WRAPPINGS, conversations, ip, tcp, wrapped
 from tests.inputs.logs.samples import zeek_text
 from tests.inputs.reading import read
+from tests.replaying import alerts_of
 
 
 @pytest.fixture
@@ -47,3 +50,43 @@ def test_a_mistake_overwrites_nothing(capture, tmp_path):
     with pytest.raises(OddflowError, match="bad BPF filter"):
         extract_packets([capture], tmp_path / "out", "port and")
     assert capture.read_bytes() == content and not (tmp_path / "out").exists()
+
+
+def scan(source, target, seconds):
+    return [
+        (START + round(second * 1e6) + lag, ip(*ends, 6, tcp(*ports, flags), port))
+        for port, second in enumerate(seconds, 1)
+        for lag, ends, ports, flags in (
+            (0, (source, target), (40000, port), 0x02),
+            (200, (target, source), (port, 40000), 0x14),
+        )
+    ]
+
+
+@pytest.mark.parametrize("form", ["ethernet", "vlan", "vlan one way", "qinq 8100", "qinq 88a8", "cooked v2", "raw ip"])
+def test_an_alert_s_filter_selects_its_packets_in_tcpdump_and_in_extract(form, capture, tmp_path):
+    seconds = [port / 100 for port in range(500)]
+    scans = scan("10.9.0.1", "10.8.0.2", seconds) + scan("2001:db8:9::1", "2001:db8:8::2", seconds)
+    capture.write_bytes(wrapped(sorted(scans + conversations()), form))
+    alerts = alerts_of(capture)
+    assert len(alerts) == 2
+    for bpf in (alert.evidence.bpf for alert in alerts):
+        command = [needs.program("tcpdump"), "-nr", capture, bpf]
+        assert len(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()) == 1000
+        assert extract_packets([capture], tmp_path / "out", bpf) == 1000
+        (tmp_path / "out").unlink()
+
+
+def test_the_packets_that_lead_up_to_an_incident_are_extracted_too(capture, tmp_path, capsys):
+    """A scan that starts gently is dated from the window that noticed it."""
+    seconds = [0, *range(100, 160, 5), *(160 + port / 500 for port in range(1000))]
+    capture.write_bytes(wrapped(scan("10.9.0.1", "10.8.0.2", seconds)))
+    assert run(["replay", str(capture), "--json", "--state", str(tmp_path / "state")]) == 0
+    alert_id = json.loads(capsys.readouterr().out)["id"]
+
+    def ports(name, *more):
+        arguments = ["extract", alert_id, capture, "--state", tmp_path / "state", "-o", tmp_path / name, *more]
+        assert run(list(map(str, arguments))) == 0
+        return {flow[3] for flow in read(tmp_path / name).flows}
+
+    assert ports("exact", "--margin", 1) < ports("whole") == set(range(2, len(seconds) + 1))

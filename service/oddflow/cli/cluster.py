@@ -39,6 +39,8 @@ def sensor(
     paths = [Path(each) for each in inputs if each not in interfaces]
     if (bpf and not interfaces) or (speed and interfaces) or (follow and not paths):
         raise OddflowError("--filter is for an interface, and --speed and --follow are for files")
+    if settings.keep_packets:
+        log.warning("A cluster's sensor keeps no packets, so keep_packets has no effect here.")
     terminal.announce_compiling()
     done = wiring.publish(settings, wiring.Traffic(paths, interfaces, bpf, follow, speed), name, statistics)
     log.info("%s", terminal.accounts(done.stats.read, done.stats.used, done.stats.ignored, done.stats.flows))

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
-from pydantic import BaseModel
+from pydantic import BaseModel, ByteSize
 from pydantic.fields import FieldInfo
 
 from oddflow.common.settings import Settings, load_settings
 
 Command = Callable[..., Any]
 Inputs = Annotated[list[Path], typer.Argument(help="Captures, flow logs, folders of them, or - for standard input.")]
-METAVARS: dict[Any, str] = {int: "N", float: "NUMBER", Path | None: "PATH"}
+METAVARS: dict[Any, str] = {int: "N", float: "NUMBER", Path | None: "PATH", ByteSize: "SIZE"}
 
 
 def with_settings(*groups: type[BaseModel], also: tuple[str, ...] = ()) -> Callable[[Command], Command]:

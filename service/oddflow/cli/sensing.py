@@ -68,7 +68,7 @@ def _replay(
             detection.stopping.wait()
 
 
-@with_settings(*ALL_SETTINGS)
+@with_settings(*ALL_SETTINGS, also=("keep_packets",))
 def watch(
     settings: Settings,
     interface: Annotated[str, typer.Argument(help="As `ip link` names it, or `any`.")],

@@ -12,7 +12,7 @@ import typer
 
 from oddflow.cli import terminal
 from oddflow.cli.client import connect
-from oddflow.cli.options import Inputs, with_settings
+from oddflow.cli.options import with_settings
 from oddflow.common.alerts import milliseconds, rfc3339
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import AccessSettings, DetectionSettings, Settings
@@ -169,20 +169,30 @@ def _describe(rule: dict[str, Any]) -> str:
 def extract(
     settings: Settings,
     alert_id: AlertId,
-    inputs: Inputs,
     output: Annotated[Path, typer.Option("--output", "-o", help="The capture to write.")],
-    margin: Annotated[int, typer.Option(min=0, max=10**9, help="Seconds to keep before and after the incident.")] = 1,
+    inputs: Annotated[
+        list[Path] | None, typer.Argument(help="Captures, folders of them or -. By default, what the sensor kept.")
+    ] = None,
+    margin: Annotated[
+        int | None,
+        typer.Option(min=0, max=10**9, help="Seconds to keep around it. By default 1, and what leads up to it."),
+    ] = None,
     url: Url = None,
 ) -> None:
     """Cut an alert's packets out of captures, for Wireshark. If it is not stored, they are replayed to find it."""
     from oddflow.inputs.capture.extract import extract_packets
     from oddflow.inputs.overwriting import refuse_to_overwrite
 
-    refuse_to_overwrite(output, [*inputs, *settings.paths()])  # before a replay, which can take long
+    refuse_to_overwrite(output, [*(inputs or []), *settings.paths()])  # before a replay, which can take long
+    if not inputs:
+        with connect(settings, url) as api, api.open("GET", f"{_path(alert_id)}/packets") as answer:
+            output.write_bytes(answer.read())
+        return print(f"Wrote the packets that the sensor kept to {output}.", file=sys.stderr)
     terminal.announce_compiling()
     alert = find_alert(settings, url, alert_id, inputs)
-    start, end = milliseconds(alert["first_seen"]) - margin * 1000, milliseconds(alert["last_seen"]) + margin * 1000
-    count = extract_packets(inputs, output, alert["evidence"]["bpf"], start, end)
+    around = 1000 * (1 if margin is None else margin)
+    start, end = milliseconds(alert["first_seen"]) - around, milliseconds(alert["last_seen"]) + around
+    count = extract_packets(inputs, output, alert["evidence"]["bpf"], start, end, lead=margin is None)
     if not count:
         if output.is_file() and not output.is_symlink():  # as /dev/stdout is
             output.unlink()  # an empty capture would stand in the way of the next try

@@ -12,7 +12,7 @@ from oddflow.cluster import columns, planes, wire
 from oddflow.cluster.wire import LARGEST_CONTENT, LATEST_TIME, FlowsHeader, Unreadable
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
-from oddflow.common.flows import APPLICATION, ROW, SHARE, TOTAL
+from oddflow.common.flows import APPLICATION, ROW, SHARE, TAGGED, TOTAL
 from oddflow.common.tables import Table, conformed
 from oddflow.kinds.loading import signals_needed
 from oddflow_detectors.compiled import lean_kernel
@@ -26,7 +26,7 @@ ROW_COUNTS = list(dropwhile(lambda name: name != "up_bytes", ROW.names or ()))
 def known_tables() -> Mapping[str, np.dtype[Any]]:
     """Those that this process reads."""
     signals = {signal.name: signal.table for signal in signals_needed()}
-    return {"rows": ROW, "shares": SHARE, "totals": TOTAL, "applications": APPLICATION} | signals
+    return {"rows": ROW, "shares": SHARE, "totals": TOTAL, "applications": APPLICATION, "tagged": TAGGED} | signals
 
 
 def tables_of(batch: FlowBatch) -> dict[str, Table]:

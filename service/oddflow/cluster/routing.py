@@ -78,7 +78,7 @@ def _site_wide_tables() -> tuple[str, ...]:
 def _tables_for_destinations() -> tuple[str, ...]:
     """A signal goes to the destination's partition only if the destination's window counts it."""
     counted = (each.name for each in signals_needed() if any(Scope.destination in n.scopes for n in each.counts))
-    return "totals", "applications", *counted
+    return "totals", "applications", "tagged", *counted
 
 
 def _thin_floods(rows: Table, victims: Table, shares: Table) -> None:

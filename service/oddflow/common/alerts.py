@@ -116,6 +116,7 @@ class Finding:
     sensors: tuple[str, ...] = ()
     network: str | None = None  # the target, where that is a whole network
     src_network: str | None = None  # the /64 of an outsider who changes address; `src` is one of them
+    is_tagged: bool = False  # its capture has VLAN tags; set by the engine
 
     def __post_init__(self) -> None:
         """Here a mistake fails its own detector. Among the incidents it would cost the others' findings."""

@@ -106,6 +106,9 @@ APPLICATION = np.dtype(
 # From a labelled flow log, one for each ended flow: "benign", "background", an attack's name in UTF-8, or nothing.
 LABEL = np.dtype([("row", "i8"), ("label", "S120")], align=True)
 
+# The rows of a capture from its first VLAN tag on.
+TAGGED = np.dtype([("row", "i8")])
+
 # In a cluster, a row goes to the partition of its source and to that of its destination, each time with a share.
 SOURCE_SIDE, DESTINATION_SIDE = 1, 2
 SHARE = np.dtype(

@@ -10,6 +10,7 @@ from typing import Any, get_origin
 
 from pydantic import (
     BaseModel,
+    ByteSize,
     ConfigDict,
     Field,
     IPvAnyNetwork,
@@ -29,6 +30,7 @@ CONFIG_VARIABLE = "ODDFLOW_CONFIG"
 LARGEST_FILE = 4_000_000  # bytes; room for thousands of suppressions, and a capture given by mistake is refused
 DEFAULT_MEMORY_MB = 1500  # what the tables take once all have the largest sizes that their owners give
 SHORTEST_TOKEN = 8  # characters; a shorter one can be guessed over the network
+LEAST_KEPT_PACKETS = 10**7  # bytes; a smaller ring would not hold the blocks in which packets come
 PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16", "fc00::/7", "fe80::/10")
 
 
@@ -129,12 +131,22 @@ class Settings(
     database: SecretStr | None = Field(
         default=None, description="A cluster's store, as postgresql://USER@HOST/NAME. Prefer the variable."
     )
+    keep_packets: ByteSize = Field(
+        default=ByteSize(0), description="Keep incidents' packets, with this much memory and as much disk, as 512MB."
+    )
     suppress: list[Rule] = Field(default=[], description="Suppressions, as [[suppress]] tables in the file.")
     _config: Path | None = PrivateAttr(default=None)
 
     def paths(self) -> list[Path | None]:
         """What a command reads or keeps because of its settings."""
         return [self._config, self.model, self.state, self.token_file, self.kafka_config]
+
+    @field_validator("keep_packets")
+    @classmethod
+    def _holds_something(cls, size: ByteSize) -> ByteSize:
+        if 0 < size < LEAST_KEPT_PACKETS:
+            raise ValueError("must be 10MB or more, or 0 to keep none")
+        return size
 
     @field_validator("*", mode="before")
     @classmethod

@@ -12,6 +12,7 @@ from oddflow.anomaly.stage import Anomaly
 from oddflow.common import keyed
 from oddflow.common.alerts import Alert, Finding, milliseconds
 from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import TAGGED
 from oddflow.common.own_traffic import OwnTraffic
 from oddflow.common.saved import PartOf, Pieces, part_of, pieces_under, under
 from oddflow.common.settings import DetectionSettings
@@ -86,6 +87,7 @@ class Engine:
         self._last_batch = FlowBatch(0)  # without its flows: only its sensors' names are needed
         self._tail, self._taken_up_at = Tail(), 0
         self._is_finished = self._is_restored = False
+        self._tagged_since = END_OF_TIME
 
     def step(self, batch: FlowBatch) -> list[Alert]:
         """Take the next batch, and give the alerts that it changed."""
@@ -110,6 +112,8 @@ class Engine:
 
     def _take(self, batch: FlowBatch) -> None:
         self._tail.note(batch.rows)
+        if len(tagged := batch.table("tagged", TAGGED)):
+            self._tagged_since = min(self._tagged_since, int(batch.rows["tick"][tagged["row"][0]]))
         with self._guard.timed("site"):
             self._site.mark_local(batch.rows)
             for name, memory in self._site.memories.items():
@@ -311,6 +315,7 @@ class Engine:
             due = bisect_right(findings, until, key=lambda finding: finding.tick)
             self._findings = findings[due:]
             for finding in filterfalse(self._is_own, findings[:due]):
+                finding = replace(finding, is_tagged=True) if finding.tick >= self._tagged_since else finding
                 self._incidents.add(finding)
                 self.report(finding)
 

@@ -7,7 +7,9 @@ import communityid
 
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, SampleFlow, rfc3339
+from oddflow.common.filters import under_tags
 from oddflow.common.flows import ARP, ICMP, ICMPV6, TCP, UDP
+from oddflow.kinds import kind_named
 
 BPF_PROTOCOLS: dict[int | None, str] = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "icmp6"}
 ECHO_REQUESTS = {(ICMP, 0): 8, (ICMPV6, 129): 128}  # a flow first seen by its reply still runs from the asker
@@ -29,9 +31,14 @@ def sample_flow(key: tuple[Any, ...]) -> SampleFlow:
 
 def bpf(finding: Finding) -> str:
     """Made of addresses and numbers alone, so no text from the wire reaches a filter."""
+    terms = _terms(finding)
+    return under_tags(terms) if terms and finding.is_tagged else terms
+
+
+def _terms(finding: Finding) -> str:
     if finding.protocol == ARP:  # `arp` would not compile for `oddflow extract`, which filters IP packets
-        host = finding.src if finding.kind == "host_sweep" else finding.dst
-        return f"host {host} and " * bool(host) + "not (tcp or udp or icmp or ip6)"
+        host = finding.dst if kind_named(finding.kind).forges_source else finding.src
+        return f"{f'host {host}' if host else 'net 0.0.0.0/0'} and not (tcp or udp or icmp or ip6)"
     ends = ((finding.src, finding.src and finding.src_network), (finding.dst, finding.network))
     terms = [f"net {network}" if network else f"host {address}" for address, network in ends if address or network]
     if finding.dst_port is not None:

@@ -80,6 +80,7 @@ class Incident:
             severity=severity,
             network=around(before.network or "", finding.network or "") if is_spread else lead.network,
             is_suspect=before.is_suspect or finding.is_suspect,
+            is_tagged=before.is_tagged or finding.is_tagged,
         )
         for detector, score in finding.scores.items():
             self.scores[detector] = max(score, self.scores.get(detector, score))

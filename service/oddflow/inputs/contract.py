@@ -1,7 +1,7 @@
 """What every input promises, and what a type of input declares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.inputs.ledger import Ledger
 
 if TYPE_CHECKING:
+    from oddflow.inputs.capture.frames import Frames
     from oddflow.inputs.files import File
     from oddflow.signals.contract import Signal
 
@@ -33,6 +34,7 @@ class Options:
     name_all: bool = False  # nDPI names every flow, and not only the first of each channel
     signals: Sequence["Signal"] = ()  # those whose tables the meter fills
     statistics: bool = True  # the meter keeps each flow's packet sizes, gaps and flags, which no kind reads
+    keep: Callable[["Frames"], None] | None = None  # is shown all that an interface captures
 
 
 class Input(ABC):

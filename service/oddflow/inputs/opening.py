@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
@@ -16,6 +17,9 @@ from oddflow.inputs.streams import is_pipe
 from oddflow.signals import SIGNALS
 from oddflow.signals.contract import Signal
 
+if TYPE_CHECKING:
+    from oddflow.inputs.capture.frames import Frames
+
 
 def open_inputs(
     paths: Sequence[Path],
@@ -27,13 +31,14 @@ def open_inputs(
     name_all: bool = False,
     signals: Sequence[Signal] = SIGNALS,
     statistics: bool = True,
+    keep: Callable[["Frames"], None] | None = None,
 ) -> Source:
     """Captures and flow logs, from files, folders or `-`, and interfaces, as one stream in time order.
 
     An interface's capture starts now, and even a silent link gives a batch each second.
     A bad file is refused here. A bad pipe is refused by the iteration, so that waiting for it can be stopped.
     """
-    ledger, options = Ledger(), Options(follow, batch_rows, name_all, signals, statistics)
+    ledger, options = Ledger(), Options(follow, batch_rows, name_all, signals, statistics, keep)
     listed = list_files(paths) if paths or not interfaces else {}
     pipes = [path for path in listed if is_pipe(path)]
     inputs: list[Input]

@@ -21,6 +21,7 @@ class Kind:
     as_second_sign: str | None = None  # ends "the host is also behind ...", if it makes others graver
     is_background: bool = False  # the Internet does it to every public address, all day
     fits_own_traffic: bool = False  # oddflow's own connections can look like it, and are then not reported
+    forges_source: bool = False  # its packets bear its target's address, and not its source's
     from_anomaly_stage: bool = False
     # Whether, of two findings that overlap in time, the second is only another view of the first's traffic.
     explains: Callable[[Finding, Finding], bool] = lambda own, other: False

@@ -2,24 +2,25 @@
 
 import ctypes
 import logging
-import struct
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
 from oddflow.common.errors import OddflowError
+from oddflow.common.filters import without_tags
 from oddflow.common.raw import le32
 from oddflow.common.tables import Table
 from oddflow.inputs.capture import libpcap
 from oddflow.inputs.capture.files import captures_among, frames_of
-from oddflow.inputs.capture.frames import MILLISECOND, NO_STAMP, Bytes, Frames
+from oddflow.inputs.capture.frames import MILLISECOND, Bytes, Frames, joined, taken
 from oddflow.inputs.capture.normalise import RECORD_HEADER_BYTES, Normaliser
-from oddflow.inputs.capture.pcap import BYTE_ORDER_MAGIC, INTERFACE_BLOCK, PACKET, RESOLUTION_OPTION, SECTION
+from oddflow.inputs.capture.pcapng import write_frames
 from oddflow.inputs.files import list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.overwriting import refuse_to_overwrite
@@ -27,32 +28,39 @@ from oddflow.meter import native
 from oddflow_detectors.compiled import lean_kernel
 
 RAW_IP = 12  # libpcap's own number for it
+INSTRUCTION_BYTES = 8
+LEAD_PAUSE_MS = 15_000  # a longer silence parts an attack from what came before; nmap waits 13 s for a name
+LONGEST_LEAD_MS, LARGEST_LEAD = 120_000, 64 << 20  # where traffic never pauses: in time, and in bytes held
 _run_filter = native.bind("bpf_filter", types.uintc, types.intp, types.intp, types.uintc, types.uintc)
 
 
 def extract_packets(
-    inputs: Sequence[Path], output: Path, bpf: str | None = None, start_ms: int | None = None, end_ms: int | None = None
+    inputs: Sequence[Path],
+    output: Path,
+    bpf: str | None = None,
+    start_ms: int | None = None,
+    end_ms: int | None = None,
+    *,
+    lead: bool = False,
 ) -> int:
     """Write the original frames that match, in time order, and return how many. Both ends of the range count.
 
     The filter and the times apply to packets as the detectors saw them: the innermost IP packet, later fragments
-    with their ports, and times as repaired.
+    with their ports, and times as repaired. With `lead`, what leads up to the start is written too.
     """
     refuse_to_overwrite(output, inputs)
     ledger = Ledger()
     files = recognise(list_files(inputs), ledger)
     captures = captures_among(files)
-    with ExitStack() as stack:
-        blocks: Iterable[Frames] = stack.enter_context(closing(frames_of(captures, ledger)))
-        if bpf:
-            handle = libpcap.open_dead(RAW_IP, 1 << 18)
-            stack.callback(libpcap.close, handle)
-            program = libpcap.compile_filter(handle, bpf)
-            stack.callback(libpcap.freecode, ctypes.byref(program))
-            blocks = _matching(blocks, program.instructions)
+    with closing(frames_of(captures, ledger)) as everything:
+        blocks = matching(everything, bpf) if bpf else everything
+        if lead and start_ms is not None:
+            blocks = with_lead(within(blocks, None, end_ms), start_ms)
+        else:
+            blocks = within(blocks, start_ms, end_ms)
         try:
             with output.open("wb") as file:
-                count = _write(_within(blocks, start_ms, end_ms), file)
+                count = write_frames(blocks, file)
         except OSError as error:
             raise OddflowError(f"cannot write {output}: {error.strerror}") from error
     for problem in ledger.problems.values():
@@ -70,17 +78,28 @@ def _drop_mismatches(instructions: int, image: Bytes, places: NDArray[np.int64])
                 places[index] = -1
 
 
-def _matching(blocks: Iterable[Frames], instructions: int) -> Iterator[Frames]:
+def matching(blocks: Iterable[Frames], bpf: str) -> Iterator[Frames]:
+    """Refuses a bad filter at once."""
+    with ExitStack() as stack:
+        handle = libpcap.open_dead(RAW_IP, 1 << 18)
+        stack.callback(libpcap.close, handle)
+        program = libpcap.compile_filter(handle, without_tags(bpf))
+        stack.callback(libpcap.freecode, ctypes.byref(program))
+        instructions = ctypes.string_at(program.instructions, program.length * INSTRUCTION_BYTES)
+    return _passing(blocks, np.frombuffer(instructions, np.uint64))
+
+
+def _passing(blocks: Iterable[Frames], instructions: NDArray[np.uint64]) -> Iterator[Frames]:
     normaliser = Normaliser(keep_copies=True)
     for frames in blocks:
         done = 0
         for image, places in normaliser.images(frames):
-            _drop_mismatches(instructions, image, places)
+            _drop_mismatches(instructions.ctypes.data, image, places)
             yield Frames(frames.data, frames.table[done + np.flatnonzero(places >= 0)])
             done += len(places)
 
 
-def _within(blocks: Iterable[Frames], start_ms: int | None, end_ms: int | None) -> Iterator[Frames]:
+def within(blocks: Iterable[Frames], start_ms: int | None, end_ms: int | None) -> Iterator[Frames]:
     for frames in blocks:
         times: Table = frames.table["time"] // MILLISECOND
         end = len(times) if end_ms is None else int(np.searchsorted(times, end_ms, "right"))
@@ -89,22 +108,24 @@ def _within(blocks: Iterable[Frames], start_ms: int | None, end_ms: int | None) 
             return
 
 
-def _block(kind: int, body: bytes) -> bytes:
-    size = struct.pack("<I", 12 + len(body) + -len(body) % 4)
-    return struct.pack("<I", kind) + size + body + bytes(-len(body) % 4) + size
+def with_lead(blocks: Iterable[Frames], start_ms: int, largest: int = LARGEST_LEAD) -> Iterator[Frames]:
+    """The frames from a time on, and before them those that lead up to it without a pause, up to `largest` bytes.
 
-
-def _write(blocks: Iterable[Frames], file: BinaryIO) -> int:
-    file.write(_block(SECTION, struct.pack("<IHHq", BYTE_ORDER_MAGIC, 1, 0, -1)))
-    interfaces: dict[int, int] = {}  # by link type
-    count = 0
-    for frames in blocks:
-        for offset, stamp, time, captured, length, link, _ in frames.table.tolist():
-            if link not in interfaces:
-                interfaces[link] = len(interfaces)
-                file.write(_block(INTERFACE_BLOCK, struct.pack("<HHIHHB3xI", link, 0, 0, RESOLUTION_OPTION, 1, 9, 0)))
-            high, low = divmod(time if stamp == NO_STAMP else stamp, 1 << 32)
-            header = struct.pack("<5I", interfaces[link], high, low, captured, length)
-            file.write(_block(PACKET, header + frames.data[offset : offset + captured].tobytes()))
-        count += len(frames)
-    return count
+    An incident starts with the window or the count that noticed it, which can be after its first packets.
+    """
+    start, lead, size = start_ms * MILLISECOND, deque[Frames](), 0
+    remaining, rest = iter(within(blocks, start_ms - LONGEST_LEAD_MS, None)), []
+    for frames in remaining:
+        if early := int(np.searchsorted(frames.table["time"], start)):
+            lead.append(taken(frames, np.arange(early)))
+            size += len(lead[-1].data)
+        while lead and size - len(lead[0].data) >= largest:
+            size -= len(lead.popleft().data)
+        if early < len(frames):
+            rest = [frames[early:]]
+            break
+    before = joined(lead)
+    is_before_pause = np.diff(before.table["time"], append=start) > LEAD_PAUSE_MS * MILLISECOND
+    left_out = np.flatnonzero(is_before_pause | (len(before.data) - before.table["offset"] > largest))
+    yield before[int(left_out[-1]) + 1 if len(left_out) else 0 :]
+    yield from chain(rest, remaining)

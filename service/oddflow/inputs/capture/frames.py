@@ -7,7 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from oddflow.common.raw import copy, int64
 from oddflow.common.tables import Table, chained
+from oddflow_detectors.compiled import lean_kernel
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
@@ -30,7 +32,7 @@ FRAME = np.dtype(
 
 @dataclass(frozen=True)
 class Frames:
-    """Valid until their reader is asked for more, unless they come from `joined`."""
+    """Valid until their reader is asked for more, unless they come from `joined` or `taken`."""
 
     data: Bytes
     table: Table
@@ -53,3 +55,20 @@ def joined(parts: Sequence[Frames]) -> Frames:
         tables[-1]["offset"] += size - start
         size += end - start
     return Frames(np.concatenate(pieces), chained(tables))
+
+
+def taken(frames: Frames, places: NDArray[np.intp]) -> Frames:
+    """A copy of the frames at these places, without the bytes between them."""
+    table = frames.table.take(places)
+    _gather(data := np.empty(table["captured"].sum(), np.uint8), frames.data, table)
+    return Frames(data, table)
+
+
+@lean_kernel
+def _gather(target: Bytes, source: Bytes, frames: Table) -> None:
+    size = int64(0)
+    for index in range(len(frames)):
+        frame = frames[index]
+        copy(target, size, source, frame.offset, int64(frame.captured))
+        frame.offset = size
+        size += frame.captured

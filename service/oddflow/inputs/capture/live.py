@@ -146,7 +146,10 @@ class Interface(Metered):
         while time.monotonic() < deadline:
             count, status = _drain(self._handle, self._link, pointers, data, table) if self._handle else (0, 0)
             clock.advance(time.time_ns(), time.monotonic_ns())
-            yield Frames(data, table[:count]), clock.settle(table[:count], drained=status != 1) // MILLISECOND
+            frames, settled = Frames(data, table[:count]), clock.settle(table[:count], drained=status != 1)
+            if self._options.keep:
+                self._options.keep(frames)
+            yield frames, settled // MILLISECOND
             if status < 0:
                 self._count_drops()
                 self.close()

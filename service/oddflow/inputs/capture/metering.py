@@ -8,6 +8,7 @@ from contextlib import closing
 from oddflow.common.batch import FlowBatch
 from oddflow.inputs.capture.frames import Frames
 from oddflow.inputs.capture.normalise import Normaliser
+from oddflow.inputs.capture.tags import Tags
 from oddflow.inputs.contract import Input, Options
 from oddflow.inputs.ledger import Ledger
 from oddflow.meter import Meter
@@ -32,17 +33,18 @@ class Metered(Input):
         return frozenset(signal.name for signal in self._options.signals)
 
     def batches(self) -> Generator[FlowBatch, None, None]:
-        ledger, options, normaliser = self.ledger, self._options, Normaliser()
+        ledger, options, normaliser, tags = self.ledger, self._options, Normaliser(), Tags()
         meter = Meter(options.batch_rows, options.name_all, signals=options.signals, statistics=options.statistics)
         with closing(meter), closing(self.frames()) as blocks:
             for frames, until in blocks:
+                tags.note(frames)
                 left = len(frames)
                 for image, places in normaliser.images(frames):
                     left -= len(places)
                     ledger.read += len(places)
-                    yield from meter.feed(PacketChunk(image, 0 if left else until), self.may_stall)
+                    yield from map(tags.marked, meter.feed(PacketChunk(image, 0 if left else until), self.may_stall))
                     _note_counts(normaliser, meter, ledger)
-            yield from meter.flush()
+            yield from map(tags.marked, meter.flush())
             _note_counts(normaliser, meter, ledger)
         if ledger.read and not ledger.used and not normaliser.arp_frames and not ledger.stopping:
             ledger.report("the capture", "none of its packets is readable IP traffic")
