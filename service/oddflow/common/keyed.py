@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddflow.common.pointers import address_of, view
+from oddflow.common.pointers import address_of, prefetch, prefetch_line, view
 from oddflow.common.raw import clear
 from oddflow.common.sizing import BURSTING, eased, pressed
 from oddflow.common.tables import Record, Table, conformed, reserved, with_bytes
@@ -18,6 +18,7 @@ NONE = -1
 WAYS = 8  # the places that a key can have: one cache line
 # A table's counts. It holds records worth more than HELD_FROM, and SHORT_AT is when it last could not grow for them.
 USED, EVICTED, SIZE, PRESSURE, HELD_FROM, SHORT_AT = range(6)
+TINY_RECORD = 16  # bytes
 NOTHING_HELD = (1 << 63) - 1
 
 
@@ -54,6 +55,35 @@ def find(table: Keyed, key: Any) -> int:
 
 
 @inlined
+def fetch_set(table: Keyed, key: Any) -> None:
+    """Ask the memory for what `find` or `claim` will read, and for the set's records too if they are tiny."""
+    start = _first_way(table, key)
+    prefetch_line(address_of(table.keys, start))
+    prefetch_line(address_of(table.worths, start))
+    if table.records.itemsize <= TINY_RECORD:
+        prefetch(address_of(table.records, start), WAYS * table.records.itemsize)
+
+
+@inlined
+def fetch_record(table: Keyed, key: Any) -> int:
+    """As `find`, and asks the memory for the record that `claim` would give."""
+    place = _place_for(table, key)
+    prefetch(address_of(table.records, place), table.records.itemsize + 1)
+    return place if table.keys[place] == np.int64(key) | 1 else NONE
+
+
+@inlined
+def _place_for(table: Keyed, key: Any) -> int:
+    start = chosen = _first_way(table, key)
+    for place in range(start, start + WAYS):
+        if table.keys[place] == np.int64(key) | 1 or table.keys[place] == 0:
+            return place
+    for place in range(start + 1, start + WAYS):
+        chosen = place if table.worths[place] < table.worths[chosen] else chosen
+    return chosen
+
+
+@inlined
 def clear_record(table: Keyed, place: int) -> None:
     clear(view(address_of(table.records, place), table.records.itemsize, np.uint8), 0, table.records.itemsize)
 
@@ -61,15 +91,9 @@ def clear_record(table: Keyed, place: int) -> None:
 @helper
 def claim(table: Keyed, key: Any) -> int:
     """The key's place. If it had none, its record and its worth are zeros."""
-    start = chosen = _first_way(table, key)
-    for place in range(start, start + WAYS):
-        if table.keys[place] == np.int64(key) | 1:
-            return place
-        if table.keys[place] == 0:
-            chosen = place
-            break
-        if table.worths[place] < table.worths[chosen]:
-            chosen = place
+    chosen = _place_for(table, key)
+    if table.keys[chosen] == np.int64(key) | 1:
+        return chosen
     is_taken = table.keys[chosen] != 0
     table.counts[EVICTED if is_taken else USED] += 1
     table.counts[PRESSURE] = pressed(

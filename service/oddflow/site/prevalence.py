@@ -29,6 +29,11 @@ def count_of(members: Any) -> float:
 
 
 @inlined
+def fetch(sightings: keyed.Keyed, what: Any, which: Any) -> None:
+    keyed.fetch_set(sightings, mix(what, which))
+
+
+@inlined
 def note(sightings: keyed.Keyed, what: Any, which: Any, member: Any, watched: int) -> None:
     place = keyed.claim(sightings, mix(what, which))
     sighted = sightings.records[place]

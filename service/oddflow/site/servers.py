@@ -10,6 +10,7 @@ import numpy as np
 from oddflow.common import flows, keyed, traces
 from oddflow.common.batch import FlowBatch
 from oddflow.common.hashing import mix, mix_address
+from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.ports import PORT_ROLES, SERVICE
 from oddflow.common.settings import DEFAULT_MEMORY_MB
 from oddflow.common.sizing import allowed
@@ -45,6 +46,8 @@ CLIENT = np.dtype(
         ("dead_ends", "u8", 2),
     ]
 )
+BLOCK = 32  # rows, or answers, whose records are fetched from memory together
+CALL = np.dtype([("row", "i8"), ("named", "i8"), *[(name, "u8") for name in ("client", "server", "channel")]])
 LIFE = np.dtype([("channel", with_bytes(CHANNEL)), ("rhythms", RHYTHM, RHYTHMS)], align=True)
 
 
@@ -56,6 +59,7 @@ class State(NamedTuple):
     sightings: keyed.Keyed
     channel_traces: keyed.Keyed
     suffixes: Table
+    calls: Table
 
 
 class Servers(Memory):
@@ -74,7 +78,9 @@ class Servers(Memory):
             "sightings": keyed.new_table(1 << 18, prevalence.SIGHTED, allowed(1 << 20, memory_mb)),
             "channel_traces": traces.new_traces(memory_mb),
         }
-        self._state = State(clock=np.zeros(1, CLOCK), suffixes=suffix_table(), **self.tables)
+        self._state = State(
+            clock=np.zeros(1, CLOCK), suffixes=suffix_table(), calls=np.zeros(BLOCK, CALL), **self.tables
+        )
 
     def snapshot(self) -> dict[str, Table]:
         return super().snapshot() | {"clock": self._state.clock.copy()}
@@ -110,8 +116,12 @@ def _run(
             clock["tick"] = row["tick"]
             _tend(state, row["tick"])
         while next_answer < len(answers) and rows[answers[next_answer]["row"]]["tick"] <= row["tick"]:
+            if next_answer % BLOCK == 0:
+                _fetch_for_answers(state, rows, answers[next_answer : next_answer + BLOCK])
             _note_answer(state, answers[next_answer], rows[answers[next_answer]["row"]])
             next_answer += 1
+        if index % BLOCK == 0:
+            _fetch_for_rows(state, rows[index : index + BLOCK], places[index : index + BLOCK])
         if places[index] == _ELSEWHERE or not _is_a_call(row):
             continue
         place = _note_row(state, row, told[places[index]])
@@ -126,6 +136,52 @@ def _run(
             readings[count]["row"] = index
             count += 1
     return count
+
+
+@inlined
+def _fetch_for_answers(state: State, rows: Table, answers: Table) -> None:
+    """Each pass asks the memory for what the next will read, so that many reads are under way at once."""
+    for answer in answers:
+        prefetch(address_of(rows, answer["row"]), rows.itemsize)
+        keyed.fetch_set(state.server_names, _answered_key(answer))
+    for answer in answers:
+        client = _client_key(rows[answer["row"]])
+        keyed.fetch_record(state.server_names, _answered_key(answer))
+        keyed.fetch_set(state.server_names, mix(client, _answered_key(answer)))
+        keyed.fetch_set(state.clients, client)
+    for answer in answers:
+        keyed.fetch_record(state.clients, _client_key(rows[answer["row"]]))
+
+
+@inlined
+def _fetch_for_rows(state: State, rows: Table, places: Table) -> None:
+    names, count = state.server_names, 0
+    for at in range(len(rows)):
+        if places[at] != _ELSEWHERE and _is_a_call(rows[at]) and _counts(rows[at]):
+            call, count = state.calls[count], count + 1
+            call["row"], call["client"], call["server"] = at, _client_key(rows[at]), _address_key(rows[at])
+            keyed.fetch_set(names, mix(call["client"], call["server"]))
+            if _is_contact(rows[at]):
+                keyed.fetch_set(names, call["server"])
+                keyed.fetch_set(state.clients, call["client"])
+    calls = state.calls[:count]
+    for call in calls:
+        call["named"] = keyed.find(names, mix(call["client"], call["server"]))
+        if call["named"] == keyed.NONE and _is_contact(rows[call["row"]]):
+            call["named"] = keyed.find(names, call["server"])
+        if call["named"] != keyed.NONE:
+            prefetch(address_of(names.records, call["named"]), names.records.itemsize)
+    for call in calls:
+        identity = call["server"] if call["named"] == keyed.NONE else names.records[call["named"]]["name_hash"]
+        call["channel"] = _channel_key(call["client"], identity, rows[call["row"]])
+        keyed.fetch_set(state.channels, call["channel"])
+        if state.channels.counts[keyed.EVICTED]:
+            keyed.fetch_set(state.channel_traces, call["channel"])
+    for call in calls:
+        if keyed.fetch_record(state.channels, call["channel"]) == keyed.NONE and _is_contact(rows[call["row"]]):
+            keyed.fetch_record(state.clients, call["client"])
+            prevalence.fetch(state.sightings, SERVERS, call["server"])
+            prevalence.fetch(state.sightings, SERVICES, _service_of(rows[call["row"]]))
 
 
 @inlined
@@ -160,6 +216,16 @@ def _address_key(row: Record) -> Any:
 
 
 @inlined
+def _answered_key(answer: Record) -> Any:
+    return mix_address(0, answer["address_high"], answer["address_low"])
+
+
+@inlined
+def _channel_key(client: Any, server: Any, row: Record) -> Any:
+    return mix(mix(client, server), _service_of(row))
+
+
+@inlined
 def _client_of(state: State, row: Record) -> Record:
     clock, place = state.clock[0], keyed.claim(state.clients, _client_key(row))
     client, pane = state.clients.records[place], clock["watched"] // LATELY_MS + 1
@@ -178,7 +244,7 @@ def _note_answer(state: State, answer: Record, row: Record) -> None:
     is_outsiders = row["state"] & (flows.LOCAL_CLIENT | flows.LOCAL_SERVER) == flows.LOCAL_SERVER
     if (answer["address_high"] or answer["address_low"]) and not is_outsiders:
         _client_of(state, row)["lookups"] += 1
-        address = mix_address(0, answer["address_high"], answer["address_low"])
+        address = _answered_key(answer)
         for key in (address, mix(_client_key(row), address)):
             place = keyed.claim(state.server_names, key) if key == address else keyed.find(state.server_names, key)
             if place == keyed.NONE:
@@ -186,9 +252,10 @@ def _note_answer(state: State, answer: Record, row: Record) -> None:
             known = state.server_names.records[place]
             known["traits"] |= traits.LOOKED_UP
             if not known["traits"] & traits.ASKED_BY_NAME:
-                known["name_hash"], known["domain_hash"] = answer["name_hash"], answer["domain_hash"]
                 state.server_names.worths[place] = max(state.server_names.worths[place], state.clock[0]["watched"])
-                _copy_text(answer["name"][:], known["name"][:])
+                if known["name_hash"] != answer["name_hash"]:
+                    known["name_hash"], known["domain_hash"] = answer["name_hash"], answer["domain_hash"]
+                    _copy_text(answer["name"][:], known["name"][:])
 
 
 @inlined
@@ -224,18 +291,21 @@ def _is_contact(row: Record) -> bool:
 
 
 @inlined
+def _counts(row: Record) -> bool:
+    has_news = row["up_payload"] or row["down_payload"] or row["state"] & flows.FINAL
+    return _is_contact(row) or bool(row["state"] & flows.CLIENT_SPOKE and has_news)
+
+
+@inlined
 def _note_row(state: State, row: Record, told: Record) -> int:
     """Gives the place of the row's channel, if it has one."""
     clock, is_contact = state.clock[0], _is_contact(row)
-    goes_on = row["state"] & flows.CLIENT_SPOKE and (
-        row["up_payload"] or row["down_payload"] or row["state"] & flows.FINAL
-    )
-    if not (is_contact or goes_on):
+    if not _counts(row):
         return keyed.NONE
     client, address = _client_key(row), _address_key(row)
     named = _name_of(state, client, address, told, is_contact)
     identity = address if named == keyed.NONE else state.server_names.records[named]["name_hash"]
-    key = mix(mix(client, identity), _service_of(row))
+    key = _channel_key(client, identity, row)
     place = keyed.claim(state.channels, key) if is_contact or told["name"][0] else keyed.find(state.channels, key)
     if place == keyed.NONE:
         return place
@@ -365,7 +435,12 @@ def _is_due(life: Record) -> bool:
 
 @inlined
 def _describe(state: State, life: Record, row: Record, reading: Record) -> None:
-    watched, sightings, client = state.clock[0]["watched"], state.sightings, _client_of(state, row)
+    watched, sightings = state.clock[0]["watched"], state.sightings
+    prevalence.fetch(sightings, SERVERS, reading["server"])
+    prevalence.fetch(sightings, SERVICES, _service_of(row))
+    prevalence.fetch(sightings, reading["client"], reading["fingerprint"])
+    prevalence.fetch(sightings, mix(PATHS, reading["client"]), reading["path"])
+    client = _client_of(state, row)
     timing.describe(life["rhythms"], reading)
     reading["site_hosts"], reading["site_seconds"] = state.clients.counts[0], watched / 1000
     reading["server_hosts"], reading["server_seconds"] = prevalence.recall(

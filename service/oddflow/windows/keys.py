@@ -64,24 +64,31 @@ def admit(scope: Record, doorkeeper: Table, key: Any) -> bool:
 
 
 @inlined
-def claim(state: State, which: int, key: Any, time: int) -> int:
-    """A slot for a new key: a fresh one, or else the least missed of its set. NONE if all are in use this tick."""
-    scope, ways = state.scopes[which], state.ways
-    start, chosen, lowest = first_way(scope, key), NONE, 1 << 62
+def least_missed(state: State, start: int, time: int) -> int:
+    """The way of a set that a new key takes: an empty one if there is any. NONE if all are in use this tick."""
+    ways, chosen, lowest = state.ways, NONE, 1 << 62
     for way in range(start, start + WAYS):
         if ways[way]["tag"] == 0:
-            chosen, ways[way]["slot"] = way, scope["first_slot"] + scope["used"]
-            scope["used"] += 1
-            break
-    for way in range(start, start + WAYS * (chosen == NONE)):
-        slot = state.slots[ways[way]["slot"]]
-        worth = max(slot["time"], state.holds[ways[way]["slot"]]["until"]) + slot["valued"] * VALUED_BONUS_MS
-        worth += (state.holds[ways[way]["slot"]]["until"] > time) * VALUED_BONUS_MS
+            return way
+    for way in range(start, start + WAYS):
+        slot, held_until = state.slots[ways[way]["slot"]], state.holds[ways[way]["slot"]]["until"]
+        worth = max(slot["time"], held_until) + (int(slot["valued"]) + int(held_until > time)) * VALUED_BONUS_MS
         if worth < lowest and not slot["waiting"] and not slot["touched"]:
             chosen, lowest = way, worth
+    return chosen
+
+
+@inlined
+def claim(state: State, which: int, key: Any, time: int) -> int:
+    """A slot for a new key, or NONE."""
+    scope, ways = state.scopes[which], state.ways
+    chosen = least_missed(state, first_way(scope, key), time)
     if chosen == NONE:
         scope["turned_away"] += 1
         return NONE
+    if ways[chosen]["tag"] == 0:
+        ways[chosen]["slot"] = scope["first_slot"] + scope["used"]
+        scope["used"] += 1
     hold, lost = state.holds[ways[chosen]["slot"]], state.slots[ways[chosen]["slot"]]
     is_missed = ways[chosen]["tag"] != 0 and not lost["local_client"] and lost["time"] > time - OUTSIDERS_KEPT_MS
     scope["outside_pressure"] = pressed(scope["outside_pressure"], is_missed)

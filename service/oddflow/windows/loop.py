@@ -3,16 +3,16 @@
 from typing import NamedTuple
 
 from oddflow.common import traces
-from oddflow.common.hashing import mix
+from oddflow.common.pointers import address_of, prefetch_line
 from oddflow.common.tables import Table
-from oddflow.windows import panes, read, update
+from oddflow.windows import fetching, panes, read, update
 from oddflow.windows.keys import ADMISSIONS_PER_TICK, tend, tend_sightings
 from oddflow.windows.scopes import CHANNEL, LONG, MEDIUM, PANES_MS, SHORT, SOURCE
 from oddflow.windows.signal_counts import DomainRecords
-from oddflow.windows.state import MAX_VECTORS_AT_ONCE, State
-from oddflow_detectors.compiled import helper, lean_kernel
+from oddflow.windows.state import BLOCK, MAX_VECTORS_AT_ONCE, State
+from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
-ROWS_AHEAD = 4  # whose windows are fetched from memory meanwhile
+TOUCHED_AHEAD = 16  # slots that are fetched from memory meanwhile
 
 
 class Work(NamedTuple):
@@ -65,7 +65,7 @@ def _end_pane(state: State, tick: int) -> None:
 
 @helper
 def _add_tick(state: State, work: Work) -> None:
-    clock, rows, shares, keys, domains = state.clock[0], work.rows, work.shares, work.keys, work.domains
+    clock, rows = state.clock[0], work.rows
     start = end = clock["next_row"]
     tick = rows[start]["tick"]
     while end < len(rows) and rows[end]["tick"] == tick:
@@ -74,22 +74,18 @@ def _add_tick(state: State, work: Work) -> None:
         scope["admitted"] = max(scope["admitted"] - ADMISSIONS_PER_TICK, 0)
         tend(scope, state.ways, state.holds, tick)
     traces.tend(state.traces, tick)
-    for index in range(start, end):
-        update.prefetch_sets(state, keys[min(index + 2 * ROWS_AHEAD, end - 1)])
-        ahead = min(index + ROWS_AHEAD, end - 1)
-        update.prefetch_windows(state, rows[ahead], keys[ahead])
-        share, name = shares[min(index, len(shares) - 1)], work.names[work.name_places[index]]
-        update.add_row(state, rows[index], share, keys[index], work.counts[index], name, work.is_signalled[index])
-    while clock["next_domain"] < len(domains.rows) and domains.rows[clock["next_domain"]] < end:
-        place, index = clock["next_domain"], domains.rows[clock["next_domain"]]
-        if keys[index, SOURCE]:
-            key, share = mix(keys[index, SOURCE], domains.hashes[place]), shares[min(index, len(shares) - 1)]
-            update.add_to_domain(
-                state, key, keys[index, CHANNEL], domains.names[place], domains.counts[place], rows[index], share
-            )
-        clock["next_domain"] += 1
+    for block in range(start, end, BLOCK):
+        _add_rows(state, work, block, min(block + BLOCK, end))
+    start = last = clock["next_domain"]
+    while last < len(work.domains.rows) and work.domains.rows[last] < end:
+        last += 1
+    for block in range(start, last, BLOCK):
+        _add_domains(state, work, block, min(block + BLOCK, last))
+    clock["next_domain"] = last
     limit = clock["vectors"] + MAX_VECTORS_AT_ONCE
-    for index in state.touched[: clock["touched"]]:
+    for place in range(clock["touched"]):
+        prefetch_line(address_of(state.slots, state.touched[min(place + TOUCHED_AHEAD, clock["touched"] - 1)]))
+        index = state.touched[place]
         slot = state.slots[index]
         slot["touched"] = False
         if panes.notability(slot, LONG) < 1:
@@ -99,3 +95,25 @@ def _add_tick(state: State, work: Work) -> None:
             state.waiting[clock["waiting"]] = index
             clock["waiting"] += 1
     clock["touched"], clock["next_row"], clock["time"], clock["census_due"] = 0, end, tick - 1, True
+
+
+@inlined
+def _add_rows(state: State, work: Work, start: int, end: int) -> None:
+    rows, keys = work.rows, work.keys
+    fetching.for_rows(state, rows[start:end], keys[start:end], work.is_signalled[start:end])
+    for index in range(start, end):
+        share, name = work.shares[min(index, len(work.shares) - 1)], work.names[work.name_places[index]]
+        update.add_row(state, rows[index], share, keys[index], work.counts[index], name, work.is_signalled[index])
+
+
+@inlined
+def _add_domains(state: State, work: Work, start: int, end: int) -> None:
+    keys, domains = work.keys, work.domains
+    fetching.for_domains(state, work.rows, keys, domains, start, end)
+    for place in range(start, end):
+        index = domains.rows[place]
+        if keys[index, SOURCE]:
+            key, share = fetching.domain_key(keys, domains, place), work.shares[min(index, len(work.shares) - 1)]
+            update.add_to_domain(
+                state, key, keys[index, CHANNEL], domains.names[place], domains.counts[place], work.rows[index], share
+            )

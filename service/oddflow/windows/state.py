@@ -28,6 +28,7 @@ DISTINCT_WIDTH = len(DISTINCT)
 SAMPLES = 3  # flows that a window keeps as evidence
 NAME_SIZE = 64
 PAUSES = 24  # the latest, from which a rhythm is judged
+BLOCK = 24  # rows whose windows are fetched from memory together
 MAX_VECTORS_AT_ONCE = 1 << 14  # from one tick or one census
 
 SAMPLE = np.dtype(FLOW_KEY, align=True)
@@ -133,6 +134,7 @@ class State(NamedTuple):
     is_kept: Table  # for each scope, by place
     zeros: Table
     scratch: Table
+    fetched: Table  # for each row of a block, its slot in each scope
     vectors: Table
     values: Table
     vector_samples: Table
@@ -189,6 +191,7 @@ def new_state(layout: Layout, memory_mb: int = DEFAULT_MEMORY_MB) -> State:
         notable=notable,
         is_kept=is_kept,
         zeros=np.zeros(layout.count_width, np.float32),
+        fetched=np.zeros((BLOCK, SCOPES), np.int64),
         scratch=np.zeros(PAUSES, np.float32),
         values=reserved((3 * MAX_VECTORS_AT_ONCE, layout.width), np.float32),
         vectors=reserved(3 * MAX_VECTORS_AT_ONCE, VECTOR),

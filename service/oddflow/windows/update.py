@@ -6,7 +6,7 @@ import numpy as np
 
 from oddflow.common import flows
 from oddflow.common.hashing import mix, mix_address
-from oddflow.common.pointers import address_of, prefetch
+from oddflow.common.pointers import address_of
 from oddflow.common.ports import SERVICE, WEB
 from oddflow.common.tables import Record, Table
 from oddflow.signals.domains import DOT
@@ -18,9 +18,7 @@ from oddflow.windows.scopes import (
     DOMAIN,
     FAN_OUT,
     HORIZONS,
-    HOST_SCOPES,
     LONG,
-    MEDIUM,
     PANES_MS,
     ROW_SCOPES,
     SHORT,
@@ -63,36 +61,6 @@ def add_row(
             high, low = _peer_of(row, DESTINATION)
             _vote(state.votes[votes, PEER], high, low, weight)
             _vote(state.votes[votes, PORT], np.uint64(0), _port_of(row), weight)
-
-
-@inlined
-def prefetch_sets(state: State, scope_keys: Table) -> None:
-    for which in ROW_SCOPES:
-        if scope_keys[which]:
-            prefetch(address_of(state.ways, keys.first_way(state.scopes[which], scope_keys[which])), 1)
-
-
-@inlined
-def prefetch_windows(state: State, row: Record, scope_keys: Table) -> None:
-    for which in ROW_SCOPES:
-        scope = state.scopes[which]
-        index = keys.find(scope, state.ways, scope_keys[which]) if scope_keys[which] else NONE
-        if index != NONE:
-            prefetch(address_of(state.slots, index), state.slots.itemsize)
-            for horizon in (SHORT, MEDIUM):
-                prefetch(panes.address(state, scope, index, horizon), 4 * scope["width"])
-            if which == CHANNEL:
-                rhythms = state.rhythms[index - scope["first_slot"]]
-                prefetch(address_of(rhythms, rhythm.NEW_FLOWS if row["events"] & flows.FIRST else rhythm.MESSAGES), 1)
-            else:
-                prefetch(address_of(state.distinct, index), state.distinct.strides[0])
-            if which in HOST_SCOPES:
-                prefetch(address_of(state.votes, panes.vote_index(scope, index)), state.votes.strides[0])
-            for column in range(DISTINCT_WIDTH if row["events"] & flows.FIRST else 0):
-                if scope["distinct_bits"] >> column & 1 and row["events"] & COUNTED_ON[column]:
-                    keys.prefetch_sighting(
-                        keys.sightings_of(state, which), _sighting(scope_keys[which], which, column, row)
-                    )
 
 
 @inlined
@@ -140,7 +108,9 @@ def _slot_for(state: State, which: int, key: Any, row: Record, is_signalled: boo
     scope, clock = state.scopes[which], state.clock[0]
     index = keys.find(scope, state.ways, key)
     if index == NONE:
-        if not _deserves_window(state, which, key, row, is_signalled):
+        if not may_open(state, which, row, is_signalled):
+            return NONE
+        if _is_lone_probe(row) and not keys.admit(scope, state.doorkeeper, mix(key, which)):
             return NONE
         index = keys.claim(state, which, key, row["tick"])
         if index == NONE:
@@ -156,10 +126,13 @@ def _slot_for(state: State, which: int, key: Any, row: Record, is_signalled: boo
 
 
 @inlined
-def _deserves_window(state: State, which: int, key: Any, row: Record, is_signalled: bool) -> bool:
+def _is_lone_probe(row: Record) -> bool:
+    return not row["state"] & (flows.ESTABLISHED | flows.CONVERSED) and row["up_packets"] + row["down_packets"] <= 4
+
+
+@inlined
+def may_open(state: State, which: int, row: Record, is_signalled: bool) -> bool:
     packets = row["up_packets"] + row["down_packets"]
-    if not row["state"] & (flows.ESTABLISHED | flows.CONVERSED):
-        return bool(packets > 4 or (packets > 0 and keys.admit(state.scopes[which], state.doorkeeper, mix(key, which))))
     if not row["state"] & flows.CONVERSED or which in (SOURCE, CHANNEL, DOMAIN):
         return bool(packets)
     # Most traffic is plain conversation, which opens no window whose only use is to find trouble.
@@ -231,7 +204,7 @@ def _add_events(state: State, which: int, key: Any, index: int, row: Record, sha
         slot["open_flows"] = max(slot["open_flows"] - 1, 0)
     if events & flows.CONVERSED:
         slot["valued"] = True
-    if events & flows.FIRST and panes.notability(slot, LONG) >= SAMPLED_FROM:
+    if events & flows.FIRST and keeps_samples(slot):
         _keep_sample(slot, state.samples[index], row)
     if not row["state"] & (flows.ESTABLISHED | flows.CONVERSED):
         events &= flows.FIRST | flows.ANSWERED  # a probe's payload is no talk
@@ -239,14 +212,14 @@ def _add_events(state: State, which: int, key: Any, index: int, row: Record, sha
         events |= SPURNED if state.setting.port_roles[row["dst_port"]] & SERVICE else 0
     for column in range(DISTINCT_WIDTH if events & ANY_COUNTED else 0):
         if scope["distinct_bits"] >> column & 1 and events & COUNTED_ON[column]:
-            before = keys.sight(keys.sightings_of(state, which), _sighting(key, which, column, row), slot["time"])
+            before = keys.sight(keys.sightings_of(state, which), sighting(key, which, column, row), slot["time"])
             is_forgotten = before + PANES_MS[SHORT] <= slot["born"]  # seen by an evicted window of the same key
             amount = share["ports"] if ITEMS[column] == PORTS else share["peers"]
             panes.count_distinct(state, scope, index, column, NONE if is_forgotten else before, amount)
 
 
 @inlined
-def _sighting(key: Any, which: int, column: int, row: Record) -> Any:
+def sighting(key: Any, which: int, column: int, row: Record) -> Any:
     """The hash of what a distinct column counts in this row, within one window."""
     if ITEMS[column] == PORTS:
         return mix(key + np.uint64(SALTS[column]), _port_of(row))
@@ -254,6 +227,11 @@ def _sighting(key: Any, which: int, column: int, row: Record) -> Any:
     if ITEMS[column] == NETWORKS:
         low >>= np.uint64(8 if high == 0 else 63)
     return mix_address(key + np.uint64(SALTS[column]), high, low)
+
+
+@inlined
+def keeps_samples(slot: Record) -> bool:
+    return panes.notability(slot, LONG) >= SAMPLED_FROM
 
 
 @helper
