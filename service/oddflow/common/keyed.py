@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oddflow.common.bits import first_match
 from oddflow.common.pointers import address_of, prefetch, prefetch_line, view
 from oddflow.common.raw import clear
 from oddflow.common.sizing import BURSTING, eased, pressed
@@ -48,10 +49,8 @@ def _first_way(table: Keyed, key: Any) -> int:
 def find(table: Keyed, key: Any) -> int:
     """The key's place, or NONE. Keys are hashes."""
     start = _first_way(table, key)
-    for place in range(start, start + WAYS):
-        if table.keys[place] == np.int64(key) | 1:
-            return place
-    return NONE
+    way: int = first_match(address_of(table.keys, start), WAYS, -1, np.int64(key) | 1)
+    return start + way if way < WAYS else NONE
 
 
 @inlined
@@ -74,13 +73,16 @@ def fetch_record(table: Keyed, key: Any) -> int:
 
 @inlined
 def _place_for(table: Keyed, key: Any) -> int:
-    start = chosen = _first_way(table, key)
-    for place in range(start, start + WAYS):
-        if table.keys[place] == np.int64(key) | 1 or table.keys[place] == 0:
-            return place
+    """The key's own, or else an empty one, or else the one that is worth least."""
+    start = _first_way(table, key)
+    keys = address_of(table.keys, start)
+    way: int = min(first_match(keys, WAYS, -1, np.int64(key) | 1), first_match(keys, WAYS, -1, 0))
+    if way < WAYS:
+        return start + way
+    least = table.worths[start]
     for place in range(start + 1, start + WAYS):
-        chosen = place if table.worths[place] < table.worths[chosen] else chosen
-    return chosen
+        least = min(least, table.worths[place])
+    return int(start + first_match(address_of(table.worths, start), WAYS, -1, least))
 
 
 @inlined

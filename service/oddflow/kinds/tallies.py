@@ -66,11 +66,3 @@ def report(tally: Record, count: int, now: int, record: int, verdicts: Table, wr
 def weight_of(verdict: Record) -> float:
     """A longer horizon holds other traffic too, so it must add something to describe the incident."""
     return float(verdict["reported"] / REPORT_GROWTH ** (2 * verdict["horizon"]))
-
-
-@inlined
-def bits_in(bits: int) -> int:
-    count = 0
-    while bits:
-        bits, count = bits & (bits - 1), count + 1
-    return count

@@ -3,9 +3,9 @@
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
-from oddflow.common.pointers import address_of, prefetch, swap_bytes, view
+from oddflow.common.pointers import address_of, prefetch, prefetch_line, swap_bytes, view
 from oddflow.common.tables import Record
-from oddflow.meter import native, nfstream_flow, table
+from oddflow.meter import naming, native, nfstream_flow, table
 from oddflow.meter.state import BLOCK, NONE, ROWS, State
 from oddflow.meter.table import Key
 from oddflow_detectors.compiled import inlined
@@ -39,10 +39,19 @@ def decode_block(state: State) -> None:
 
 @inlined
 def _prefetch_flows(state: State, count: int) -> None:
-    for bucket in state.packet_buckets[:count]:
-        if state.buckets[bucket] != NONE:
-            prefetch(address_of(state.slots, state.buckets[bucket]), state.slots.itemsize + 1)
-            prefetch(address_of(state.links, state.buckets[bucket]), 1)
+    for place in range(count):
+        index, packet = state.buckets[state.packet_buckets[place]], state.packets[place]
+        if index != NONE:
+            prefetch(address_of(state.slots, index), state.slots.itemsize + 1)
+            prefetch_line(address_of(state.links, index))
+        else:  # a new flow
+            prefetch_line(address_of(state.port_roles, packet["src_port"]))
+            if packet["payload_size"]:
+                key = key_of(packet)
+                channel = naming.channel_of(
+                    key.src_high, key.src_low, key.dst_high, key.dst_low, key.dst_port, key.protocol
+                )
+                prefetch_line(address_of(state.named_channels, naming.place_of(channel, state.named_channels)))
     for bucket in state.packet_buckets[:count]:
         if state.buckets[bucket] != NONE:
             slot = state.slots[state.buckets[bucket]]

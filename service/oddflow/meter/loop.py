@@ -26,7 +26,7 @@ from oddflow.common.flows import (
     TICK_MS,
     UDP,
 )
-from oddflow.common.pointers import address_of, prefetch, view
+from oddflow.common.pointers import address_of, prefetch, prefetch_line, view
 from oddflow.common.ports import DNS_PORT
 from oddflow.common.raw import be16, int64
 from oddflow.common.tables import Record, Table
@@ -281,10 +281,18 @@ def _end_flow(state: State, index: int) -> None:
 
 @inlined
 def _prefetch_next_to_end(state: State, index: int) -> None:
-    following = state.links[index]["newer"]
-    if following != NONE:
-        nfstream_flow.prefetch_counts(state.slots[following])
-        if state.meter[0]["statistics"]:
-            prefetch(address_of(state.first_packets, 2 * following), 2 * state.first_packets.itemsize)
-        if state.links[following]["newer"] != NONE:
-            prefetch(address_of(state.slots, state.links[following]["newer"]), state.slots.itemsize + 1)
+    """The queue's next flows, each a step further from being ready."""
+    first = state.links[index]["newer"]
+    if first == NONE:
+        return
+    prefetch_line(address_of(state.buckets, state.slots[first]["bucket"]))
+    if state.slots[first]["naming"] == NAMED:
+        prefetch(address_of(state.names, first), state.names.itemsize + 1)
+    if state.meter[0]["statistics"]:
+        nfstream_flow.prefetch_counts(state.slots[first])
+        prefetch(address_of(state.first_packets, 2 * first), 2 * state.first_packets.itemsize)
+    second = state.links[first]["newer"]
+    third = NONE if second == NONE else state.links[second]["newer"]
+    if third != NONE:
+        prefetch(address_of(state.slots, third), state.slots.itemsize + 1)
+        prefetch_line(address_of(state.links, third))

@@ -1,5 +1,7 @@
 """nDPI's word on a flow. Of its own record only the state, confidence and risks are read: it holds passwords too."""
 
+from typing import Any
+
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
@@ -23,6 +25,16 @@ HALF_TALK = HALF_SEEN | CONVERSED
 JA4_FIRST_BREAK, UNDERSCORE = 10, ord("_")
 
 
+@inlined
+def channel_of(src_high: Any, src_low: Any, dst_high: Any, dst_low: Any, port: int, protocol: int) -> Any:
+    return mix_address(mix_address(mix(0, port << 8 | protocol), src_high, src_low), dst_high, dst_low)
+
+
+@inlined
+def place_of(channel: Any, named_channels: Table) -> int:
+    return int(np.int64(channel) & (len(named_channels) - 1))
+
+
 @helper
 def deserves_name(meter: Record, slot: Record, named_channels: Table) -> bool:
     """Asked at a flow's first data. A channel that a flood crowds out gets its turn with a later flow."""
@@ -30,9 +42,10 @@ def deserves_name(meter: Record, slot: Record, named_channels: Table) -> bool:
         return True
     if slot["dst_port"] == 0:
         return False
-    client = mix_address(mix(0, slot["dst_port"] << 8 | slot["protocol"]), slot["src_high"], slot["src_low"])
-    channel = mix_address(client, slot["dst_high"], slot["dst_low"])
-    place, tag = np.int64(channel) & (len(named_channels) - 1), np.uint32(channel >> np.uint64(32))
+    channel = channel_of(
+        slot["src_high"], slot["src_low"], slot["dst_high"], slot["dst_low"], slot["dst_port"], slot["protocol"]
+    )
+    place, tag = place_of(channel, named_channels), np.uint32(channel >> np.uint64(32))
     if named_channels[place] == tag:
         return False
     if meter["dissections_left"] == 0 or meter["open_dissections"] == MOST_OPEN_DISSECTIONS:

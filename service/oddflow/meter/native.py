@@ -95,8 +95,21 @@ def open_image(image: np.ndarray[Any, Any]) -> int:
     return handle
 
 
+# What nDPI would work out or keep, though nothing reads it: by protocol, and the name of its setting.
+_UNREAD_WORK = (
+    *[(None, name) for name in (b"flow_risk_lists.load", b"dpi.compute_entropy", b"fpc")],
+    *[(None, name) for name in (b"metadata.tcp_fingerprint", b"metadata.ndpi_fingerprint")],
+    *[(b"http", name) for name in (b"metadata.req.username", b"metadata.req.password")],
+    *[(b"tls", name) for name in (b"metadata.sha1_fingerprint", b"metadata.ja3s_fingerprint")],
+)
+
+
 def open_dissector() -> int:
     checker = ffi.new("struct dissector_checker *", {"flow_size": ffi.sizeof("struct ndpi_flow_struct")})
     dissector = lib.dissector_init(checker)
+    address = int(ffi.cast("intptr_t", dissector))
+    for protocol, setting in _UNREAD_WORK:
+        if library.ndpi_set_config(ctypes.c_void_p(address), protocol, setting, b"0"):
+            raise OddflowError(f"nfstream's nDPI has no setting {setting.decode()}")
     lib.dissector_configure(dissector)
-    return int(ffi.cast("intptr_t", dissector))
+    return address

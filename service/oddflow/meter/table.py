@@ -6,6 +6,7 @@ import numpy as np
 
 from oddflow.common.flows import TICK_MS
 from oddflow.common.hashing import mix, mix_address
+from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.tables import Record, Table
 from oddflow.meter.state import CLOSED, NONE, QUEUE_COUNT, TIMEOUTS_MS, UNANSWERED
 from oddflow_detectors.compiled import inlined
@@ -62,6 +63,7 @@ def claim(meter: Record, slots: Table, buckets: Table, bucket: int) -> int:
         meter["slots_touched"] += 1
     else:
         meter["free"] = slots[index]["next"]
+        prefetch(address_of(slots, meter["free"]), slots.itemsize + 1)
     slots[index]["bucket"] = bucket
     slots[index]["next"] = buckets[bucket]
     buckets[bucket] = index

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from oddflow.common import keyed
+from oddflow.common.bits import bits_in
 from oddflow.common.hashing import mix
 from oddflow_detectors.compiled import inlined
 
@@ -21,11 +22,7 @@ def bit_of(member: Any) -> Any:
 @inlined
 def count_of(members: Any) -> float:
     """By linear counting: exact for one, nearly so for a few, and about 300 for any more than that."""
-    empty = 64
-    while members:
-        members &= members - np.uint64(1)
-        empty -= 1
-    return float(np.rint(64 * math.log(64 / max(empty, 0.5))))
+    return float(np.rint(64 * math.log(64 / max(64 - bits_in(members), 0.5))))
 
 
 @inlined

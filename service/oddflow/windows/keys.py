@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from oddflow.common.bits import first_match
 from oddflow.common.hashing import mix_address
 from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.sizing import BURSTING, eased, pressed
@@ -18,6 +19,7 @@ VALUED_BONUS_MS = 3_600_000  # a window that has conversed or been notable outli
 SIGHTINGS_KEPT_MS = 6 * 3_600_000  # they grow until they reach so far back; what is forgotten counts again
 SAMPLED_SETS = 64
 OUTSIDERS_KEPT_MS = 300_000  # a slow attacker comes back within this time, and a window that is lost sooner is missed
+TAG_BITS = 0xFFFFFFFF  # of a way or a sighting, read as one word
 
 
 @inlined
@@ -44,11 +46,9 @@ def first_way(scope: Record, key: Any) -> int:
 
 @inlined
 def find(scope: Record, ways: Table, key: Any) -> int:
-    start, tag = first_way(scope, key), tag_of(key)
-    for way in range(start, start + WAYS):
-        if ways[way]["tag"] == tag:
-            return int(np.int64(ways[way]["slot"]))
-    return NONE
+    start = first_way(scope, key)
+    way = first_match(address_of(ways, start), WAYS, TAG_BITS, np.int64(tag_of(key)))
+    return int(np.int64(ways[start + way]["slot"])) if way < WAYS else NONE
 
 
 @inlined
@@ -67,9 +67,9 @@ def admit(scope: Record, doorkeeper: Table, key: Any) -> bool:
 def least_missed(state: State, start: int, time: int) -> int:
     """The way of a set that a new key takes: an empty one if there is any. NONE if all are in use this tick."""
     ways, chosen, lowest = state.ways, NONE, 1 << 62
-    for way in range(start, start + WAYS):
-        if ways[way]["tag"] == 0:
-            return way
+    empty: int = first_match(address_of(ways, start), WAYS, TAG_BITS, 0)
+    if empty < WAYS:
+        return start + empty
     for way in range(start, start + WAYS):
         slot, held_until = state.slots[ways[way]["slot"]], state.holds[ways[way]["slot"]]["until"]
         worth = max(slot["time"], held_until) + (int(slot["valued"]) + int(held_until > time)) * VALUED_BONUS_MS
@@ -160,12 +160,13 @@ def prefetch_sighting(sightings: Table, key: Any) -> None:
 def sight(sightings: Table, key: Any, time: int) -> int:
     """Note a key as seen now, and give the time at which it was seen before, to the short pane. NONE if never."""
     start, tag = sighting_place(sightings, key), tag_of(key)
-    chosen, before = start, NONE
-    for place in range(start, start + 4):
-        if sightings[place]["tag"] == tag:
-            chosen, before = place, (sightings[place]["pane"] - 1) * PANES_MS[SHORT]
-            break
-        if sightings[place]["pane"] < sightings[chosen]["pane"]:
-            chosen = place
+    chosen, before = start + first_match(address_of(sightings, start), 4, TAG_BITS, np.int64(tag)), NONE
+    if chosen < start + 4:
+        before = (sightings[chosen]["pane"] - 1) * PANES_MS[SHORT]
+    else:
+        oldest = np.int64(sightings[start]["pane"])
+        for place in range(start + 1, start + 4):
+            oldest = min(oldest, np.int64(sightings[place]["pane"]))
+        chosen = start + first_match(address_of(sightings, start), 4, ~TAG_BITS, oldest << 32)
     sightings[chosen]["tag"], sightings[chosen]["pane"] = tag, time // PANES_MS[SHORT] + 1
     return int(before)

@@ -171,8 +171,8 @@ def _add(state: State, which: int, index: int, counts: Table, row: Record, share
     panes.add(state, scope, index, SHORT, address_of(counts, scope["first_count"]))
     for number in range(scope["notable_count"]):
         term = state.notable[which, number]
-        if counts[term["place"]] > 0:  # not NaN
-            notability += counts[term["place"]] * term["weight"]
+        count = counts[term["place"]]
+        notability += (count if count > 0 else np.float32(0)) * term["weight"]  # NaN counts as nothing
     has_packets = row["up_packets"] + row["down_packets"] > 0
     notabilities, firsts = slot["notability"], slot["first"]
     for horizon in range(HORIZONS):

@@ -48,7 +48,7 @@ COPY_WINDOW = 5 * MILLISECOND  # a mirror's copy comes within this, and a retran
 MOST_HOPS = 4  # places at which one packet may be seen; further copies are the sender's own repeats
 DOUBLING_CREDIT, FULL_CREDIT = 32, 256  # credit grows while over a quarter of the packets come twice
 RECENT_BITS, FIRSTS_BITS = 12, 14  # the tables of recent packets and of first fragments have 2**bits entries
-RECENT = np.dtype([("key", "i8"), ("time", "i8"), ("path", "i8"), ("copies", "i8")])
+RECENT = np.dtype([("time", "i8"), ("path", "i8"), ("copies", "i8")])
 FRAGMENT_WINDOW = 60 * SECOND  # how long a first fragment lends its ports; as long as IPv6 waits to reassemble
 FIRST_FRAGMENT = np.dtype([("key", "i8"), ("time", "i8"), ("ports", "i8"), ("flags", "i8")])
 IN_TUNNEL = -1  # in place of the ports
@@ -75,17 +75,18 @@ def _hash_addresses(data: Bytes, ip: int, kind: int, key: int) -> int:
 
 
 @helper
-def _is_copy(recent: Table, credit: NDArray[np.int64], key: int, path: int, time: int) -> bool:
+def _is_copy(recent_keys: Table, recent: Table, credit: NDArray[np.int64], key: int, path: int, time: int) -> bool:
     """Whether a mirror made this packet, as opposed to a sender who repeats itself.
 
     The same packet under another link header, or from another tap, was seen at another hop. Otherwise it is a copy
     only while packets at large come in twos: floods repeat some of their packets, or one packet many times.
     """
-    entry = recent[_slot(key, RECENT_BITS)]
-    copies = entry.copies + 1 if entry.key == key and time - entry.time <= COPY_WINDOW else 1
-    other_hop = path != entry.path
-    entry.key, entry.time, entry.path, entry.copies = key, time, path, copies
-    if other_hop and 1 < copies <= MOST_HOPS:
+    slot = _slot(key, RECENT_BITS)
+    entry, copies, other_hop = recent[slot], 1, False
+    if recent_keys[slot] == key and time - entry.time <= COPY_WINDOW:  # the keys lie apart, to stay in the cache
+        copies, other_hop = entry.copies + 1, path != entry.path
+    recent_keys[slot], entry.time, entry.path, entry.copies = key, time, path, copies
+    if other_hop and copies <= MOST_HOPS:
         return True
     credit[0] = min(max(credit[0] + (4 if copies == 2 else -1 if copies == 1 else -4), 0), FULL_CREDIT)
     return bool(copies == 2 and credit[0] >= DOUBLING_CREDIT)
@@ -119,6 +120,7 @@ def _rewrite(
     frames: Table,
     image: Bytes,
     places: NDArray[np.int64],
+    recent_keys: Table,
     recent: Table,
     credit: NDArray[np.int64],
     firsts: Table,
@@ -180,7 +182,7 @@ def _rewrite(
         for at in range(transport, min(stop, transport + 32) - 7, 8):
             key = _mix(key, le64(data, at))
         path = _mix(le64(data, start) + ip - start, le64(data, start + 8) + frame.tap)
-        if not keep_copies and _is_copy(recent, credit, key, path, time):
+        if not keep_copies and _is_copy(recent_keys, recent, credit, key, path, time):
             places[index] = DUPLICATE
             continue
 
@@ -250,7 +252,13 @@ class Normaliser:
         self._image[:FILE_HEADER_BYTES] = np.frombuffer(FILE_HEADER, np.uint8)
         recent, firsts = np.zeros(1 << RECENT_BITS, RECENT), np.zeros(1 << FIRSTS_BITS, FIRST_FRAGMENT)
         self._arp_frames = np.zeros(1, np.int64)
-        self._memory = recent, np.array([2 * DOUBLING_CREDIT]), firsts, self._arp_frames
+        self._memory = (
+            np.zeros(len(recent), np.int64),
+            recent,
+            np.array([2 * DOUBLING_CREDIT]),
+            firsts,
+            self._arp_frames,
+        )
 
     @property
     def ignored(self) -> dict[str, int]:

@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
+from oddflow.common.bits import bits_in
 from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER
 from oddflow.common.hashing import mix, mix_address
-from oddflow.common.keyed import NONE, Keyed, claim, find, new_table, used
+from oddflow.common.keyed import NONE, Keyed, claim, fetch_record, fetch_set, find, new_table, used
+from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.raw import int64
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.dga.spelling import is_random
@@ -15,7 +17,6 @@ from oddflow.kinds.tallies import (
     EVIDENCE,
     HEAD,
     HORIZONS,
-    bits_in,
     current,
     hold,
     is_new,
@@ -36,6 +37,7 @@ MOST_SUFFIXES, ANY_SUFFIXES = 10, 5  # generators keep to a few, and so it takes
 RELAY_MS = 10_000  # a resolver's own look-up follows its client's within this time
 SILENCE_MS = 600_000  # after this long with no reply at all, a client's questions count as failed
 MX, TXT = 15, 16
+AHEAD = 6  # records between asking the memory for something and needing it
 
 # How a look-up fared. In a dead end nothing answers, or all names get one address, as from a sinkhole.
 RESOLVED, DENIED, DEAD_END, FOR_MAIL = range(4)
@@ -79,18 +81,31 @@ def follow(
     while start < len(asking):
         tick = rows[asking[start]]["tick"]
         while start < len(asking) and rows[asking[start]]["tick"] == tick:
+            prefetch(address_of(rows, asking[min(start + 2 * AHEAD, len(asking) - 1)]), rows.itemsize)
             _note_server(tables.hosts, rows[asking[start]])
             start += 1
         while answer < len(answers.places) and rows[answers.table[answers.places[answer]]["row"]]["tick"] <= tick:
+            _fetch_ahead(tables.hosts, rows, answers, answer)
             written = _read_answer(tables, rows, answers.table[answers.places[answer]], suffixes, verdicts, written)
             answer += 1
         while question < len(questions.places):
             record = questions.table[questions.places[question]]
             if rows[record["row"]]["tick"] > tick:
                 break
+            _fetch_ahead(tables.hosts, rows, questions, question)
             written = _read_question(tables, rows, record, suffixes, verdicts, written)
             question += 1
     return written
+
+
+@inlined
+def _fetch_ahead(hosts: Keyed, rows: Table, records: Records, at: int) -> None:
+    """Ask the memory for a later record, the row of a nearer one, and the host of one that is nearer still."""
+    if at + 4 * AHEAD < len(records.places):
+        prefetch(address_of(records.table, records.places[at + 4 * AHEAD]), records.table.itemsize + 1)
+        prefetch(address_of(rows, records.table[records.places[at + 3 * AHEAD]]["row"]), rows.itemsize)
+        fetch_set(hosts, _client(rows[records.table[records.places[at + 2 * AHEAD]]["row"]]))
+        fetch_record(hosts, _client(rows[records.table[records.places[at + AHEAD]]["row"]]))
 
 
 @inlined
@@ -188,7 +203,9 @@ def _count(
     dot = characters.find(domain, DOT, 0)
     label = domain[:dot]
     key = mix(mix(client, name_hashes(label, int64(0))[0]), outcome == FOR_MAIL)
-    item, looks_random = used(tables.labels, key, now), is_random(label)
+    fetch_set(tables.labels, key)
+    looks_random = is_random(label)
+    item = used(tables.labels, key, now)
     for horizon in range(HORIZONS):
         if outcome == RESOLVED:
             at = find(tables.runs, tally_key(client, horizon))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oddflow.common.bits import bits_in
 from oddflow.common.flows import LOCAL_CLIENT
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.keyed import NONE, Keyed, find, new_table, used
@@ -13,7 +14,6 @@ from oddflow.kinds.tallies import (
     EVIDENCE,
     HEAD,
     HORIZONS,
-    bits_in,
     current,
     hold,
     is_new,
