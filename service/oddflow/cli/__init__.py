@@ -96,7 +96,7 @@ def main() -> None:
     # Idle BLAS threads spin, and take the core that the meter needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # The imports make many objects that stay. Searching them for garbage, above all at the exit, takes 0.25 s.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     # The meter's thread needs the GIL only for moments, and would otherwise wait 5 ms for each.
     sys.setswitchinterval(0.0002)
     # Python's own handler follows sys.stderr when the progress bar takes it over.

@@ -9,6 +9,11 @@ from numba.extending import intrinsic
 _WORD = ir.IntType(64)
 
 
+def in_every_lane(builder: Any, vector: Any, value: Any) -> Any:
+    one = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), vector.count)(None))
+
+
 def _first_match(_: Any, address: Any, count: Any, mask: Any, value: Any) -> Any:
     if not isinstance(count, types.IntegerLiteral):
         return None
@@ -16,13 +21,9 @@ def _first_match(_: Any, address: Any, count: Any, mask: Any, value: Any) -> Any
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = ir.VectorType(_WORD, lanes)
-
-        def spread(word: Any) -> Any:
-            one = builder.insert_element(vector(None), word, ir.IntType(32)(0))
-            return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
-
         words = builder.load(builder.inttoptr(values[0], vector.as_pointer()), align=8)
-        equal = builder.icmp_unsigned("==", builder.and_(words, spread(values[2])), spread(values[3]))
+        mask, value = (in_every_lane(builder, vector, word) for word in values[2:])
+        equal = builder.icmp_unsigned("==", builder.and_(words, mask), value)
         return builder.zext(builder.cttz(builder.bitcast(equal, ir.IntType(lanes)), ir.IntType(1)(0)), _WORD)
 
     return types.int64(types.intp, count, types.int64, types.int64), generate

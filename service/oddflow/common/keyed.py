@@ -19,7 +19,7 @@ NONE = -1
 WAYS = 8  # the places that a key can have: one cache line
 # A table's counts. It holds records worth more than HELD_FROM, and SHORT_AT is when it last could not grow for them.
 USED, EVICTED, SIZE, PRESSURE, HELD_FROM, SHORT_AT = range(6)
-TINY_RECORD = 16  # bytes
+TINY_RECORD = 24  # bytes
 NOTHING_HELD = (1 << 63) - 1
 
 

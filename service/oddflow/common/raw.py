@@ -8,6 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from oddflow.common.bits import in_every_lane
+
+SPAN = 32
 _BYTES = types.Array(types.uint8, 1, "C")
 _INT = types.int64
 _LLVM_INT = ir.IntType(64)
@@ -64,6 +67,17 @@ def _clear(_: Any, target: Any, at: Any, size: Any) -> Any:
     return types.void(_BYTES, _INT, _INT), generate
 
 
+def _places_of(_: Any, data: Any, at: Any, wanted: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), SPAN)
+        address = _address(context, builder, values[0], values[1], _LLVM_INT(SPAN))
+        span = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+        equal = builder.icmp_unsigned("==", span, in_every_lane(builder, vector, values[2]))
+        return builder.zext(builder.bitcast(equal, ir.IntType(SPAN)), _LLVM_INT)
+
+    return _INT(_BYTES, _INT, types.uint8), generate
+
+
 # Each read gives an int64, which keeps numba from mixing signed and unsigned numbers into floats.
 byte, be16, be32 = _reader(1, False), _reader(2, True), _reader(4, True)
 le16, le32, le64 = _reader(2, False), _reader(4, False), _reader(8, False)
@@ -71,3 +85,6 @@ put_byte, put_be16, put_le32 = _writer(1, False), _writer(2, True), _writer(4, F
 int64: Any = np.int64  # widens a field, or keeps numba from compiling a callee again for a literal
 copy: Any = intrinsic(_copy)
 clear: Any = intrinsic(_clear)
+places_of: Any = intrinsic(
+    _places_of
+)  # places_of(data, at, byte) has a bit for each of the next SPAN that is this byte

@@ -3,7 +3,6 @@
 import math
 import mmap
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,20 +10,16 @@ from numpy.typing import DTypeLike, NDArray
 
 Table: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any  # one row of a Table, as compiled code sees it
-HUGE_PAGES_FROM = 4 << 20  # bytes, as for numpy's own arrays
 
 
 def reserved(shape: int | tuple[int, ...], dtype: DTypeLike) -> Table:
     """Zeros for a lasting table, which take memory only where they are written, and give it back when freed.
 
     np.zeros does so only at first. Once a large array has been freed, malloc takes the next from its heap for good.
+    It also asks for huge pages, which cost 120 MB in tables that are partly used, and gain no speed.
     """
     size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
-    pages = mmap.mmap(-1, size or 1, mmap.MAP_PRIVATE)
-    if size >= HUGE_PAGES_FROM and hasattr(mmap, "MADV_HUGEPAGE"):
-        with suppress(OSError):  # a kernel without them
-            pages.madvise(mmap.MADV_HUGEPAGE)
-    return np.ndarray(shape, dtype, pages)
+    return np.ndarray(shape, dtype, mmap.mmap(-1, size or 1, mmap.MAP_PRIVATE))
 
 
 def chained(tables: Sequence[Table]) -> Table:

@@ -2,8 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import filterfalse, pairwise
+from itertools import chain, filterfalse, islice, pairwise
 
 import numpy as np
 
@@ -35,6 +36,7 @@ from oddflow.windows.scopes import MEDIUM, PANES_MS
 from oddflow.windows.windows import Windows
 
 END_OF_TIME = 1 << 61
+ROWS_WORTH_A_THREAD = 2000  # a millisecond of the windows' work
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,17 @@ class Engine:
             self._tagged_since = min(self._tagged_since, int(batch.rows["tick"][tagged["row"][0]]))
         with self._guard.timed("site"):
             self._site.mark_local(batch.rows)
+        all_readings = self._timed(self._windows.step(batch))
+        # The windows' loop frees the GIL and shares nothing with the site's memory or the detectors.
+        with ThreadPoolExecutor(1, "oddflow-windows") as beside:
+            first = beside.submit(list, islice(all_readings, 1)) if len(batch.rows) >= ROWS_WORTH_A_THREAD else None
+            self._follow_flows(batch)
+        self._examine_all(chain(first.result(), all_readings) if first else all_readings)
+        self._rank_channels(max([batch.until, *batch.rows["tick"][-1:].tolist()]))
+        self._rounds.thin()
+
+    def _follow_flows(self, batch: FlowBatch) -> None:
+        with self._guard.timed("site"):
             for name, memory in self._site.memories.items():
                 with self._guard.contained(name, "remembering"):
                     batch = batch.with_tables(**memory.step(batch))
@@ -128,9 +141,6 @@ class Engine:
         with self._guard.timed("anomaly"), self._guard.contained("anomaly", "noting channels"):
             if "anomaly" in self._detectors:
                 self._rounds.note(batch)
-        self._examine_all(self._windows.step(batch))
-        self._rank_channels(max([batch.until, *batch.rows["tick"][-1:].tolist()]))
-        self._rounds.thin()
 
     def _examine_flows(self, batch: FlowBatch) -> None:
         for tracker in self._trackers if len(batch.rows) else ():
@@ -143,7 +153,7 @@ class Engine:
 
     def finish(self) -> list[Alert]:
         """The stream has ended: judge the last partial windows, and close every incident."""
-        self._examine_all(self._windows.finish())
+        self._examine_all(self._timed(self._windows.finish()))
         self._rank_channels(self._windows.clock, is_last=True)
         self._add_findings(END_OF_TIME)
         self._incidents.suspend()
@@ -251,12 +261,16 @@ class Engine:
             with self._guard.contained(name, "ending a stream"):
                 detector.end_stream()
 
-    def _examine_all(self, all_readings: Iterator[Readings]) -> None:
+    def _timed(self, all_readings: Iterator[Readings]) -> Iterator[Readings]:
         while True:
             with self._guard.timed("windows"):
                 readings = next(all_readings, None)
             if readings is None:
                 return
+            yield readings
+
+    def _examine_all(self, all_readings: Iterator[Readings]) -> None:
+        for readings in all_readings:
             # Models change only at a census, so all that lies between two can be scored at once.
             rounds = readings.vectors["tick"] * readings.vectors["census"]
             for start, end in pairwise([0, *(np.flatnonzero(np.diff(rounds)) + 1).tolist(), len(rounds)]):

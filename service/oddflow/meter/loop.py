@@ -169,7 +169,7 @@ def _meter_packet(state: State) -> int:
     elif key.protocol == TCP and side == 0 and slot["state"] & ESTABLISHED and len(transport) >= 16:
         row["stalls"] += transport[14] == 0 and transport[15] == 0 and not transport[13] & (RST | FIN)  # closed window
     if slot["readers"] and (len(payload) or is_icmp):
-        readers.read(state.readers, index, slot, side, payload, packet["payload_size"], transport)
+        readers.read(state.readers, slot, side, payload, packet["payload_size"], transport)
     if meter["statistics"]:
         first_packets = state.first_packets[2 * index : 2 * index + 2]
         nfstream_flow.add(slot, first_packets, address_of(state.packets, meter["next_packet"]), side)
@@ -189,7 +189,8 @@ def _read_arp(state: State, key: Key, time: int, message: Table) -> None:
     readers.subscribe(state.readers, slot)
     if slot["readers"]:
         _row_of(slot, state.outputs[ROWS], state.rows, time)
-        readers.read(state.readers, int64(0), slot, int64(0), message, len(message), message)
+        readers.read(state.readers, slot, int64(0), message, len(message), message)
+        readers.return_notes(state.readers, slot)
     meter["next_packet"] += 1
 
 
@@ -275,6 +276,7 @@ def _end_flow(state: State, index: int) -> None:
         nfstream_flow.finish(slot, state.first_packets[2 * index : 2 * index + 2], total["statistics"])
     else:
         total["statistics"].fill(np.nan)
+    readers.return_notes(state.readers, slot)
     table.dequeue(state.queues[slot["queue"]], state.links, index)
     table.release(meter, state.slots, state.buckets, index)
 

@@ -10,7 +10,7 @@ import numpy as np
 from oddflow.common.flows import ICMP, ICMPV6, TCP
 from oddflow.common.pointers import address_of, call
 from oddflow.common.raw import be32
-from oddflow.common.tables import Record, Table
+from oddflow.common.tables import Record, Table, reserved
 from oddflow.signals.contract import Signal
 from oddflow.signals.reading import OUTPUT, PACKET
 from oddflow_detectors.compiled import callback, inlined
@@ -23,7 +23,8 @@ class Readers(NamedTuple):
     outputs: Table
     by_protocol: Table  # a bit for each reader that wants such flows
     by_port: Table
-    notes: Table  # for each slot of the flow table, every reader's note
+    notes: Table  # every reader's note on one flow. Most flows need none, so they are lent out, and few take memory.
+    spare_notes: Table  # a stack of places in `notes`, after its height
 
 
 @cache
@@ -55,7 +56,10 @@ def new_readers(signals: Sequence[Signal], buffers: Sequence[Table], max_flows: 
             note_bytes += reader.note.itemsize + -reader.note.itemsize % 8
         if reader.lookup:
             output["lookup"], output["lookup_length"] = _kept(reader.lookup).ctypes.data, len(_kept(reader.lookup))
-    return Readers(np.zeros(1, PACKET), outputs, by_protocol, by_port, np.zeros((max_flows, note_bytes), np.uint8))
+    notes = reserved((max_flows + 1, note_bytes), np.uint8)
+    return Readers(
+        np.zeros(1, PACKET), outputs, by_protocol, by_port, notes, np.arange(len(notes), -1, -1, dtype=np.int32)
+    )
 
 
 @inlined
@@ -64,7 +68,7 @@ def subscribe(readers: Readers, slot: Record) -> None:
 
 
 @inlined
-def read(readers: Readers, index: int, slot: Record, side: int, payload: Table, size: int, transport: Table) -> None:
+def read(readers: Readers, slot: Record, side: int, payload: Table, size: int, transport: Table) -> None:
     packet = readers.packet[0]
     packet["side"], packet["size"] = side, size
     packet["icmp_type"] = transport[0] if slot["protocol"] in (ICMP, ICMPV6) else 0
@@ -72,10 +76,27 @@ def read(readers: Readers, index: int, slot: Record, side: int, payload: Table, 
     packet["protocol"], packet["state"], packet["time"] = slot["protocol"], slot["state"], slot["last"]
     packet["client_port"], packet["server_port"] = slot["src_port"], slot["dst_port"]
     packet["payload"], packet["captured"] = address_of(payload, 0), len(payload)
-    packet["row"], packet["notes"], packet["noted"] = slot["row"], address_of(readers.notes, index), slot["noted"]
+    spare = readers.spare_notes
+    if not slot["noted"]:
+        slot["notes"] = spare[spare[0]]
+    packet["row"], packet["notes"], packet["noted"] = (
+        slot["row"],
+        address_of(readers.notes, slot["notes"]),
+        slot["noted"],
+    )
     for number in range(len(readers.outputs)):
         if slot["readers"] >> number & 1:
             packet["output"] = address_of(readers.outputs, number)
             if not call(readers.outputs[number]["read"], address_of(readers.packet, 0)):
                 slot["readers"] ^= 1 << number
+    spare[0] -= packet["noted"] != 0 and not slot["noted"]
     slot["noted"] = packet["noted"]
+    if not slot["readers"]:
+        return_notes(readers, slot)
+
+
+@inlined
+def return_notes(readers: Readers, slot: Record) -> None:
+    if slot["noted"]:
+        readers.spare_notes[0] += 1
+        readers.spare_notes[readers.spare_notes[0]], slot["noted"] = slot["notes"], 0

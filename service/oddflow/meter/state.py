@@ -44,6 +44,7 @@ SLOT = np.dtype(
         ("client_spoke_at", "i8"),
         ("readers", "i4"),  # a bit for each signal that wants its packets
         ("noted", "i4"),  # and for each that has begun a note on it
+        ("notes", "i4"),  # their place
         ("turns", "u4"),
         ("handshake_ms", "f4"),
         ("next_sequence", "u4"),  # while only one side has been seen: where its data has got to,

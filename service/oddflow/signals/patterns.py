@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from oddflow.common.bits import bits_in
+from oddflow.common.raw import SPAN, places_of
 from oddflow.common.tables import Table
 from oddflow_detectors.compiled import helper, inlined
 
@@ -24,14 +26,18 @@ def is_text(payload: Table) -> bool:
 
 @helper
 def contains(payload: Table, patterns: Table) -> bool:
-    firsts = seconds = 0  # the patterns' first two letters, as sets of bits
-    for pattern in range(len(patterns)):
-        firsts |= 1 << (patterns[pattern, 2] & 63)
-        seconds |= 1 << (patterns[pattern, 3] & 63)
-    for place in range(min(len(payload), SEARCHED_BYTES) - 1):
-        could_start = firsts >> (payload[place] & 63) & seconds >> (payload[place + 1] & 63) & 1
-        if could_start and matches(payload, place, patterns):
-            return True
+    """The patterns have no offset, and two bytes at least."""
+    end = min(len(payload), SEARCHED_BYTES) - 1
+    for start in range(0, end, SPAN):
+        at, could_start = max(min(start, end - SPAN), 0), (1 << end) - 1 if end < SPAN else 0
+        for pattern in range(len(patterns) if end >= SPAN else 0):
+            could_start |= places_of(payload, at, patterns[pattern, 2]) & places_of(
+                payload, at + 1, patterns[pattern, 3]
+            )
+        while could_start:
+            if matches(payload, at + bits_in(~could_start & (could_start - 1)), patterns):
+                return True
+            could_start &= could_start - 1
     return False
 
 

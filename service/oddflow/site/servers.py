@@ -32,11 +32,12 @@ REPEAT_BONUS_MS = 6 * 3_600_000  # a channel that has come back outlives one-off
 UPLOAD_BEAT = 1e6  # bytes sent that count as a beat, so that one long upload is read as it grows
 NOTABLE_MS = 1_800_000  # a channel with a notable trait is held for this long, even if it has not come back yet
 NAMED_MS = 300_000  # likewise a name from DNS, for the calls that follow the look-up
+MOST_NEWCOMERS = 256  # unknown clients a tick whose first call goes unanswered; more are a flood's spoofed sources
 GROWTH = 1.25  # in beats, after which a channel is read again
 ALIKE_TCP, ALIKE_UDP = 0.1, 0.01  # in log size; ordinary DNS questions differ by only a few bytes
 SERVERS, SERVICES, FINGERPRINTS, PATHS = range(1, 5)  # what is sighted
 
-CLOCK = np.dtype([(name, "i8") for name in ("tick", "watched", "stream")])
+CLOCK = np.dtype([(name, "i8") for name in ("tick", "watched", "stream", "newcomers")])
 NAME = np.dtype([("name_hash", "u8"), ("domain_hash", "u8"), ("traits", "i8"), ("name", f"S{NAME_SIZE}")])
 CLIENT = np.dtype(
     [
@@ -113,7 +114,7 @@ def _run(
         if row["tick"] != clock["tick"]:
             clock["stream"] += row["tick"] < clock["tick"]
             clock["watched"] += min(max(row["tick"] - clock["tick"], 0), LONGEST_SILENCE_MS) * (clock["tick"] > 0)
-            clock["tick"] = row["tick"]
+            clock["tick"], clock["newcomers"] = row["tick"], 0
             _tend(state, row["tick"])
         while next_answer < len(answers) and rows[answers[next_answer]["row"]]["tick"] <= row["tick"]:
             if next_answer % BLOCK == 0:
@@ -155,9 +156,12 @@ def _fetch_for_answers(state: State, rows: Table, answers: Table) -> None:
 
 @inlined
 def _fetch_for_rows(state: State, rows: Table, places: Table) -> None:
-    names, count = state.server_names, 0
+    names, count, is_flooded = state.server_names, 0, state.clock[0]["newcomers"] > MOST_NEWCOMERS
     for at in range(len(rows)):
         if places[at] != _ELSEWHERE and _is_a_call(rows[at]) and _counts(rows[at]):
+            if is_flooded and not rows[at]["state"] & flows.CONVERSED:
+                keyed.fetch_set(state.clients, _client_key(rows[at]))
+                continue
             call, count = state.calls[count], count + 1
             call["row"], call["client"], call["server"] = at, _client_key(rows[at]), _address_key(rows[at])
             keyed.fetch_set(names, mix(call["client"], call["server"]))
@@ -297,12 +301,24 @@ def _counts(row: Record) -> bool:
 
 
 @inlined
+def _may_be_spoofed(state: State, row: Record) -> bool:
+    return (
+        not row["state"] & (flows.ESTABLISHED | flows.CONVERSED)
+        and keyed.find(state.clients, _client_key(row)) == keyed.NONE
+    )
+
+
+@inlined
 def _note_row(state: State, row: Record, told: Record) -> int:
     """Gives the place of the row's channel, if it has one."""
     clock, is_contact = state.clock[0], _is_contact(row)
     if not _counts(row):
         return keyed.NONE
     client, address = _client_key(row), _address_key(row)
+    if is_contact and _may_be_spoofed(state, row):
+        clock["newcomers"] += 1
+        if clock["newcomers"] > MOST_NEWCOMERS:
+            return keyed.NONE
     named = _name_of(state, client, address, told, is_contact)
     identity = address if named == keyed.NONE else state.server_names.records[named]["name_hash"]
     key = _channel_key(client, identity, row)

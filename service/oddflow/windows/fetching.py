@@ -28,9 +28,14 @@ def for_rows(state: State, rows: Table, row_keys: Table, is_signalled: Table) ->
                 _fetch_set(state, which, row_keys[at, which])
     for at in range(len(rows)):
         for which in ROW_SCOPES:
-            key = row_keys[at, which]
-            may_open = update.may_open(state, which, rows[at], is_signalled[at])
-            state.fetched[at, which] = _fetch_slot(state, which, key, may_open) if key else NONE
+            key, is_known = row_keys[at, which], which in HOST_SCOPES or state.fetched[at, SOURCE] != NONE
+            state.fetched[at, which] = NONE
+            if key and is_known:
+                may_open = update.may_open(state, which, rows[at], is_signalled[at])
+                if may_open and update.is_lone_probe(rows[at]) and keys.is_spent(state.scopes[which]):
+                    may_open = False  # most likely
+                    prefetch_line(address_of(state.doorkeeper, keys.door_of(state.doorkeeper, mix(key, which))))
+                state.fetched[at, which] = _fetch_slot(state, which, key, may_open)
     for at in range(len(rows)):
         for which in ROW_SCOPES:
             if state.fetched[at, which] != NONE:

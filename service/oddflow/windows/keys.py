@@ -52,10 +52,20 @@ def find(scope: Record, ways: Table, key: Any) -> int:
 
 
 @inlined
+def is_spent(scope: Record) -> bool:
+    return bool(scope["admitted"] >= MAX_ADMISSIONS)
+
+
+@inlined
+def door_of(doorkeeper: Table, key: Any) -> int:
+    return int(np.int64(key) & (len(doorkeeper) - 1))
+
+
+@inlined
 def admit(scope: Record, doorkeeper: Table, key: Any) -> bool:
     """Past the allowance a key must come twice, which spoofed sources do not."""
-    place = np.int64(key) & (len(doorkeeper) - 1)
-    if scope["admitted"] < MAX_ADMISSIONS or doorkeeper[place] == tag_of(key):
+    place = door_of(doorkeeper, key)
+    if not is_spent(scope) or doorkeeper[place] == tag_of(key):
         scope["admitted"] = min(scope["admitted"] + 1, MAX_ADMISSIONS)
         return True
     doorkeeper[place] = tag_of(key)

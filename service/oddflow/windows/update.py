@@ -110,7 +110,7 @@ def _slot_for(state: State, which: int, key: Any, row: Record, is_signalled: boo
     if index == NONE:
         if not may_open(state, which, row, is_signalled):
             return NONE
-        if _is_lone_probe(row) and not keys.admit(scope, state.doorkeeper, mix(key, which)):
+        if is_lone_probe(row) and not keys.admit(scope, state.doorkeeper, mix(key, which)):
             return NONE
         index = keys.claim(state, which, key, row["tick"])
         if index == NONE:
@@ -126,7 +126,7 @@ def _slot_for(state: State, which: int, key: Any, row: Record, is_signalled: boo
 
 
 @inlined
-def _is_lone_probe(row: Record) -> bool:
+def is_lone_probe(row: Record) -> bool:
     return not row["state"] & (flows.ESTABLISHED | flows.CONVERSED) and row["up_packets"] + row["down_packets"] <= 4
 
 

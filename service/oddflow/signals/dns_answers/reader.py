@@ -1,5 +1,7 @@
 """Writes a record for each address in a DNS reply, or one without an address if it has none."""
 
+from typing import Any
+
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
@@ -65,7 +67,8 @@ def _read_reply(packet: Record, message: Table) -> None:
         return
     name, at, found = name[:length], HEADER_SIZE + length + 6, 0
     domain = domain_start(name, lookup_of(packet, np.int64))
-    answer = _new_answer(packet, message, name, domain)
+    hashes = name_hashes(name, domain)
+    answer = _new_answer(packet, message, name, domain, hashes)
     for _ in range(be16(message, 6)):
         data = _after_name(message, at) + FIXED_SIZE
         if data > len(message) or found == MOST_ADDRESSES:
@@ -74,16 +77,16 @@ def _read_reply(packet: Record, message: Table) -> None:
         at = data + size
         if at <= len(message) and ((kind == A and size == 4) or (kind == AAAA and size == 16)):
             if found:
-                answer = _new_answer(packet, message, name, domain)
+                answer = _new_answer(packet, message, name, domain, hashes)
             answer["place"], found = found, found + 1
             keep_address(answer, message, data, size)
 
 
 @helper
-def _new_answer(packet: Record, message: Table, name: Table, domain: int) -> Record:
+def _new_answer(packet: Record, message: Table, name: Table, domain: int, hashes: tuple[Any, Any]) -> Record:
     answer = new_record(packet, _ANSWER)
     keep_tail(answer["name"][:], name)
-    answer["name_hash"], answer["domain_hash"] = name_hashes(name, domain)
+    answer["name_hash"], answer["domain_hash"] = hashes
     answer["name_length"], answer["domain_length"] = len(name), len(name) - domain
     answer["type"], answer["code"] = be16(message, HEADER_SIZE + len(name) + 2), message[3] & 15
     return answer
