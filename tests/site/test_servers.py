@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from oddflow.common import keyed
 from oddflow.common.settings import DetectionSettings
 from oddflow.simulate import dns, protocols
 from oddflow.site import channel
-from oddflow.site.servers import Servers
+from oddflow.site.servers import MOST_NEWCOMERS, Servers
 from oddflow.site.site import Site
 from tests.replaying import batches_of, new_site, written
 
@@ -64,3 +65,18 @@ def test_outsiders_who_ask_the_sites_name_server_are_not_its_hosts(tmp_path):
     batches = batches_of(written(site, tmp_path))
     assert sum(len(batch.tables.get("dns_answers", ())) for batch in batches) >= 20
     assert readings_of(batches)[-1]["site_hosts"] == 1
+
+
+def test_spoofed_local_sources_take_little_room_and_hide_no_known_hosts_dead_ends(tmp_path):
+    site, traffic = new_site(seconds=100)
+    host, victim = traffic.local(), traffic.remote()
+    traffic.connect(site.start, host, traffic.remote(), 443, protocols.web(443, 200, 900))
+    for number in range(3000):
+        traffic.knock(
+            site.start + 10.1 + number / 10_000, bytes([10, 200, number >> 7, number & 127]), victim, 80, "drop"
+        )
+    traffic.knock(site.start + 10.5, host, traffic.remote(), 4444, "drop")
+    memory = Servers()
+    readings = readings_of(batches_of(written(site, tmp_path)), memory)
+    assert memory.tables["clients"].counts[keyed.USED] == 1 + MOST_NEWCOMERS
+    assert (readings[-1]["unanswered"], readings[-1]["client_servers"]) == (1, 1)
