@@ -1,9 +1,13 @@
+from itertools import product
+
 import pytest
 
+from oddflow.cluster.privacy import Disguise
+from oddflow.engine.engine import Engine
 from oddflow.simulate import smb
 from oddflow.simulate.protocols import alternating
 from tests.directory import error, login_request, ticket
-from tests.replaying import alerts_of, is_loud, new_site, text, written
+from tests.replaying import alerts_of, batches_of, final_alerts, is_loud, new_site, text, written
 
 UNKNOWN, WRONG, NEEDS_PROOF, GRANTED = 6, 24, 25, 0
 
@@ -68,3 +72,20 @@ def test_guessing(tmp_path, name):
 def test_look_alikes(tmp_path, name):
     pause, tries = LOOK_ALIKES[name]
     assert loud_alerts(tmp_path, pause, tries()) == []
+
+
+def test_a_sensor_sends_no_hash_that_a_guess_would_match_and_workers_still_count_the_accounts(tmp_path):
+    site, traffic = new_site()
+    client, server = traffic.local(), traffic.local()
+    for number, name in enumerate(people(5) * 2):
+        for port, script in [*kerberos(name, WRONG), *ntlm(name)]:
+            traffic.connect(site.start + number / 2, client, server, port, script)
+    plain = batches_of(written(site, tmp_path))
+    sent = [list(map(Disguise(), plain)) for _ in range(2)]
+    for table, column in product(("kerberos", "ntlm"), ("account", "item")):
+        hashes = [
+            {each for batch in run if table in batch.tables for each in batch.tables[table][column]}
+            for run in (plain, *sent)
+        ]
+        assert [len(each) for each in hashes] == [5, 5, 5] and len(set.union(*hashes)) == 15
+    assert final_alerts(Engine(), sent[0]) == final_alerts(Engine(), plain) != []

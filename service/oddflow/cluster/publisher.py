@@ -11,6 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from oddflow.cluster import wire
 from oddflow.cluster.flow_messages import messages
 from oddflow.cluster.kafka import Kafka
+from oddflow.cluster.privacy import Disguise
 from oddflow.cluster.routing import route
 from oddflow.common.addresses import to_halves
 from oddflow.common.batch import FlowBatch
@@ -33,12 +34,12 @@ class Publisher:
         self._kafka, self._stopping = kafka, stopping
         self._header = wire.FlowsHeader(sensor=name, started=now(), live=live, partitions=kafka.prepare_topics())
         self._producer = kafka.producer(buffer_mb)
-        self._until = 0
+        self._until, self._disguised = 0, Disguise()
         self.counts = Counter[str](sent_bytes=0, buffered_bytes=0, shed_rows=0)
         self._send_to_all()  # so that the partitions wait for it
 
     def publish(self, batch: FlowBatch, stats: SourceStats) -> None:
-        for partition, part in enumerate(route(batch, self._header.partitions)):
+        for partition, part in enumerate(route(self._disguised(batch), self._header.partitions)):
             for message, rows in messages(self._header, part, self._until):
                 self._send(self._kafka.flows, partition, message, rows)
         self._until = batch.until

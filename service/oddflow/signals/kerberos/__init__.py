@@ -46,4 +46,5 @@ SIGNAL = Signal(
     ),
     amounts=_amounts,
     item="item",
+    private=("account", "service", "item"),
 )

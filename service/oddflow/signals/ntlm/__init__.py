@@ -20,4 +20,5 @@ SIGNAL = Signal(
     counts=login_counts("NTLM", (Scope.channel, Scope.fan_out)),
     amounts=_amounts,
     item="item",
+    private=("account", "item"),
 )
