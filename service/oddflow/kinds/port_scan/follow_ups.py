@@ -50,14 +50,14 @@ class FollowUps(Tracker):
                 summary="",
                 first=int(row["start"]),
                 scores={"follow_up": count},
-                measures=[Measure("probes", "hosts and ports tried in vain before, at least", count, None)],
+                measures=[Measure("probes", "hosts and ports probed before, at least", count, None)],
                 weight=1e9,  # whatever the size of the scan, this is what its incident must tell
                 quiet_ms=1_800_000,
                 stands_out=True,
             )
             lasted = duration((finding.last - finding.first) / 1000)
             session = f"a real session with {finding.dst} on {service(finding)} for {lasted}"
-            yield replace(finding, summary=f"{finding.src} probed the site in vain, and then held {session}.")
+            yield replace(finding, summary=f"{finding.src} probed the site, and then held {session}.")
 
 
 @lean_kernel
