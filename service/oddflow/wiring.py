@@ -131,7 +131,7 @@ class Detection:
         self._settings, self._paths, health = settings, traffic.paths, Health()
         ring = _ring(settings) if settings.keep_packets and traffic.interfaces else None
         self.source, self._batches, self.stopping = _read(stack, traffic, bool(settings.model), ring)
-        self._sensor = Sensor(self.source, traffic.name, health, paced=bool(traffic.speed))
+        self._sensor = Sensor(self.source, traffic.name, health, paced=bool(traffic.speed), on_wire=not traffic.paths)
         health.sensor = self._sensor.status
         self._service: Service | None = None
         self._unkept: Exception | None = None
@@ -344,7 +344,7 @@ class Service:
         def restored_engine() -> "Engine":
             engine = _engine(settings)
             engine.expect(lambda: [own.traffic])
-            saver.attach(engine)
+            saver.attach(engine, is_live=sensor.status().live)
             return engine
 
         with OwnAddresses(self._reaches) as own, Recorder(self._database, settings, self._health) as recorder:

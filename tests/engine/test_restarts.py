@@ -23,6 +23,7 @@ from tests.engine.test_engine import beacon, scan
 from tests.kinds import toy
 from tests.kinds.toy.detector import Listener
 from tests.replaying import batches_of, final_alerts, new_site, written
+from tests.stored import ids, save
 
 
 def restarted(engine, kinds=KINDS):
@@ -45,7 +46,8 @@ def test_restarts_change_no_alert_even_if_a_signal_comes_and_goes(tmp_path, seed
 
 
 @pytest.mark.parametrize("has_snapshot", [True, False])
-def test_older_traffic_after_a_restart_is_judged_as_from_a_cold_start(tmp_path, has_snapshot):
+@pytest.mark.parametrize("is_live", [True, False])
+def test_older_traffic_after_a_restart_is_judged_as_from_a_cold_start(tmp_path, has_snapshot, is_live):
     def the_same_scan(start):
         site, traffic = new_site(start=start)
         scan(site, traffic.remote(), traffic.local(), ports=100)
@@ -53,8 +55,37 @@ def test_older_traffic_after_a_restart_is_judged_as_from_a_cold_start(tmp_path, 
 
     [newer] = final_alerts(engine := Engine(), the_same_scan(1_800_000_000), finish=False)
     older, engine = the_same_scan(1_799_999_000), restarted(engine) if has_snapshot else Engine()
-    engine.resume([newer])
-    assert final_alerts(engine, older) == [replace(newer, status="closed"), *final_alerts(Engine(), older)]
+    engine.resume([newer], is_live=is_live)
+    misdated = [replace(newer, status="closed")] * is_live  # a live sensor's clock was wrong; a replay knows nothing
+    assert final_alerts(engine, older) == [*misdated, *final_alerts(Engine(), older)]
+
+
+@pytest.mark.parametrize(
+    ("has_snapshot", "age"), [(True, None), (True, 60), (True, 100_000_000), (False, None), (False, 5000)]
+)
+def test_an_old_replay_into_a_live_folder_leaves_its_attack_to_carry_on(tmp_path, has_snapshot, age):
+    def a_scan(seed, start):
+        site, traffic = new_site(seed, start=start)
+        scan(site, traffic.remote(), traffic.local(), seconds=100, ports=1000)
+        return batches_of(written(site, tmp_path), batch_rows=1)
+
+    def run(batches, is_live, saves=True):
+        saver, engine = StateSaver(folder, database, Health(), 60), Engine()
+        saver.attach(engine, is_live=is_live)
+        save(database, *(alerts := final_alerts(engine, batches, finish=not is_live)))
+        if saves:
+            saver.close()
+        return alerts
+
+    live, folder = a_scan(1, 1_800_000_000), StateFolder(tmp_path)
+    with folder.open_database(create=True) as database:
+        [attack] = run(live[:30], is_live=True, saves=has_snapshot)
+        before = has_snapshot and folder.baselines.read_bytes()
+        old = run(a_scan(2, 1_800_000_000 - age) if age else [], is_live=False)
+        assert len(old) == bool(age) and ids(database, status="open") == [attack.id]
+        assert not has_snapshot or folder.baselines.read_bytes() == before
+        [after] = run(live[35:], is_live=True)
+        assert (after.id, after.status) == (attack.id, "open") and after.last_seen > attack.last_seen
 
 
 @pytest.mark.parametrize("has_snapshot", [True, False])

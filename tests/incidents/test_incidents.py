@@ -183,3 +183,11 @@ def test_two_attacks_do_not_take_the_last_room_from_each_other_by_turns(monkeypa
 def test_lateral_movement_explains_no_channel_that_leaves_the_site(server, alerts):
     channel = finding("command_and_control", INSIDER, server, dst_port=5986, to_local=server != SERVER)
     assert len(alerts_of([finding("lateral_movement", INSIDER, "10.0.0.9"), channel])) == alerts
+
+
+def test_a_suppressed_scanner_is_still_ranked_but_not_learned_from():
+    kept = Incidents()
+    kept.follow([Rule(src=INSIDER, kind="port_scan", reason="Ours")])
+    for source in (INSIDER, "10.0.0.6"):
+        kept.add(finding("port_scan", source))
+    assert kept.parties(START, hidden_too=False)[0] == {"10.0.0.6"} < kept.parties(START)[0]

@@ -99,3 +99,21 @@ def test_the_hosts_of_a_local_64_stay_apart(tmp_path):
         traffic.connect(site.start + number, host, packed("2a01::9"), 1 + number, protocols.http(100, 100), name="")
         traffic.send(site.start + number, host, packed("2a01::8"), TCP, (40_000, 1 + number), flags=SYN)
     assert alerts_of(written(site, tmp_path)) == []
+
+
+@pytest.mark.parametrize("neighbour_after", [None, 0.1, 30, 400])
+def test_a_rule_for_one_ipv6_address_hides_no_neighbour(tmp_path, neighbour_after):
+    site, traffic = new_site(ipv6=True)
+    ours, neighbour, rule = "2a01:1:2:3::1", "2a01:1:2:3::2", Rule(src="2a01:1:2:3::1", reason="Our scanner")
+    scans = [(ours, 0, "fd00::9")]
+    if neighbour_after:
+        scans.append((neighbour, neighbour_after, "fd00::8" if neighbour_after > 100 else "fd00::9"))
+    for number, (source, after, server) in enumerate(scans):
+        for step in range(200):
+            ports = (40_000, 1 + step + 1000 * number)
+            traffic.send(site.start + after + step / 4, packed(source), packed(server), TCP, ports, flags=SYN)
+    engine = Engine()
+    engine.follow([rule])
+    alerts = final_alerts(engine, batches_of(written(site, tmp_path)))
+    shown = [alert.src_network or alert.src for alert in alerts if not rule.hides(alert)]
+    assert alerts and shown in ([[neighbour], ["2a01:1:2:3::/64"]] if neighbour_after else [[]])

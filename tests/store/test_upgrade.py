@@ -1,5 +1,8 @@
 """A store of schema 1, brought up to date."""
 
+import re
+from pathlib import Path
+
 from sqlalchemy import text
 
 from oddflow.common.suppression import Rule
@@ -49,3 +52,8 @@ def test_stored_traffic_counts_as_an_earlier_runs(database):
         traffic.save(connection, {(traffic.LINK, 60_000, START): (1, 1, 1, 1)})
     with reopened_as_schema_1(database).reading() as connection:
         assert runs.spans(connection).tolist() == [[0, START + 60_000, START, START + 60_000]]
+
+
+def test_no_migration_depends_on_todays_code():
+    scripts = list((Path(suppressing.__file__).parent / "migrations/versions").glob("*.py"))
+    assert scripts and [each.name for each in scripts if re.search(r"(from|import) oddflow", each.read_text())] == []

@@ -83,6 +83,7 @@ class Alert:
     raised_at: str = ""  # when there was first enough evidence
     sensors: list[str] = field(default_factory=list)  # in a cluster, those that saw it
     network: str | None = None  # the target, where that is a whole network and `dst` is null
+    src_network: str | None = None  # the /64 of an outsider that acted from several addresses; `src` is one of them
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

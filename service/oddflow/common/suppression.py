@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Self
 
@@ -89,7 +90,7 @@ class Rule(BaseModel):
             and self.dst_port in (None, alert.dst_port)
             and (self.domain is None or f".{alert.domain or ''}".lower().endswith(f".{self.domain}"))
             and self.incident in (None, getattr(alert, "id", None))
-            and _within(alert.src, self.src)
+            and _within(alert.src_network or alert.src, self.src)
             and _within(alert.dst or alert.network, self.dst)
             and not self.expired()
         )
@@ -99,5 +100,11 @@ def _within(address: str | None, network: str | None) -> bool:
     """The address can be a network too."""
     if network is None or address is None:
         return network is None
-    inner, outer = ip_network(address), ip_network(network)
-    return inner[0] in outer and inner[-1] in outer
+    (first, last), (lowest, highest) = _ends(address), _ends(network)
+    return lowest <= first and last <= highest
+
+
+@lru_cache(maxsize=1 << 15)  # room for the networks of all the rules that a store takes
+def _ends(network: str) -> tuple[tuple[int, int], tuple[int, int]]:
+    parsed = ip_network(network)
+    return (parsed.version, int(parsed[0])), (parsed.version, int(parsed[-1]))

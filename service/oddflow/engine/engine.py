@@ -37,6 +37,10 @@ from oddflow.windows.windows import Windows
 
 END_OF_TIME = 1 << 61
 ROWS_WORTH_A_THREAD = 2000  # a millisecond of the windows' work
+VISITING = (
+    "This traffic is older than what a live sensor left in the state folder. Its alerts are stored, "
+    "and that sensor's memory and open alerts stay as they were."
+)
 
 
 @dataclass(frozen=True)
@@ -85,11 +89,13 @@ class Engine:
         self.report: Callable[[Finding], None] = lambda _: None  # a cluster merges all its engines' findings
         self._own_traffic: Callable[[], Sequence[OwnTraffic]] = tuple
         self._findings: list[Finding] = []  # that the incidents have yet to meet
-        self._clock = self._stored_until = 0
+        self._clock = 0
+        self._stored: Sequence[Alert] = ()  # those that were open at the start, until the first rows
         self._last_batch = FlowBatch(0)  # without its flows: only its sensors' names are needed
         self._tail, self._taken_up_at = Tail(), 0
         self._is_finished = self._is_restored = False
         self._tagged_since = END_OF_TIME
+        self._is_live = self._was_live = self._is_visiting = False
 
     def step(self, batch: FlowBatch) -> list[Alert]:
         """Take the next batch, and give the alerts that it changed."""
@@ -104,13 +110,25 @@ class Engine:
 
     def _take_up(self, rows: Table) -> None:
         """The first rows after a restart or a stream's end. They follow on from what is remembered, or do not."""
-        is_before_stored, self._stored_until = rows["tick"][0] < self._stored_until - LOG_OVERLAP_MS, 0
+        tick, stored, self._stored = rows["tick"][0], self._stored, ()
+        is_before_stored = any(tick < milliseconds(alert.last_seen) - LOG_OVERLAP_MS for alert in stored)
         if self._is_finished and self._tail.is_followed_by(rows) and not is_before_stored:
             self._taken_up_at = self._tail.last_tick
             self._incidents.carry_on(self._taken_up_at)
-        elif self._is_finished or is_before_stored or rows["tick"][0] <= self._windows.clock:
+        elif (is_earlier := is_before_stored or tick <= self._windows.clock) or self._is_finished:
+            # Earlier traffic says nothing of the stored alerts, unless it is live: then their dates were wrong.
+            if not (is_before_stored and self._is_live):
+                self._incidents.set_aside()
             self.start_afresh(at=int(rows["first"][0]))
+            if not is_before_stored and (self._is_live or not is_earlier):
+                self._incidents.resume(stored)
+            self._is_visiting = is_earlier and self._was_live and not self._is_live
         self._is_restored = self._is_finished = False
+
+    @property
+    def is_worth_saving(self) -> bool:
+        """Not over a live sensor's state, if this is a replay that has brought nothing later."""
+        return not (self._is_visiting or (self._is_restored and self._was_live and not self._is_live))
 
     def _take(self, batch: FlowBatch) -> None:
         self._tail.note(batch.rows)
@@ -153,6 +171,8 @@ class Engine:
 
     def finish(self) -> list[Alert]:
         """The stream has ended: judge the last partial windows, and close every incident."""
+        if self._stored and not self._is_live:  # it had no rows, and so says nothing of them
+            self._incidents.set_aside()
         self._examine_all(self._timed(self._windows.finish()))
         self._rank_channels(self._windows.clock, is_last=True)
         self._add_findings(END_OF_TIME)
@@ -180,6 +200,7 @@ class Engine:
         losses += [tracker.loss for tracker in self._trackers if tracker.is_short(now)]
         for counts, which in ((tables, keyed.USED), (shed, keyed.EVICTED)):
             counts["kind_records"] = sum(int(table.counts[which]) for each in self._trackers for table in each.tables)
+        warnings = [VISITING] * self._is_visiting + self._site.warnings() + self._windows.warnings()
         return EngineStatus(
             clock=self._clock,
             tables=self._windows.sizes() | self._site.sizes() | tables | {"incidents": len(self._incidents)},
@@ -189,7 +210,7 @@ class Engine:
             failures=dict(self._guard.failures),
             failing=self._guard.failing(),
             local_networks=self._site.local_networks(),
-            warnings=self._site.warnings() + self._windows.warnings() + shortage(losses, self._memory_mb),
+            warnings=warnings + shortage(losses, self._memory_mb),
             tables_too_small=bool(losses),
         )
 
@@ -200,6 +221,7 @@ class Engine:
         yield from pieces_under("windows", self._windows.pieces())
         yield from under("tail", self._tail.snapshot()).items()
         yield "is_finished", np.array(self._is_finished)
+        yield "is_live", np.array(self._is_live)
         for name, part in self._stateful().items():
             with self._guard.contained(name.partition("/")[2], "keeping its state"):
                 yield from under(name, part.snapshot()).items()
@@ -218,18 +240,18 @@ class Engine:
             if windows := PartOf(saved, "windows"):
                 self._windows.restore(windows)
             self._tail.restore(part_of(saved, "tail"))
-            self._is_finished = bool(saved.get("is_finished", False))
+            self._is_finished, self._was_live = bool(saved.get("is_finished", False)), bool(saved.get("is_live", False))
         for name, part in self._stateful().items():
             if own := part_of(saved, name):
                 with self._guard.contained(name.partition("/")[2], "keeping its state"):
                     part.restore(own)
         self._is_restored = True
 
-    def resume(self, open_alerts: Sequence[Alert]) -> None:
+    def resume(self, open_alerts: Sequence[Alert], *, is_live: bool = False) -> None:
         """After a sensor's restart: its flows have ended, and its store may be ahead of its snapshot."""
         self._windows.forget_open_flows()
         self._incidents.resume(open_alerts)
-        self._stored_until = max((milliseconds(alert.last_seen) for alert in open_alerts), default=0)
+        self._stored, self._is_live = open_alerts, is_live
         self._is_restored = True
 
     def follow(self, rules: Sequence[Rule]) -> None:
@@ -320,7 +342,8 @@ class Engine:
             readings = replace(self._rounds.take(end), until=tick)
             self._add_findings(tick - 1)
             with self._guard.timed("anomaly"), self._guard.contained("anomaly", "ranking channels"):
-                parties = self._incidents.parties(since=tick - 2 * PANES_MS[MEDIUM])
+                # A scanner that is suppressed scans all day, and could otherwise do anything else unranked.
+                parties = self._incidents.parties(since=tick - 2 * PANES_MS[MEDIUM], hidden_too=False)
                 self._findings += self._anomaly.odd_channels.examine(readings, *parties)
 
     def _add_findings(self, until: int) -> None:

@@ -68,6 +68,7 @@ class Incident:
         before = self.whole
         if finding.src_network and before.src and widened(before.src, 32, 64) == finding.src_network:
             finding = replace(finding, src=before.src)
+        src_network = before.src_network or finding.src_network
         is_spread = before.network and finding.network and (":" in before.network) == (":" in finding.network)
         # A window that reaches back before the incident holds other traffic too, so it must add much to count.
         is_wider = finding.first < before.first - SLACK_MS
@@ -79,6 +80,7 @@ class Incident:
             last=max(before.last, finding.last),
             severity=severity,
             network=around(before.network or "", finding.network or "") if is_spread else lead.network,
+            src_network=lead.src_network or (lead.src == before.src == finding.src and src_network) or None,
             is_suspect=before.is_suspect or finding.is_suspect,
             is_tagged=before.is_tagged or finding.is_tagged,
         )
@@ -114,9 +116,15 @@ class Incident:
     def is_new_target(self, finding: Finding) -> bool:
         return finding.dst is not None and finding.dst not in self.parties["dst"]
 
+    def is_new_neighbour(self, finding: Finding) -> bool:
+        """Whether it brings in other addresses of an IPv6 source's /64."""
+        sources = finding.src_network or finding.src or ""
+        return ":" in sources and sources != (self.whole.src_network or self.whole.src)
+
     def overall(self) -> Finding:
         """The whole, with only the parties that all its findings share."""
         named: dict[str, Any] = {party: None for party, values in self.parties.items() if len(values) > 1}
+        named |= {"src_network": None} if "src" in named else {}
         domains = sorted(map(str, self.parties["domain"]), key=len)  # only some findings know a name
         if self.unnamed_targets and "dst" in named:  # or a rule for the domain would hide the other targets
             named["domain"] = None
@@ -159,6 +167,7 @@ class Incident:
             raised_at=self.raised_at,
             sensors=sorted(self.sensors),
             network=whole.network,
+            src_network=whole.src_network,
             summary=crowd + "; ".join([whole.summary.removesuffix("."), *remarks]) + ".",
             detectors=list(self.scores),
             evidence=Evidence(
@@ -189,6 +198,7 @@ class Incident:
                 weight=0 if kind.from_anomaly_stage else stored.measures[0].observed,
                 quiet_ms=RESUMED_QUIET_MS,
                 network=alert.network,
+                src_network=alert.src_network,
                 **{party: getattr(alert, party) for party in PARTIES},
             )
         )

@@ -108,11 +108,18 @@ class Incidents:
             if not incident.whole.first < time <= incident.whole.last:
                 self._forget(key)
 
-    def parties(self, since: int) -> tuple[set[str], set[str]]:
+    def set_aside(self) -> None:
+        """Forget the open incidents, and tell nobody. They stay open in the store."""
+        for key, incident in list(self._by_key.items()):
+            if incident.is_open:
+                self._changed.pop(self._forget(key).id, None)
+
+    def parties(self, since: int, *, hidden_too: bool = True) -> tuple[set[str], set[str]]:
         """Who has acted in, and who has been swamped by, an attack that is named for sure."""
         named = [
             i.whole for i in self._by_key.values() if i.whole.last >= since and not kind_named(i.whole.kind).is_vague
         ]
+        named = named if hidden_too else [whole for whole in named if not self._rule_for(whole)]
         return {f.src for f in named if f.src}, {f.dst for f in named if f.dst and is_by_victim(f)}
 
     def resume(self, open_alerts: Iterable[Alert]) -> None:
@@ -154,10 +161,11 @@ class Incidents:
         return next((rule for rule in self._rules if rule.hides(finding)), None)
 
     def _key_by_rules(self, finding: Finding) -> Key:
-        """A new target joins its source's incident only if the same rule hides both, or none hides either."""
+        """A new party joins an incident only if the same rule hides both, or none hides either."""
         key = key_of(finding)
-        while self._rules and (incident := self._by_key.get(key)) and incident.is_new_target(finding):
-            if self._rule_for(incident.overall()) is self._rule_for(finding):
+        while self._rules and (incident := self._by_key.get(key)):
+            is_new = incident.is_new_target(finding) or incident.is_new_neighbour(finding)
+            if not is_new or self._rule_for(incident.overall()) is self._rule_for(finding):
                 break
             key = (*key, "beside")
         return key

@@ -37,7 +37,7 @@ class StateSaver:
         self._next_checkpoint = time.monotonic() + checkpoint_seconds
         self._next_verdicts = 0.0
 
-    def attach(self, engine: "Engine") -> None:
+    def attach(self, engine: "Engine", *, is_live: bool = False) -> None:
         if self._folder.baselines.exists():
             try:
                 with self._folder.baselines.open("rb") as file:
@@ -46,7 +46,7 @@ class StateSaver:
                 advice = "it was left untouched, and moving it away starts the learning afresh"
                 raise OddflowError(f"{self._folder.baselines}: {error}; {advice}") from error
         with self._database.reading() as connection:
-            engine.resume(records.to_alerts(records.still_open(connection)))
+            engine.resume(records.to_alerts(records.still_open(connection)), is_live=is_live)
         self._engine = engine
         self._fetch_verdicts()
         self._learn()
@@ -56,7 +56,7 @@ class StateSaver:
         if self._engine is None or (self._errand and self._errand.is_alive()):
             return
         self._learn()
-        if now >= self._next_checkpoint:
+        if now >= self._next_checkpoint and self._engine.is_worth_saving:
             self._next_checkpoint = now + self._period
             self._checkpoint(self._engine)
         elif now >= self._next_verdicts:
@@ -65,7 +65,7 @@ class StateSaver:
 
     def close(self) -> None:
         self._wait()
-        if self._engine:
+        if self._engine and self._engine.is_worth_saving:
             self._checkpoint(self._engine)
             self._wait()
 

@@ -23,7 +23,8 @@ class Window:
         src, dst = to_text(newest["src_high"], newest["src_low"]), to_text(newest["dst_high"], newest["dst_low"])
         top = to_text(vector["top_high"], vector["top_low"]) if vector["top_high"] or vector["top_low"] else None
         self.src: str | None = src
-        has_moved = self.scope != Scope.destination and newest["src_low"] != vector["host_low"]
+        sources = samples["src_low"][: max(vector["sample_count"], 1)]
+        has_moved = self.scope != Scope.destination and (sources != vector["host_low"]).any()
         self.src_network = widened(src, 32, 64) if has_moved else None
         self.dst: str | None = dst
         self.dst_port: int | None = int(newest["dst_port"]) if newest["protocol"] in (TCP, UDP) else None

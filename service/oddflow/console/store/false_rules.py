@@ -17,6 +17,7 @@ def rule_for_false(alert: Alert, note: str) -> Rule | None:
     roving = ("kind", "src", "dst") if kind.target_matters else ("kind", "src")
     names = roving if kind.roves and alert.src else PARTS
     parts, lasts = {name: getattr(alert, name) for name in names}, kind.false_rule_lasts
+    parts["src"] = alert.src_network or alert.src
     # A party that the alert leaves open would match anyone.
     if not alert.src or not (alert.dst or alert.domain or kind.roves or lasts):
         parts["incident"], lasts = alert.id, ONE_INCIDENT_LASTS

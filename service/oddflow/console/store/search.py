@@ -57,7 +57,7 @@ class Query(Filter):
 
 def search(connection: Connection, query: Query) -> tuple[list[records.Document], str | None]:
     """One page, and the cursor of the next."""
-    parts = conditions(query)
+    parts = conditions(query, with_networks=_has_networks(connection, query))
     shortcuts = [_overlapping(query.since, query.until)] if query.since and query.until else []
     after = [int(part) for part in query.cursor.split("_")] if query.cursor else None
     rows: list[Any] = []
@@ -119,15 +119,16 @@ def _overlapping(start: datetime, end: datetime) -> Condition:
     return or_(*(and_(alerts.c.span == span, alerts.c.first_seen.between(first, until)) for span, first in starts))
 
 
-def conditions(wanted: Filter) -> list[Condition]:
-    """Those that tend to match the fewest come first."""
+def conditions(wanted: Filter, *, with_networks: bool = True) -> list[Condition]:
+    """Those that tend to match the fewest come first. A party that is a network matches any address in it."""
+    meets = _meets if with_networks else _inside
     parts: list[Condition] = []
     if wanted.src:
-        parts.append(_inside(alerts.c.src, wanted.src))
+        parts.append(meets(alerts.c.src, wanted.src))
     if wanted.dst:
-        parts.append(_inside(alerts.c.dst, wanted.dst))
+        parts.append(meets(alerts.c.dst, wanted.dst))
     if wanted.address:
-        parts.append(or_(_inside(alerts.c.src, wanted.address), _inside(alerts.c.dst, wanted.address)))
+        parts.append(or_(meets(alerts.c.src, wanted.address), meets(alerts.c.dst, wanted.address)))
     if wanted.domain:
         parts.append(alerts.c.domain.between(keys.domain(wanted.domain), keys.domain(wanted.domain) + b"\xff"))
     if wanted.dst_port is not None:
@@ -162,3 +163,22 @@ def _inside(column: ColumnElement[bytes], text: str) -> Condition:
     network = parse_network(text)
     first, last = keys.address(network[0]), keys.address(network[-1])
     return column == first if first == last else column.between(first, last)
+
+
+def _meets(column: ColumnElement[bytes], text: str) -> Condition:
+    return or_(_inside(column, text), overlaps(column, text))
+
+
+def overlaps(column: ColumnElement[bytes], text: str) -> Condition:
+    """The party is a network within this one, or around it."""
+    network = parse_network(text)
+    around = [keys.network(network.supernet(new_prefix=length)) for length in range(network.prefixlen)]
+    within = column.between(keys.network(network), keys.NETWORKS + keys.address(network[-1]) + b"\xff")
+    return or_(within, column.in_(around))
+
+
+def _has_networks(connection: Connection, wanted: Filter) -> bool:
+    """Few filters meet one, and the others are faster without."""
+    ends = ((alerts.c.src, wanted.src), (alerts.c.dst, wanted.dst))
+    parts = [overlaps(column, text) for column, own in ends for text in (own, wanted.address) if text]
+    return any(not _at_most(connection, part, 0) for part in parts)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, or_, select, update
 
 from oddflow.common.alerts import rfc3339
 from oddflow.common.errors import OddflowError
@@ -13,7 +13,6 @@ from oddflow.common.suppression import Rule
 from oddflow.console.store import records, search
 from oddflow.console.store.database import advance, now
 from oddflow.console.store.schema import alerts, suppressions
-from oddflow.kinds import KINDS
 
 Origin = Literal["api", "settings", "verdict"]
 MOST_RULES = 10_000  # every saved alert is matched against them
@@ -106,19 +105,21 @@ def _claim(connection: Connection, number: int, rule: Rule, held_by: int | None)
     if rule.expired():
         return
     parts: dict[str, Any] = rule.parts() | {"kind": [rule.kind.lower()] if rule.kind else []}
-    matching = search.conditions(search.Filter.model_construct(**parts, suppressed="show"))
+    matching = search.conditions(search.Filter.model_construct(**parts, suppressed="show"), with_networks=False)
     matching += [alerts.c.id == rule.incident] if rule.incident else []
     # Most alerts are held by no rule, so the + 0 steers SQLite to the index of one of the rule's parts.
     held = alerts.c.suppressed_by == held_by if held_by else (alerts.c.suppressed_by + 0).is_(None)
     claim = update(alerts).values(suppressed_by=number)
     hits = connection.execute(claim.where(held, *matching)).rowcount
-    for alert_id in _on_networks(connection, rule, held) if rule.dst else ():
+    for alert_id in _on_networks(connection, rule, held):
         hits += connection.execute(claim.where(alerts.c.id == alert_id)).rowcount
     count_hits(connection, {number: hits})
 
 
 def _on_networks(connection: Connection, rule: Rule, held: ColumnElement[bool]) -> list[str]:
-    """The alerts that it hides by their `network`, which has no column."""
-    by_victim = alerts.c.kind.in_([kind.name for kind in KINDS if kind.merges_by == "victim"])
-    found = records.where(connection, held & by_victim & alerts.c.dst.is_(None))
+    """The alerts with a network for a party that it hides. It must hold the whole of that network."""
+    ends = [
+        search.overlaps(column, text) for column, text in ((alerts.c.src, rule.src), (alerts.c.dst, rule.dst)) if text
+    ]
+    found = records.where(connection, held & or_(*ends)) if ends else []
     return [alert.id for alert in records.to_alerts(found) if rule.hides(alert)]
