@@ -131,7 +131,7 @@ class Detection:
         self._settings, self._paths, health = settings, traffic.paths, Health()
         ring = _ring(settings) if settings.keep_packets and traffic.interfaces else None
         self.source, self._batches, self.stopping = _read(stack, traffic, bool(settings.model), ring)
-        self._sensor = Sensor(self.source, traffic.name, health, paced=bool(traffic.speed), on_wire=not traffic.paths)
+        self._sensor = Sensor(self.source, traffic.name, health, paced=bool(traffic.speed))
         health.sensor = self._sensor.status
         self._service: Service | None = None
         self._unkept: Exception | None = None
@@ -150,7 +150,9 @@ class Detection:
         """Returns once the traffic has ended or a signal has come, and all is stored and written."""
         with self._backfilling(openmetrics) as more:
             if self._service:
-                self._service.detect(self._sensor, self._batches, [*listeners, *more, *self._pinning])
+                self._service.detect(
+                    self._sensor, self._batches, [*listeners, *more, *self._pinning], on_wire=not self._paths
+                )
             else:
                 self._sensor.run(self._batches, lambda: _engine(self._settings), [*listeners, *more])
         if self._unkept:
@@ -332,9 +334,17 @@ class Service:
         if key:
             credentials.announce(url, key, settings.state)
 
-    def detect(self, sensor: "Sensor", batches: Iterable["FlowBatch"], listeners: Sequence["Listener"] = ()) -> None:
-        """Returns once the batches have ended and all is stored."""
+    def detect(
+        self,
+        sensor: "Sensor",
+        batches: Iterable["FlowBatch"],
+        listeners: Sequence["Listener"] = (),
+        *,
+        on_wire: bool = False,
+    ) -> None:
+        """Returns once the batches have ended and all is stored. The listeners get detection's own times."""
         from oddflow.console.recorder import Recorder
+        from oddflow.runtime.dating import Dating
         from oddflow.runtime.own_addresses import OwnAddresses
         from oddflow.runtime.state_saver import StateSaver
 
@@ -348,9 +358,8 @@ class Service:
             return engine
 
         with OwnAddresses(self._reaches) as own, Recorder(self._database, settings, self._health) as recorder:
-            sensor.run(
-                batches, restored_engine, [recorder.take, saver.take, *listeners], keeps_state=bool(settings.state)
-            )
+            record = Dating(recorder.take).take if on_wire else recorder.take  # a log brings its own dates
+            sensor.run(batches, restored_engine, [record, saver.take, *listeners], keeps_state=bool(settings.state))
             if settings.state:
                 saver.close()
 

@@ -13,7 +13,7 @@ from oddflow.common.health import Health
 from oddflow.common.saved import PartOf
 from oddflow.console.store.folder import StateFolder
 from oddflow.engine import snapshots
-from oddflow.engine.engine import Engine
+from oddflow.engine.engine import VISITING, Engine
 from oddflow.engine.sequel import Tail
 from oddflow.kinds import KINDS
 from oddflow.kinds.simulating import simulations
@@ -73,6 +73,7 @@ def test_an_old_replay_into_a_live_folder_leaves_its_attack_to_carry_on(tmp_path
         saver, engine = StateSaver(folder, database, Health(), 60), Engine()
         saver.attach(engine, is_live=is_live)
         save(database, *(alerts := final_alerts(engine, batches, finish=not is_live)))
+        assert (VISITING in engine.status().warnings) == bool(has_snapshot and age and not is_live)
         if saves:
             saver.close()
         return alerts

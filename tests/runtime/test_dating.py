@@ -3,6 +3,7 @@
 import time
 
 from oddflow.common.alerts import milliseconds
+from oddflow.common.batch import FlowBatch
 from oddflow.inputs.wall_clock import WallClock
 from oddflow.runtime.dating import Dating
 from tests.stored import START, alert
@@ -11,7 +12,8 @@ STEP_AT, BACK = 100, 600  # seconds
 
 
 def test_alerts_have_the_right_time_at_once_and_one_that_spans_the_step_never_goes_back(monkeypatch):
-    capture, dating, errors, ends = WallClock(), Dating(), [], []
+    capture, told, errors, ends = WallClock(), [], [], []
+    dating = Dating(lambda _, changed: told.append(changed))
     for second in range(1500):
         wall = START + 1000 * (second - BACK * (second >= STEP_AT))
         monkeypatch.setattr(time, "time_ns", lambda wall=wall: wall * 1_000_000)
@@ -20,7 +22,8 @@ def test_alerts_have_the_right_time_at_once_and_one_that_spans_the_step_never_go
         new, lasting = (
             alert(start=start, seconds=now - start, raised_at=alert(start=start).first_seen) for start in (now, 0)
         )
-        new, lasting = dating.dated([new, lasting])
+        dating.take(FlowBatch(0), [new, lasting])
+        new, lasting = told[-1]
         times = (new.first_seen, new.last_seen, new.raised_at, new.evidence.flows[0].time)
         errors += [abs(milliseconds(each) - wall) for each in times]
         ends.append(lasting.last_seen)

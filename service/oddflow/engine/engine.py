@@ -110,7 +110,7 @@ class Engine:
 
     def _take_up(self, rows: Table) -> None:
         """The first rows after a restart or a stream's end. They follow on from what is remembered, or do not."""
-        tick, stored, self._stored = rows["tick"][0], self._stored, ()
+        tick, stored, self._stored = int(rows["tick"][0]), self._stored, ()
         is_before_stored = any(tick < milliseconds(alert.last_seen) - LOG_OVERLAP_MS for alert in stored)
         if self._is_finished and self._tail.is_followed_by(rows) and not is_before_stored:
             self._taken_up_at = self._tail.last_tick

@@ -6,23 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from oddflow.common.alerts import Alert, milliseconds, rfc3339
+from oddflow.common.batch import FlowBatch
 from oddflow.inputs.wall_clock import WallClock
+from oddflow.runtime.sensor import Listener
 
 PRECISION_MS = 500  # the lead is noted again once it has changed by this much
 MOST_LEADS = 1 << 14  # enough for steps of two hours in all
 
 
 class Dating:
-    def __init__(self) -> None:
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
         self._clock = WallClock()  # it runs as the capture's own does
         self._leads = deque([(0, 0)], MOST_LEADS)  # from each time of detection's on, its lead over the machine's
 
-    def dated(self, alerts: list[Alert]) -> list[Alert]:
-        """Call it after every batch, with or without alerts."""
+    def take(self, batch: FlowBatch, changed: list[Alert]) -> None:
         now, lead, before = self._clock.read_ms(), self._clock.lead // 1_000_000, self._leads[-1][1]
         if abs(lead - before) >= PRECISION_MS or (before and not lead):
             self._leads.append((now, lead))
-        return [self._redated(alert) for alert in alerts]
+        self._listener(batch, [self._redated(alert) for alert in changed])
 
     def _redated(self, alert: Alert) -> Alert:
         """An alert that began before a step never ends before it, so its times stay in order."""

@@ -12,7 +12,6 @@ from oddflow.common.health import Health, SensorStatus
 from oddflow.inputs.contract import Unseen
 from oddflow.inputs.pacing import Released
 from oddflow.inputs.source import Source
-from oddflow.runtime.dating import Dating
 
 if TYPE_CHECKING:
     from oddflow.engine.engine import Engine, EngineStatus
@@ -22,17 +21,12 @@ WORST_LAG_SECONDS = 60  # a burst is caught up with sooner; a sensor further beh
 
 
 class Sensor:
-    def __init__(
-        self, source: Source, name: str, health: Health, *, paced: bool = False, on_wire: bool = False
-    ) -> None:
+    def __init__(self, source: Source, name: str, health: Health, *, paced: bool = False) -> None:
         self._source, self._name, self._health, self._live = source, name, health, source.live
         self._phase: Literal["starting", "running", "finished"] = "starting"
         self._engine_status: EngineStatus | None = None
         self._clock: int | None = None
         self._released = Released() if paced else None
-        self._dated: Callable[[list[Alert]], list[Alert]] = (
-            Dating().dated if on_wire else list
-        )  # a log has its own dates
 
     def run(
         self,
@@ -50,7 +44,7 @@ class Sensor:
             if self._released:
                 self._released.count(batch)
             with self._contained("engine"):
-                changed = self._dated(engine.step(batch))
+                changed = engine.step(batch)
             self._engine_status, self._clock, self._phase = engine.status(), batch.until, "running"
             if self._live:
                 self._health.report("capture", "; ".join(self._source.stats().outages) or None)
@@ -58,7 +52,7 @@ class Sensor:
                 for listener in listeners:
                     listener(batch, changed)
         if not (self._live and keeps_state):  # or else its incidents stay open, and carry on after a restart
-            closed = self._dated(engine.finish())
+            closed = engine.finish()
             for listener in listeners:
                 listener(FlowBatch(self._clock or 0), closed)
         self._engine_status, self._phase = engine.status(), "finished"
