@@ -79,4 +79,4 @@ def test_spoofed_local_sources_take_little_room_and_hide_no_known_hosts_dead_end
     memory = Servers()
     readings = readings_of(batches_of(written(site, tmp_path)), memory)
     assert memory.tables["clients"].counts[keyed.USED] == 1 + MOST_NEWCOMERS
-    assert (readings[-1]["unanswered"], readings[-1]["client_servers"]) == (1, 1)
+    assert readings[-1]["unanswered"] == 1 and readings[-1]["client_seconds"] == pytest.approx(10, abs=1)
