@@ -22,6 +22,14 @@ from tests.evaluation.made_up import (
 
 MARKUP = "<img src=x>[red]$^$"
 
+PLOTS_ARE_AT_THEIR_OWN_SIZE = "() => [...document.images].every(it => it.complete && it.width > 0.8 * it.naturalWidth)"
+CUT_OFF = "[...document.querySelectorAll('body *')].filter(it => it.getBoundingClientRect().right > 360)"
+LABEL = "cell => getComputedStyle(cell, '::before').content"
+LOOKS = """() => {
+    const body = getComputedStyle(document.body), green = (colour) => +colour.split(",")[1];
+    return [green(body.color), green(body.backgroundColor), getComputedStyle(document.images[0]).filter];
+}"""
+
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
@@ -133,7 +141,7 @@ def test_truth_with_no_rows_makes_all_traffic_benign(tmp_path):
     assert "25 benign" in page.read_text()
 
 
-def test_the_tables_and_the_page_keep_labels_as_text(log, model, tmp_path):
+def test_the_page_keeps_labels_as_text_and_suits_a_phone_in_the_dark(log, model, tmp_path):
     status, tables, _ = oddflow("evaluate", log, "--model", model, "--html", tmp_path / "page.html")
     assert status == 0 and MARKUP in tables and "80.0%" in tables
     with sync_playwright() as playwright:
@@ -144,6 +152,15 @@ def test_the_tables_and_the_page_keep_labels_as_text(log, model, tmp_path):
         assert page.get_by_role("cell", name=MARKUP).count() == 2
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
         assert len([url for url in requests if not url.startswith("data:")]) == 1
+
+        page.set_viewport_size({"width": 360, "height": 740})
+        page.wait_for_function(PLOTS_ARE_AT_THEIR_OWN_SIZE)
+        assert page.evaluate(CUT_OFF) == []
+        assert page.locator("td", has_text="80.0%").first.evaluate(LABEL) == '"Recall"'
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            text, background, plots = page.evaluate(LOOKS)
+            assert abs(text - background) > 180 and (background < 50) == ("invert" in plots) == (scheme == "dark")
 
 
 def test_bad_arguments_are_refused_before_the_work(log, tmp_path):
