@@ -16,6 +16,7 @@ from oddflow.site.servers import Servers
 from tests.cluster.sites import NOW, PATIENCE, Site, cluster_alerts, feed, kept, logs_of, named, new_partition
 from tests.engine.test_engine import beacon, flood, scan
 from tests.evaluation import made_up
+from tests.inputs.capture import forms
 from tests.replaying import alerts_of, batches_of, new_site, written
 
 HEADER = wire.FlowsHeader(sensor="east", started=1, live=True, partitions=1)
@@ -190,3 +191,13 @@ def test_a_replay_that_dies_is_ended_by_the_passing_of_time():
 def test_a_sensor_from_the_future_cannot_make_the_others_late():
     with pytest.raises(wire.Unreadable, match="ahead of the broker's clock"):
         new_partition().take(tick_of("east", NOW // 1000 + 3600), NOW, 0)
+
+
+def test_the_filter_of_a_cluster_s_alert_steps_over_vlan_tags(tmp_path):
+    probes = [
+        (forms.START + port * 10_000, forms.ip("10.9.0.1", "10.8.0.1", 6, forms.tcp(40000, port, 0x02), port))
+        for port in range(1, 1000)
+    ]
+    (capture := tmp_path / "tagged.pcap").write_bytes(forms.wrapped(probes, "vlan"))
+    (alert,) = cluster_alerts({"east": batches_of(capture)}, 3)
+    assert "vlan" in alert.evidence.bpf and [alert.evidence.bpf] == [each.evidence.bpf for each in alerts_of(capture)]

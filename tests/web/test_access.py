@@ -119,8 +119,11 @@ def test_the_terminal_finds_the_key_and_gives_it_to_no_other_server(tmp_path, mo
         monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user's home"))
         assert run([*suppress, "--port", port]) == 1 and "wants its token" in capsys.readouterr().err
         assert run([*suppress, "--url", str(client.base_url), "--state", str(state)]) == 0
+    assert run(["link", "--state", str(state)]) == 1  # the killed server's key is still there
+    with Process("serve", "--port", 0, "--state", state) as process:
+        process.said("Sign in")
         assert process.stop() == 0
-    assert list(tmp_path.rglob("key-*")) == []
+    assert list(state.glob("key-*")) == []
 
 
 @pytest.mark.parametrize("log", ["private", "public", "journal"])

@@ -3,7 +3,7 @@
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from pydantic import SecretStr
 
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import Settings
-from oddflow.console.web.credentials import keys_in, new_secret, own_keys, sign_in_link
+from oddflow.console.web.credentials import keys_in, new_secret, own_keys
 from oddflow.console.web.listening import url_of
 from oddflow.wiring import default_state
 
@@ -70,27 +70,18 @@ def connect(settings: Settings, url: str | None) -> Iterator[Api]:
         yield Api(client)
 
 
-def _keys(settings: Settings) -> dict[str, str]:
+def running_keys(settings: Settings) -> dict[str, str]:
+    """Of the server on --state, or else of all this user's."""
     return keys_in(settings.state) if settings.state else keys_in(own_keys()) | keys_in(default_state())
 
 
 def _with_key(address: str, settings: Settings) -> tuple[str, str | None]:
     """A key goes only to the very address that its server holds: `localhost` may also be another user's ::1."""
-    keys = _keys(settings)
+    keys = running_keys(settings)
     for host in ("127.0.0.1", "[::1]"):
         if (exact := address.rstrip("/").replace("//localhost:", f"//{host}:")) in keys:
             return exact, keys[exact]
     return address, None
-
-
-def sign_in_links(settings: Settings) -> list[str]:
-    """Of this user's running servers, or of the one on --state. A crashed one leaves its key behind."""
-    links = []
-    for url, key in _keys(settings).items():
-        with suppress(httpx.HTTPError, httpx.InvalidURL), httpx.Client(base_url=url, trust_env=False) as client:
-            if _answers(client):
-                links.append(sign_in_link(url, key))
-    return links
 
 
 def _answers(client: httpx.Client) -> bool:

@@ -4,6 +4,7 @@ The token lasts, and is for scripts. The key dies with the process, so it is the
 the terminal's requests: whoever takes the port after the server has gone learns nothing of use from them.
 """
 
+import fcntl
 import logging
 import os
 import re
@@ -11,13 +12,16 @@ import secrets
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
+from typing import TextIO
 from urllib.parse import quote, unquote
 
 import platformdirs
 
 KEY_PREFIX = "key-"  # the server's URL follows
+KEY_FILES = KEY_PREFIX + "http%3A*"
 log = logging.getLogger(__name__)
 
 
@@ -30,7 +34,7 @@ def lasting_token(state: Path) -> str | None:
     if token := _read(state / "token"):
         return token
     try:
-        _write(state / "token", token := new_secret())
+        _write(state / "token", token := new_secret()).close()
     except OSError as error:  # a full disk can still be served
         log.warning("No token could be kept in %s: %s.", state, error.strerror)
         return None
@@ -44,24 +48,21 @@ def own_keys() -> Path:
 
 @contextmanager
 def leaving_key(key: str, url: str, state: Path | None) -> Iterator[None]:
-    """Hold the port, and the state folder's lock, for as long as this lasts."""
-    name = KEY_PREFIX + quote(url, safe="")
-    paths = [folder / name for folder in (state, own_keys()) if folder]
-    _remove(state.glob(KEY_PREFIX + "http%3A*") if state else [])  # left by a crash
-    for path in paths:
-        with suppress(OSError):  # a service may have no home
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            _write(path, key)
-    try:
+    """Hold the port for as long as this lasts. The file stays locked, which tells it from one that a crash has left."""
+    with ExitStack() as stack:
+        for folder in filter(None, (state, own_keys())):
+            with suppress(OSError):  # a service may have no home
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                _remove(filterfalse(_is_locked, folder.glob(KEY_FILES)))
+                stack.enter_context(_write(path := folder / (KEY_PREFIX + quote(url, safe="")), key))
+                stack.callback(_remove, [path])
         yield
-    finally:
-        _remove(paths)
 
 
 def keys_in(folder: Path) -> dict[str, str]:
-    """By their servers' URLs."""
-    found = {unquote(path.name.removeprefix(KEY_PREFIX)): _read(path) for path in folder.glob(KEY_PREFIX + "*")}
-    return {url: key for url, key in sorted(found.items()) if key}
+    """Of the servers that are running, by their URLs."""
+    found = {path.name.removeprefix(KEY_PREFIX): _read(path) for path in folder.glob(KEY_FILES) if _is_locked(path)}
+    return {unquote(url): key for url, key in sorted(found.items()) if key}
 
 
 def sign_in_link(url: str, key: str) -> str:
@@ -96,14 +97,28 @@ def _read(path: Path) -> str | None:
     return None
 
 
-def _write(path: Path, secret: str) -> None:
+def _write(path: Path, secret: str) -> TextIO:
+    """All or nothing. The file is locked until it is closed."""
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    file = os.fdopen(handle, "w")
     try:
-        with os.fdopen(handle, "w") as file:
-            file.write(secret + "\n")
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        os.write(handle, f"{secret}\n".encode())
         Path(draft).replace(path)
-    finally:
+    except OSError:
+        file.close()
         _remove([Path(draft)])
+        raise
+    return file
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _remove(paths: Iterable[Path]) -> None:
