@@ -1,6 +1,6 @@
 """Kerberos messages, built by scapy."""
 
-from scapy.asn1.asn1 import ASN1_GENERAL_STRING, ASN1_INTEGER
+from scapy.asn1.asn1 import ASN1_GENERAL_STRING, ASN1_INTEGER, ASN1_STRING
 from scapy.layers import kerberos as krb
 
 
@@ -8,8 +8,10 @@ def _name(text):
     return krb.PrincipalName(nameType=ASN1_INTEGER(1), nameString=[*map(ASN1_GENERAL_STRING, text.split("/"))])
 
 
-def login_request(account):
+def login_request(account, host=None):
     body = krb.KRB_KDC_REQ_BODY(cname=_name(account), realm="SITE.TEST", sname=_name("krbtgt/SITE.TEST"))
+    if host:
+        body.addresses = [krb.HostAddress(addrType=ASN1_INTEGER(20), address=ASN1_STRING(host.ljust(16).encode()))]
     return bytes(krb.KRB_AS_REQ(msgType=ASN1_INTEGER(10), padata=[], reqBody=body))
 
 

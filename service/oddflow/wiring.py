@@ -228,7 +228,9 @@ def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: 
     with ExitStack() as stack:
         source, batches, stopping = _read(stack, traffic, statistics)
         kafka = Kafka(settings, health)
-        publisher = Publisher(kafka, name, settings.buffer_mb, stopping, live=source.live)
+        publisher = Publisher(
+            kafka, name, settings.buffer_mb, stopping, live=source.live, send_users=settings.send_users
+        )
         own = stack.enter_context(OwnAddresses(kafka.reaches))
         log.info("Publishing to %s as %s.", settings.kafka, name)
         for batch in batches:
@@ -354,6 +356,7 @@ class Service:
         def restored_engine() -> "Engine":
             engine = _engine(settings)
             engine.expect(lambda: [own.traffic])
+            engine.sighted = recorder.sight
             saver.attach(engine, is_live=sensor.status().live)
             return engine
 

@@ -15,6 +15,7 @@ SAMPLES = [
     Sample(SIGNAL, LOGINS, 88, UDP),
     Sample(SIGNAL, [(side, framed(message)) for side, message in LOGINS], 88),
     Sample(SIGNAL, [(side, framed(message)[:200]) for side, message in TICKETS], 88),
+    Sample(SIGNAL, [(0, login_request("ann", "DESK-7")), (1, ticket("host/desk-7.site.test"))], 88, UDP),
 ]
 
 
@@ -32,9 +33,19 @@ def test_service_tickets_are_read_from_their_first_bytes():
     assert answers["is_machine"].tolist() == [False, True, True, False] and len(set(answers["service"])) == 4
 
 
+def test_only_an_account_that_got_a_ticket_is_spelt_out():
+    assert records_of(SAMPLES[0])["account_name"].tolist() == [b"", b"", b"", b"ann"]
+    (answer,) = records_of(SAMPLES[3])
+    assert (answer["host_name"], answer["account_name"]) == (b"DESK-7", b"host/desk-7.site.test")
+
+
 def test_against_tshark():
     capture = "data/captures/ad-lab-1.pcapng"
     answers = dissected.records(capture, SIGNAL)
     told = dissected.fields(capture, "tcp.srcport == 88 && kerberos.msg_type == 30", "kerberos.error_code")
     assert answers["error"][answers["error"] > 0].tolist() == [int(code) for (code,) in told] != []
     assert answers["account"][answers["request"] == LOGIN].all()
+    told = dissected.fields(capture, "kerberos.msg_type in {10, 11}", "kerberos.addr_nb", "kerberos.CNameString")
+    logins = answers[answers["request"] == LOGIN]
+    assert {name.decode() for name in logins["host_name"]} == {host for host, _ in told if host} != set()
+    assert [name.decode() for name in logins["account_name"] if name] == [name for host, name in told if not host]

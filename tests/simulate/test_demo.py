@@ -18,4 +18,5 @@ def test_the_demo_shows_one_whole_intrusion_in_order_and_nothing_false(tmp_path)
         ("exfiltration", second),
         ("flood", None),
     ]
+    assert (alerts[4].src_name, alerts[4].dst_name) == ("reception-pc1", "finance-pc1")
     assert "downloaded" in alerts[2].summary

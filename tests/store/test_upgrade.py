@@ -12,9 +12,10 @@ from tests.stored import START, alert, ids, save
 
 def reopened_as_schema_1(database):
     with database.writing() as connection:
-        connection.execute(text("DROP TABLE runs"))
-        connection.execute(text("DROP TABLE own_traffic"))
-        connection.execute(text("ALTER TABLE alerts DROP COLUMN reopened"))
+        for table in ("runs", "own_traffic", "sightings", "parties"):
+            connection.execute(text(f"DROP TABLE {table}"))
+        for column in ("reopened", "names"):
+            connection.execute(text(f"ALTER TABLE alerts DROP COLUMN {column}"))
         connection.execute(text("UPDATE alembic_version SET version_num = '1'"))
     return database.__enter__()
 

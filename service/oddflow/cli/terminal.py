@@ -14,7 +14,7 @@ import typer
 from oddflow.common.alerts import SEVERITIES, Alert
 from oddflow.common.health import COSTS, SensorStatus
 from oddflow.common.suppression import Rule
-from oddflow.common.text import printable
+from oddflow.common.text import printable, with_names
 from oddflow.runtime.latest_alerts import LatestAlerts, unhidden
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 def line(alert: dict[str, Any]) -> str:
     marks = [alert.get("verdict"), alert.get("suppressed_by") and "suppressed"]
     severity = typer.style(f"{alert['severity']:8}", fg=COLOURS[alert["severity"]], bold=True)
-    words = printable(f"{alert['kind']:17} {alert['summary']}") + "".join(f" [{mark}]" for mark in marks if mark)
+    words = printable(f"{alert['kind']:17} {with_names(alert)}") + "".join(f" [{mark}]" for mark in marks if mark)
     return f"{alert['first_seen'][:19]}Z  {severity}  {words}  {typer.style(printable(alert['id']), dim=True)}"
 
 

@@ -58,6 +58,7 @@ def alerts(
     dst: Address = None,
     dst_port: Port = None,
     domain: Domain = None,
+    name: Annotated[str | None, typer.Option(help="A part of either party's name.")] = None,
     suppressed: Annotated[str | None, typer.Option(help="hide (the default), show or only.")] = None,
     order: Annotated[Literal["newest", "worst"], typer.Option(help="What comes first.")] = "newest",
     limit: Annotated[int | None, typer.Option(min=1, help="By default 50, or all with --json and --csv.")] = None,
@@ -81,6 +82,7 @@ def alerts(
         "dst": dst,
         "dst_port": dst_port,
         "domain": domain,
+        "name": name,
     }
     with connect(settings, url) as api:
         if alert_id:

@@ -9,9 +9,11 @@ from sqlalchemy import Connection
 
 from oddflow.cluster import release_1, wire
 from oddflow.common.alerts import Alert, Finding
-from oddflow.console.store import cluster, saving, traffic
+from oddflow.common.identity import Sighting
+from oddflow.console.store import cluster, keys, saving, sightings, traffic
 from oddflow.console.traffic_sums import summed
 from oddflow.engine.engine import END_OF_TIME
+from oddflow.incidents.directory import Directory
 from oddflow.incidents.incident import Incident
 from oddflow.incidents.incidents import Incidents
 from oddflow.incidents.ordering import in_order
@@ -20,6 +22,7 @@ from oddflow.incidents.relations import Key
 MOST_HELD_FINDINGS = 100_000  # that wait for a slower partition; past that, the older half go on without it
 # While the store is away, the keeper stops reading at these, and the rest waits in Kafka instead of in memory.
 MOST_UNSAVED_ALERTS, MOST_UNSAVED_SLOTS = 50_000, 200_000
+LONGEST_SIGHTING = 200  # characters; no sensor sends more, and PostgreSQL limits the size of a key
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class KeeperCheckpoint(wire.Header):
     held: list[Finding] = Field(default_factory=list)
     incidents: list[tuple[Key, Incident]] = Field(default_factory=list)
     counts: dict[str, int] = Field(default_factory=dict)
+    directory: list[Sighting] = Field(default_factory=list)
+    held_sightings: list[Sighting] = Field(default_factory=list)
 
 
 class Keeper:
@@ -46,7 +51,10 @@ class Keeper:
         self.until = 0
         self._positions: dict[int, PartitionPosition] = {}
         self._held: list[Finding] = []
+        self._directory = Directory()
+        self._held_sightings: list[Sighting] = []  # until the findings have reached their time
         # What the store has yet to get.
+        self._spells: sightings.Spells = {}
         self.alerts: dict[str, Alert] = {}
         self._raised = Counter[str]()
         self._slots: dict[traffic.Slot, traffic.Counts] = {}
@@ -70,30 +78,38 @@ class Keeper:
         self.counts["replays"] += until == END_OF_TIME
 
     def is_full(self) -> bool:
-        return len(self.alerts) >= MOST_UNSAVED_ALERTS or len(self._slots) >= MOST_UNSAVED_SLOTS
+        return len(self.alerts) >= MOST_UNSAVED_ALERTS or len(self._slots) + len(self._spells) >= MOST_UNSAVED_SLOTS
 
     def write(self, connection: Connection) -> None:
         raised = saving.save(connection, list(self.alerts.values()))
         self._raised = Counter(f"alerts:{alert.kind.lower()}:{alert.severity}" for alert in raised)
         traffic.add(connection, self._slots)
+        sightings.save(connection, self._spells.values())
         for name, (broker_time, figures) in self._sensors.items():
             cluster.note(connection, "sensor", name, broker_time, figures)
 
     def written(self) -> None:
         self.counts.update(self._raised)
-        self.alerts, self._slots, self._sensors, self._raised = {}, {}, {}, Counter()
+        self.alerts, self._slots, self._spells, self._sensors, self._raised = {}, {}, {}, {}, Counter()
 
     def checkpoint(self) -> bytes:
-        incidents, counts = self.incidents.snapshot(), self.counts + self._raised
         return wire.pack(
-            KeeperCheckpoint(positions=self._positions, held=self._held, incidents=incidents, counts=counts)
+            KeeperCheckpoint(
+                positions=self._positions,
+                held=self._held,
+                incidents=self.incidents.snapshot(),
+                counts=self.counts + self._raised,
+                directory=self._directory.snapshot(),
+                held_sightings=self._held_sightings,
+            )
         )
 
     def restore(self, checkpoint: bytes) -> None:
         saved, _ = wire.unpack(
             KeeperCheckpoint, release_1.keeper_checkpoint(checkpoint), largest=wire.LARGEST_CHECKPOINT
         )
-        self._positions, self._held = saved.positions, saved.held
+        self._positions, self._held, self._held_sightings = saved.positions, saved.held, saved.held_sightings
+        self._directory.take(saved.directory)
         self.incidents.restore(saved.incidents)
         self.counts.update(saved.counts)
 
@@ -114,21 +130,53 @@ class Keeper:
         overflow = len(self._held) // 2 if len(self._held) > MOST_HELD_FINDINGS else 0
         due = max(bisect_right(self._held, until, key=lambda each: each.tick), overflow)
         shed = self.incidents.shed
+        self._held_sightings.sort(key=_time_of)
         for finding in self._held[:due]:
-            self.incidents.add(finding)
+            self._learn_names(finding.tick)
+            self.incidents.add(self._directory.named(finding))
+        self._learn_names(until)
         del self._held[:due]
         self.counts["shed:incidents"] += self.incidents.shed - shed
         self.incidents.close_until(until)
         self.alerts |= {alert.id: alert for alert in self.incidents.take_changes()}
         self.until = until % END_OF_TIME  # after a replay, time starts again
 
+    def _learn_names(self, until: int) -> None:
+        due = bisect_right(self._held_sightings, until, key=_time_of)
+        self._directory.take(self._held_sightings[:due])
+        del self._held_sightings[:due]
+
     def _take_news(self, news: wire.SensorNews, broker_time: int) -> None:
         if any(step not in traffic.MOST_ROWS for _, step, *_ in news.traffic):
             raise wire.Unreadable("malformed", "its timeline is impossible")
-        self._sensors[news.sensor] = broker_time, news.figures
+        if not all(map(_is_storable, news.sightings)):
+            raise wire.Unreadable("malformed", "one of its names is impossible")
+        if news.figures:
+            self._sensors[news.sensor] = broker_time, news.figures
+        self._spells |= sightings.by_spell(news.sightings)
+        self._held_sightings += news.sightings
+        if len(self._held_sightings) > MOST_HELD_FINDINGS:
+            self._learn_names(END_OF_TIME)
         self.counts.update({f"traffic_{unit}:{protocol}": count for unit, protocol, count in news.protocols})
         for host, step, time, *counts in news.traffic:
             self._slots[host, step, time] = summed(self._slots.get((host, step, time)), tuple(counts))
+
+
+def _time_of(sighting: Sighting) -> int:
+    return sighting.last
+
+
+def _is_storable(sighting: Sighting) -> bool:
+    try:
+        keys.address(sighting.address)
+    except ValueError:
+        return False
+    text = sighting.name + sighting.mac + sighting.user
+    return (
+        text.isprintable()
+        and len(text) <= LONGEST_SIGHTING
+        and 0 <= sighting.first <= sighting.last <= wire.LATEST_TIME
+    )
 
 
 def _require_storable(finding: Finding) -> None:

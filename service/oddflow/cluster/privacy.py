@@ -1,4 +1,4 @@
-"""Keys the hashes of account names before they leave a sensor, so that no reader of Kafka can test a guessed name."""
+"""Blanks account names and keys their hashes as they leave a sensor, so that no reader of Kafka can test a guess."""
 
 import hashlib
 import secrets
@@ -21,7 +21,8 @@ class Disguise:
             if signal.private and len(records := batch.table(signal.name, signal.table)):
                 records = records.copy()
                 for column in signal.private:
-                    records[column] = self._keyed(records[column])
+                    is_text = records.dtype[column].kind == "S"
+                    records[column] = b"" if is_text else self._keyed(records[column])
                 batch = batch.with_tables(**{signal.name: records})
         return batch
 

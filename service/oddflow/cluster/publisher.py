@@ -22,23 +22,36 @@ from oddflow.common.tables import Table
 from oddflow.console.store.database import now
 from oddflow.console.traffic_sums import Timeline, by_protocol
 from oddflow.inputs.source import SourceStats
+from oddflow.site.naming import Naming
 
 SLOTS_A_MESSAGE = 5000  # of the timeline, which keeps a message below Kafka's limit
+SIGHTINGS_A_MESSAGE = 2000  # likewise
 LAST_FLUSH_SECONDS = 3.0  # that Kafka is given after a signal, so that stopping stays quick
 
 
 class Publisher:
     """When the buffer is full, a replay waits, and a live sensor sheds what is new."""
 
-    def __init__(self, kafka: Kafka, name: str, buffer_mb: int, stopping: threading.Event, *, live: bool) -> None:
+    def __init__(
+        self,
+        kafka: Kafka,
+        name: str,
+        buffer_mb: int,
+        stopping: threading.Event,
+        *,
+        live: bool,
+        send_users: bool = False,
+    ) -> None:
+        self._send_users = send_users
         self._kafka, self._stopping = kafka, stopping
         self._header = wire.FlowsHeader(sensor=name, started=now(), live=live, partitions=kafka.prepare_topics())
         self._producer = kafka.producer(buffer_mb)
-        self._until, self._disguised = 0, Disguise()
+        self._until, self._disguised, self._naming = 0, Disguise(), Naming()
         self.counts = Counter[str](sent_bytes=0, buffered_bytes=0, shed_rows=0)
         self._send_to_all()  # so that the partitions wait for it
 
     def publish(self, batch: FlowBatch, stats: SourceStats) -> None:
+        self._send_names(batch)  # first, so that they reach the keeper before the findings that they name
         for partition, part in enumerate(route(self._disguised(batch), self._header.partitions)):
             for message, rows in messages(self._header, part, self._until):
                 self._send(self._kafka.flows, partition, message, rows)
@@ -59,6 +72,14 @@ class Publisher:
         message = wire.pack(self._header.model_copy(update={"until": self._until}))
         for partition in range(self._header.partitions):
             self._send(self._kafka.flows, partition, message, 0)
+
+    def _send_names(self, batch: FlowBatch) -> None:
+        self._naming.note(batch)
+        sightings = [each for each in self._naming.sightings() if self._send_users or not each.user]
+        for start in range(0, len(sightings), SIGHTINGS_A_MESSAGE):
+            some = sightings[start : start + SIGHTINGS_A_MESSAGE]
+            news = wire.SensorNews(sensor=self._header.sensor, figures={}, traffic=[], protocols=[], sightings=some)
+            self._send(self._kafka.findings, 0, wire.pack(wire.ToKeeper(content=news)), 0)
 
     def _send_news(self, stats: SourceStats, batch: FlowBatch) -> None:
         figures = {

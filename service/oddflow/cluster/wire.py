@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from oddflow.common.alerts import Finding
 from oddflow.common.errors import OddflowError
+from oddflow.common.identity import Sighting
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -76,12 +77,13 @@ class PartitionReport(Header):
 
 
 class SensorNews(Header):
-    """From a sensor to the keeper: its health, and the traffic to add to the metrics and the timeline."""
+    """From a sensor to the keeper: its health, the traffic to add to the metrics and the timeline, and hosts' names."""
 
     sensor: str = Field(pattern=SENSOR_NAME)
     figures: dict[Annotated[str, Field(pattern="^[a-z_]{1,40}$")], Annotated[float, Field(allow_inf_nan=False)]]
     protocols: list[tuple[Literal["bytes", "packets", "flows"], Literal["tcp", "udp", "icmp", "other"], Count]]
     traffic: list[tuple[Annotated[bytes, Field(max_length=17)], int, Time, Count, Count, Count, Count]]
+    sightings: list[Sighting] = Field(default_factory=list)
 
 
 class ToKeeper(Header):

@@ -84,6 +84,10 @@ class Alert:
     sensors: list[str] = field(default_factory=list)  # in a cluster, those that saw it
     network: str | None = None  # the target, where that is a whole network and `dst` is null
     src_network: str | None = None  # the /64 of an outsider that acted from several addresses; `src` is one of them
+    src_name: str | None = None  # at the time: its own, or else what it was looked up by. Text from the wire.
+    dst_name: str | None = None
+    sources: list[str] = field(default_factory=list)  # some of them, where `src` is null because there are many
+    targets: list[str] = field(default_factory=list)  # likewise for `dst`
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -118,6 +122,8 @@ class Finding:
     network: str | None = None  # the target, where that is a whole network
     src_network: str | None = None  # the /64 of an outsider who changes address; `src` is one of them
     is_tagged: bool = False  # its capture has VLAN tags; set by the engine
+    src_name: str | None = None  # set by the engine
+    dst_name: str | None = None
 
     def __post_init__(self) -> None:
         """Here a mistake fails its own detector. Among the incidents it would cost the others' findings."""

@@ -115,6 +115,9 @@ class PublisherSettings(BaseModel):
     buffer_mb: int = Field(
         default=256, ge=1, le=1_000_000, description="Compressed megabytes that a sensor holds while Kafka is away."
     )
+    send_users: bool = Field(
+        default=False, description="With `on`, hosts' users are sent too, and whoever reads Kafka sees their names."
+    )
 
 
 class WorkerSettings(BaseModel):

@@ -9,17 +9,23 @@ from oddflow.common.alerts import Alert
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
+from oddflow.common.identity import Sighting
 from oddflow.common.settings import StateSettings
-from oddflow.console.store import retention, runs, saving, traffic
+from oddflow.console.store import retention, runs, saving, sightings, traffic
 from oddflow.console.store.database import Database
 from oddflow.console.traffic_sums import Timeline, by_protocol, summed
 
-MOST_WAITING = {"unsaved_alerts": 50_000, "unsaved_traffic": 200_000}  # bounds the memory while the store is away
+# Bounds the memory while the store is away.
+MOST_WAITING = {"unsaved_alerts": 50_000, "unsaved_traffic": 200_000, "unsaved_names": 200_000}
 PAUSE_SECONDS = 0.1  # between writes, which lets changes to one alert fold together
 PRUNE_SECONDS = 300  # between deletions of old rows; retention is in days, so this can be rare
 PRUNE_RETRY_SECONDS = 5  # after a deletion fails; sooner, so that the fault clears soon after its cause
 Key = TypeVar("Key")
 Value = TypeVar("Value")
+
+
+def _unwritten(waiting: dict[Key, Value], written: dict[Key, Value]) -> dict[Key, Value]:
+    return {key: value for key, value in waiting.items() if written.get(key) is not value}
 
 
 class Recorder:
@@ -32,6 +38,7 @@ class Recorder:
         self._alerts: dict[str, Alert] = {}
         self._added: dict[traffic.Slot, traffic.Counts] = {}
         self._repeated: dict[traffic.Slot, traffic.Counts] = {}
+        self._spells: sightings.Spells = {}
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="oddflow-recorder", daemon=True)
@@ -59,6 +66,10 @@ class Recorder:
             self._add(added)
             self._span = self._timeline.span
 
+    def sight(self, news: list[Sighting]) -> None:
+        with self._lock:
+            self._hold("unsaved_names", self._spells, sightings.by_spell(news))
+
     def _add(self, slots: dict[traffic.Slot, traffic.Counts]) -> None:
         totals = {slot: summed(self._added.get(slot), counts) for slot, counts in slots.items()}
         self._hold("unsaved_traffic", self._added, totals)
@@ -83,11 +94,13 @@ class Recorder:
         with self._lock:
             alerts, repeated, span = self._alerts.copy(), self._repeated.copy(), self._span
             added, self._added = self._added, {}
-        if not (alerts or repeated or added):
+            spells = self._spells.copy()
+        if not (alerts or repeated or added or spells):
             return
         with self._health.containing("store"):
             with self._database.writing() as connection:
                 raised = saving.save(connection, list(alerts.values()))
+                sightings.save(connection, spells.values())
                 traffic.save(connection, repeated)
                 traffic.add(connection, added)
                 if span:
@@ -95,8 +108,8 @@ class Recorder:
             added = {}
             self._health.raised.update((alert.kind.lower(), alert.severity) for alert in raised)
             with self._lock:  # what changed meanwhile waits for the next write
-                self._alerts = {key: alert for key, alert in self._alerts.items() if alerts.get(key) is not alert}
-                self._repeated = {key: each for key, each in self._repeated.items() if repeated.get(key) is not each}
+                self._alerts, self._spells = _unwritten(self._alerts, alerts), _unwritten(self._spells, spells)
+                self._repeated = _unwritten(self._repeated, repeated)
         with self._lock:
             self._add(added)
 

@@ -14,6 +14,7 @@ from oddflow.common import keyed
 from oddflow.common.alerts import Alert, Finding, milliseconds
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import TAGGED
+from oddflow.common.identity import Sighting
 from oddflow.common.own_traffic import OwnTraffic
 from oddflow.common.saved import PartOf, Pieces, part_of, pieces_under, under
 from oddflow.common.settings import DetectionSettings
@@ -21,6 +22,7 @@ from oddflow.common.sizing import shortage
 from oddflow.common.suppression import Rule
 from oddflow.common.tables import Table
 from oddflow.engine.containment import Containment
+from oddflow.engine.names import Names
 from oddflow.engine.sequel import LOG_OVERLAP_MS, Tail, not_before
 from oddflow.incidents import saving
 from oddflow.incidents.incidents import Incidents
@@ -87,6 +89,8 @@ class Engine:
         self._rounds = self._anomaly.odd_channels.rounds
         self._incidents = Incidents()
         self.report: Callable[[Finding], None] = lambda _: None  # a cluster merges all its engines' findings
+        self.sighted: Callable[[list[Sighting]], None] = lambda _: None  # for the store
+        self._names = self._new_names()
         self._own_traffic: Callable[[], Sequence[OwnTraffic]] = tuple
         self._findings: list[Finding] = []  # that the incidents have yet to meet
         self._clock = 0
@@ -150,6 +154,8 @@ class Engine:
             for name, memory in self._site.memories.items():
                 with self._guard.contained(name, "remembering"):
                     batch = batch.with_tables(**memory.step(batch))
+            with self._guard.contained("names", "remembering"):
+                self._names.naming.note(batch)
         if self._flow_model:
             with self._guard.timed("flow_model"), self._guard.contained("flow_model", "examining flows"):
                 self._findings += self._flow_model.examine(batch)
@@ -185,7 +191,7 @@ class Engine:
         self._incidents.start_afresh(at)
         self._site.go_back(at)
         self._end_stream()
-        self._windows, self._tail = self._new_windows(), Tail()
+        self._windows, self._tail, self._names = self._new_windows(), Tail(), self._new_names()
         self._clock, self._taken_up_at, self._is_finished = 0, 0, False
 
     def status(self) -> EngineStatus:
@@ -269,11 +275,14 @@ class Engine:
     def _new_windows(self) -> Windows:
         return Windows(self._signals, self._memory_mb)
 
+    def _new_names(self) -> Names:
+        return Names(lambda sightings: self.sighted(sightings))
+
     def _all_detectors(self) -> dict[str, Detector]:
         return self._detectors | ({"flow_model": self._flow_model} if self._flow_model else {})
 
-    def _stateful(self) -> dict[str, Detector | Memory | Site]:
-        site = {"site/locality": self._site}
+    def _stateful(self) -> dict[str, Detector | Memory | Site | Names]:
+        site: dict[str, Site | Names] = {"site/locality": self._site, "site/names": self._names}
         return {**site, **under("site", self._site.memories), **under("detectors", self._all_detectors())}
 
     def _end_stream(self) -> None:
@@ -353,8 +362,9 @@ class Engine:
             self._findings = findings[due:]
             for finding in filterfalse(self._is_own, findings[:due]):
                 finding = replace(finding, is_tagged=True) if finding.tick >= self._tagged_since else finding
-                self._incidents.add(finding)
-                self.report(finding)
+                looked_up = self._names.looked_up(finding)
+                self._incidents.add(self._names.directory.named(looked_up))
+                self.report(looked_up)  # a partition sees too little of what hosts call themselves
 
     def _is_own(self, finding: Finding) -> bool:
         fits = kind_named(finding.kind).fits_own_traffic
@@ -362,6 +372,8 @@ class Engine:
 
     def _changes(self, until: int) -> list[Alert]:
         self._add_findings(END_OF_TIME)
+        with self._guard.timed("site"), self._guard.contained("names", "sifting"):
+            self._names.catch_up()
         with self._guard.timed("incidents"):
             self._incidents.close_until(until)
             return self._incidents.take_changes()

@@ -21,9 +21,20 @@ from oddflow.incidents.relations import SLACK_MS
 from oddflow.kinds import kind_named
 
 MAX_FLOWS, MAX_POINTS, MAX_PARTIES = 10, 60, 1000  # kept as evidence: enough to show, and small to store
+MAX_LISTED = 256  # of an alert's many sources or targets: a whole LAN
 PARTIES = {"src": "sources", "dst": "targets", "dst_port": "ports", "domain": "domains"}
 CLEARLY_MORE = 1.25  # times the weight, with which a wider window takes the lead
 RESUMED_QUIET_MS = 1_800_000  # a stored alert does not tell its pace, so it gets the time of a slow attack
+
+
+def _first_name(party: str, lead: Finding, findings: tuple[Finding, ...]) -> str | None:
+    """The name that the lead's party was first known by, since its lease may pass to another machine meanwhile."""
+    names = (getattr(each, f"{party}_name") for each in findings if getattr(each, party) == getattr(lead, party))
+    return next(filter(None, names), None)
+
+
+def _listed(addresses: set[str | int]) -> list[str]:
+    return sorted(map(str, addresses), key=lambda address: (len(address), address))[:MAX_LISTED]
 
 
 @dataclass(eq=False)
@@ -83,6 +94,8 @@ class Incident:
             src_network=lead.src_network or (lead.src == before.src == finding.src and src_network) or None,
             is_suspect=before.is_suspect or finding.is_suspect,
             is_tagged=before.is_tagged or finding.is_tagged,
+            src_name=_first_name("src", lead, (before, finding)),
+            dst_name=_first_name("dst", lead, (before, finding)),
         )
         for detector, score in finding.scores.items():
             self.scores[detector] = max(score, self.scores.get(detector, score))
@@ -168,6 +181,10 @@ class Incident:
             sensors=sorted(self.sensors),
             network=whole.network,
             src_network=whole.src_network,
+            src_name=whole.src and whole.src_name,
+            dst_name=whole.dst and whole.dst_name,
+            sources=[] if whole.src else _listed(self.parties["src"]),
+            targets=[] if whole.dst else _listed(self.parties["dst"] | self._sampled_targets()),
             summary=crowd + "; ".join([whole.summary.removesuffix("."), *remarks]) + ".",
             detectors=list(self.scores),
             evidence=Evidence(
@@ -179,6 +196,11 @@ class Incident:
                 scores=dict(self.scores),
             ),
         )
+
+    def _sampled_targets(self) -> set[str | int]:
+        """A finding about many targets names none of them."""
+        flows = self.flows if kind_named(self.whole.kind).picks_targets else ()
+        return {flow.dst for flow in flows if flow.src in self.parties["src"]}
 
     @classmethod
     def resumed(cls, alert: Alert) -> Self:
@@ -199,6 +221,8 @@ class Incident:
                 quiet_ms=RESUMED_QUIET_MS,
                 network=alert.network,
                 src_network=alert.src_network,
+                src_name=alert.src_name,
+                dst_name=alert.dst_name,
                 **{party: getattr(alert, party) for party in PARTIES},
             )
         )

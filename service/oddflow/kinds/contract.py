@@ -29,6 +29,7 @@ class Kind:
     explains_amounts: bool = True  # its traffic is enough to be the cause of an anomaly
     roves: bool = False  # whom it reaches varies from run to run, so a `false` verdict's rule names only its source
     target_matters: bool = False  # though it roves, that rule keeps the target of an alert that has just one
+    picks_targets: bool = False  # with no one `dst`, all whom its source reached meanwhile are its targets
     false_rule_lasts: timedelta | None = None
 
     @property

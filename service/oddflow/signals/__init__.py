@@ -1,6 +1,21 @@
 """What the traffic says of itself, beyond its flows' sizes and times. A signal is one folder and one line here."""
 
-from oddflow.signals import arp, dns, dns_answers, echo, http, kerberos, logins, names, ntlm, sessions, tls, windows_rpc
+from oddflow.signals import (
+    announcements,
+    arp,
+    dhcp,
+    dns,
+    dns_answers,
+    echo,
+    http,
+    kerberos,
+    logins,
+    names,
+    ntlm,
+    sessions,
+    tls,
+    windows_rpc,
+)
 from oddflow.signals.contract import Signal
 
 SIGNALS: tuple[Signal, ...] = (
@@ -16,4 +31,6 @@ SIGNALS: tuple[Signal, ...] = (
     windows_rpc.SIGNAL,
     kerberos.SIGNAL,
     ntlm.SIGNAL,
+    dhcp.SIGNAL,
+    announcements.SIGNAL,
 )

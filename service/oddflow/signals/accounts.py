@@ -1,4 +1,4 @@
-"""What the signals of Kerberos and NTLM share: an account is kept only as a hash, and logins are counted alike."""
+"""What the signals of Kerberos and NTLM share: how accounts and hosts are kept, and how logins are counted."""
 
 from collections.abc import Collection
 from typing import Any
@@ -11,6 +11,9 @@ from oddflow.common.tables import Table
 from oddflow.signals.characters import lower
 from oddflow.signals.contract import Count
 from oddflow_detectors.compiled import helper
+
+# UTF-8. An account that was refused is kept only as a hash, since people type passwords in its place.
+ACCOUNT_NAME, HOST_NAME = "S40", "S16"
 
 
 @helper

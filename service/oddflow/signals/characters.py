@@ -1,4 +1,4 @@
-"""Text from the wire, in compiled code. What is kept of it is printable ASCII, with ? for any other byte."""
+"""Text from the wire, in compiled code. But for names of hosts and accounts, only printable ASCII is kept of it."""
 
 from typing import Any
 
@@ -54,3 +54,30 @@ def keep_tail(field: Table, name: Table) -> None:
     skipped = max(len(name) - len(field), 0)
     for at in range(skipped, len(name)):
         field[at - skipped] = in_a_name(name[at])
+
+
+@helper
+def keep_name(field: Table, name: Table) -> None:
+    """Replace a text column by a name as it was sent, less its padding. Whoever shows it makes it printable."""
+    length = find(name[: len(field)], 0, 0)
+    while length and name[length - 1] == SPACE:
+        length -= 1
+    for at in range(len(field)):
+        field[at] = name[at] if at < length else 0
+
+
+@helper
+def keep_wide_name(field: Table, name: Table) -> None:
+    """The same from UTF-16, as UTF-8."""
+    length = 0
+    for at in range(0, len(name) - 1, 2):
+        code = int64(name[at]) | int64(name[at + 1]) << 8
+        more = int64(code >= 0x80) + int64(code >= 0x800)
+        if not code or length + more >= len(field):
+            break
+        field[length] = code >> 6 * more | (0, 0xC0, 0xE0)[more]
+        for place in range(1, more + 1):
+            field[length + place] = code >> 6 * (more - place) & 0x3F | 0x80
+        length += more + 1
+    for at in range(length, len(field)):
+        field[at] = 0

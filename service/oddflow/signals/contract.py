@@ -62,7 +62,7 @@ class Signal:
     item: str | None = None  # the column with the hash that `only_new` goes by
     # Which records count in the window of their `domain_hash`, which is named by what their `zone`s have in common.
     in_domain: Callable[[Table], Table] | None = None
-    private: tuple[str, ...] = ()  # columns with hashes of people's names, which a cluster's sensor sends keyed
+    private: tuple[str, ...] = ()  # people's names or their hashes, which a cluster's sensor blanks or keys
     is_site_wide: bool = False  # in a cluster all its records meet in one partition, on rows that count for no side
 
     def __post_init__(self) -> None:

@@ -4,7 +4,7 @@ from oddflow.common.raw import byte
 from oddflow.common.tables import Table
 from oddflow_detectors.compiled import helper
 
-INTEGER, ENUMERATED, STRING, SEQUENCE, APPLICATION, FIELD = 0x02, 0x0A, 0x1B, 0x30, 0x60, 0xA0  # tags
+INTEGER, OCTETS, ENUMERATED, STRING, SEQUENCE, APPLICATION, FIELD = 0x02, 0x04, 0x0A, 0x1B, 0x30, 0x60, 0xA0  # tags
 MISSING = 1 << 30  # a place beyond any message
 LONG_FORM, LONGEST_HEADER = 0x80, 6
 

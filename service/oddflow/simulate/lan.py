@@ -1,8 +1,9 @@
-"""How neighbours on a LAN find each other: addresses by ARP, and names by LLMNR, NBNS and mDNS."""
+"""How neighbours on a LAN find each other: addresses by DHCP and ARP, and names by LLMNR, NBNS and mDNS."""
 
 import struct
 from ipaddress import ip_address
 
+from scapy.layers.dhcp import BOOTP, DHCP
 from scapy.layers.dns import dns_encode
 
 from oddflow.common.flows import UDP
@@ -39,6 +40,15 @@ class Lan:
 
     def mac_of(self, host: Address) -> bytes:
         return self._macs.setdefault(host, b"\x02" + self._traffic.dice.randbytes(5))
+
+    def lease(self, time: float, host: Address, name: str, mac: bytes = b"") -> None:
+        """A machine asks for its address by name, and the resolver grants it without."""
+        header, everyone = BOOTP(chaddr=mac or self.mac_of(host)), b"\xff" * 4
+        request = header / DHCP(options=[("message-type", "request"), ("hostname", name.encode()), "end"])
+        self._traffic.send(time, bytes(4), everyone, UDP, (68, 67), bytes(request))
+        header.op, header.yiaddr = 2, str(ip_address(host))
+        grant = header / DHCP(options=[("message-type", "ack"), "end"])
+        self._traffic.send(time + 0.002, self._traffic.resolver, host, UDP, (67, 68), bytes(grant))
 
     def say(self, time: float, mac: bytes, address: Address, target: Address, is_reply: bool = True) -> None:
         self._traffic.packets.append(wire.arp(time, mac, address, target, is_reply))

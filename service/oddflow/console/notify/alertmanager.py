@@ -42,7 +42,7 @@ def _posted(alert: Alert, page: str | None) -> dict[str, Any]:
     now = int(time.time() * 1000)
     labels = {"alertname": "OddflowIncident", "incident": alert.id, "kind": alert.kind, "severity": alert.severity}
     # The parties are annotations: they can change as an incident grows, and a changed label makes another alert.
-    names = ("summary", "src", "dst", "network", "dst_port", "domain", "first_seen")
+    names = ("summary", "src", "src_name", "dst", "dst_name", "network", "dst_port", "domain", "first_seen")
     facts = {name: getattr(alert, name) for name in names}
     return {
         "labels": labels,

@@ -9,7 +9,7 @@ import apprise
 from oddflow.common.alerts import SEVERITIES, Alert, Severity
 from oddflow.common.errors import OddflowError
 from oddflow.common.own_traffic import Destination
-from oddflow.common.text import for_chat
+from oddflow.common.text import for_chat, with_names
 from oddflow.console.notify.courier import Notifier, link_to
 
 MOST_LISTED = 10  # alerts in full in one digest; the rest are counted, so that it fits a chat message
@@ -50,7 +50,7 @@ def compose(alerts: list[Alert], page: str | None) -> tuple[str, str]:
     """A title and a body. The worst alert comes first."""
     worst = f"{alerts[0].severity} {for_chat(alerts[0].kind)}"
     lines = [
-        f"{alert.severity.upper()} {alert.first_seen} {for_chat(alert.summary)} "
+        f"{alert.severity.upper()} {alert.first_seen} {for_chat(with_names(vars(alert)))} "
         + (link_to(page, alert) or f"({alert.id})")
         for alert in alerts[:MOST_LISTED]
     ]

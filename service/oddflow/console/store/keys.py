@@ -23,6 +23,15 @@ def network(value: IPv4Network | IPv6Network) -> bytes:
     return NETWORKS + address(value[0]) + bytes([value.prefixlen])
 
 
+def address_text(key: bytes) -> str:
+    return str(ip_address(key[1:]))
+
+
+def words(*texts: str | None) -> str:
+    """For a search in any case, which SQLite's own does only in ASCII."""
+    return "\n".join(text or "" for text in texts).casefold()
+
+
 def domain(name: str) -> bytes:
     """Backwards, so that the names below a domain share its prefix."""
     return f".{name}".lower().encode(errors="replace")[::-1]

@@ -6,7 +6,8 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, s
 
 from oddflow.console.store.database import advance, now
 from oddflow.console.store.runs import MOST_RUNS
-from oddflow.console.store.schema import alerts, documents, runs, traffic
+from oddflow.console.store.schema import alerts, documents, parties, runs, sightings, traffic
+from oddflow.console.store.sightings import MOST_SIGHTINGS
 from oddflow.console.store.traffic import DAY_MS, MOST_ROWS
 
 ROWS_PER_DELETE = 5000  # keeps the transaction short
@@ -17,7 +18,7 @@ def prune(connection: Connection, days: float, most_alerts: int) -> bool:
     cutoff = now() - int(days * DAY_MS)
     serials = connection.scalars(_doomed(connection, alerts, true(), cutoff, most_alerts)).all()
     if serials:
-        for table in (alerts, documents):
+        for table in (alerts, documents, parties):
             connection.execute(delete(table).where(table.c.serial.in_(serials)))
         advance(connection)
     deleted = len(serials)
@@ -26,7 +27,16 @@ def prune(connection: Connection, days: float, most_alerts: int) -> bool:
         deleted += connection.execute(delete(traffic).where(tuple_(*traffic.primary_key).in_(slots))).rowcount
     forgotten = _doomed(connection, runs, true(), cutoff, MOST_RUNS).correlate(None)
     deleted += connection.execute(delete(runs).where(runs.c.id.in_(forgotten))).rowcount
-    return deleted > 0
+    return deleted + _prune_sightings(connection, cutoff) > 0
+
+
+def _prune_sightings(connection: Connection, cutoff: int) -> int:
+    """What was said only once has a cap of its own, so that a flood of made-up names pushes out no host's past."""
+    deleted = 0
+    for among in (sightings.c.last == sightings.c.first, sightings.c.last > sightings.c.first):
+        doomed = _doomed(connection, sightings, among, cutoff, MOST_SIGHTINGS).correlate(None)
+        deleted += connection.execute(delete(sightings).where(tuple_(*sightings.primary_key).in_(doomed))).rowcount
+    return deleted
 
 
 def _doomed(connection: Connection, table: Table, among: ColumnElement[bool], cutoff: int, most: int) -> Select[Any]:

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, Row, bindparam, insert, select, update
 from oddflow.common.alerts import SEVERITIES, Alert, milliseconds
 from oddflow.common.suppression import Rule
 from oddflow.console.store import keys, suppressing
-from oddflow.console.store.database import advance, now
-from oddflow.console.store.schema import alerts, documents
+from oddflow.console.store.database import advance, now, upsert
+from oddflow.console.store.schema import alerts, documents, parties
 
 ALERTS_PER_STATEMENT = 500  # keeps a statement within the database's limit on parameters
 REOPENING = ("closed", "open")
@@ -32,6 +32,7 @@ def _save_chunk(connection: Connection, changed: list[Alert], rules: dict[int, R
     new: list[dict[str, Any]] = []
     replaced: list[dict[str, Any]] = []
     raised: list[Alert] = []
+    involved: list[dict[str, Any]] = []
     hits: Counter[int] = Counter()
     for revision, alert in enumerate(changed, first_revision):
         row, before = columns_of(alert), stored.get(alert.id)
@@ -59,6 +60,7 @@ def _save_chunk(connection: Connection, changed: list[Alert], rules: dict[int, R
             replaced.append(row | {"key": before.serial})
         else:
             new.append(row | {"serial": revision})
+        involved += _parties_of(alert, before.serial if before else revision)
     for table in (alerts, documents):
         names = {*table.c.keys(), "key"}
         for rows, statement in (
@@ -67,8 +69,15 @@ def _save_chunk(connection: Connection, changed: list[Alert], rules: dict[int, R
         ):
             if rows:
                 connection.execute(statement, [{name: row[name] for name in row.keys() & names} for row in rows])
+    if involved:
+        connection.execute(upsert(connection, parties).on_conflict_do_nothing(), involved)
     suppressing.count_hits(connection, hits)
     return raised
+
+
+def _parties_of(alert: Alert, serial: int) -> list[dict[str, Any]]:
+    roles = (("source", alert.sources), ("target", alert.targets))
+    return [{"address": keys.address(each), "role": role, "serial": serial} for role, many in roles for each in many]
 
 
 def _outlives_verdict(row: dict[str, Any], before: Row[Any]) -> bool:
@@ -95,6 +104,7 @@ def columns_of(alert: Alert) -> dict[str, Any]:
         "dst": keys.party(alert.dst, None if alert.dst else alert.network),
         "dst_port": alert.dst_port,
         "domain": keys.domain(alert.domain) if alert.domain else None,
+        "names": keys.words(alert.src_name, alert.dst_name) if alert.src_name or alert.dst_name else None,
         "status": alert.status,
         "first_seen": first,
         "last_seen": last,

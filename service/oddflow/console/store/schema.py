@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
 
-VERSION = "2"
+VERSION = "3"
 Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite clusters a table only on a plain INTEGER key
 metadata = MetaData()
 
@@ -33,6 +33,7 @@ alerts = Table(
     Column("to_learn", Boolean),  # true from a "false" verdict until the baselines have taken it in
     Column("suppressed_by", Integer),
     Column("reopened", Boolean),  # since it was last news
+    Column("names", Text),  # of its parties, as `keys.words`
     *(
         Index(f"alerts_{name}", name)
         for name in ("revision", "raised", "written", "first_seen", "last_seen", "to_learn")
@@ -50,6 +51,30 @@ documents = Table(
     metadata,
     Column("serial", Serial, primary_key=True, autoincrement=False),
     Column("json", Text, nullable=False),
+)
+
+# The many sources or targets of an alert whose `src` or `dst` is null.
+parties = Table(
+    "parties",
+    metadata,
+    Column("address", LargeBinary, primary_key=True),
+    Column("role", Text, primary_key=True),
+    Column("serial", BigInteger, primary_key=True),
+    Index("parties_serial", "serial"),
+    sqlite_with_rowid=False,
+)
+
+sightings = Table(
+    "sightings",
+    metadata,
+    Column("address", LargeBinary, primary_key=True),
+    Column("first", BigInteger, primary_key=True),
+    *(Column(name, Text, primary_key=True) for name in ("source", "name", "mac", "user")),
+    Column("last", BigInteger, nullable=False),
+    Column("words", Text, nullable=False),  # its name, MAC and user, as `keys.words`
+    Column("written", BigInteger, nullable=False),
+    Index("sightings_written", "written"),
+    sqlite_with_rowid=False,
 )
 
 suppressions = Table(

@@ -9,11 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from sqlalchemy import BigInteger, ColumnElement, Connection, Select, and_, literal, or_, select, true, tuple_
 
 from oddflow.common.alerts import SEVERITIES, Severity, Status, Verdict
-from oddflow.common.suppression import Domain, Kind, Moment, Network, Port, parse_network
+from oddflow.common.suppression import NO_NUL, Domain, Kind, Moment, Network, Port, parse_network
 from oddflow.console.store import keys, records
 from oddflow.console.store.schema import alerts
 
 Condition = ColumnElement[bool]
+Words = Annotated[str, Field(min_length=1, max_length=253, pattern=NO_NUL)]
 POSITION = (alerts.c.severity, alerts.c.first_seen, alerts.c.serial)  # what a cursor holds
 FIRST_BUDGET = 1000  # rows that each plan may read in the first round; few, so that the wrong plan costs little
 SORTING_COST = 4  # of a row that is looked up and sorted, in rows walked
@@ -36,6 +37,7 @@ class Filter(BaseModel):
     dst: Network | None = None
     dst_port: Port | None = None
     domain: Domain | None = Field(default=None, description="This domain and all below it.")
+    name: Words | None = Field(default=None, description="A part of either party's name, in any case.")
     suppressed: Literal["hide", "show", "only"] | None = Field(
         default=None, description="Hidden by default, unless `verdict` asks for the false ones."
     )
@@ -131,6 +133,8 @@ def conditions(wanted: Filter, *, with_networks: bool = True) -> list[Condition]
         parts.append(or_(meets(alerts.c.src, wanted.address), meets(alerts.c.dst, wanted.address)))
     if wanted.domain:
         parts.append(alerts.c.domain.between(keys.domain(wanted.domain), keys.domain(wanted.domain) + b"\xff"))
+    if wanted.name:
+        parts.append(alerts.c.names.contains(keys.words(wanted.name), autoescape=True))
     if wanted.dst_port is not None:
         parts.append(alerts.c.dst_port == wanted.dst_port)
     if wanted.kind:

@@ -22,7 +22,7 @@ router = APIRouter(tags=["alerts"])
 AlertId = Annotated[str, Path(max_length=200, pattern=NO_NUL)]
 CSV_COLUMNS = (
     *("id", "kind", "severity", "src", "dst", "dst_port", "domain", "status", "verdict"),
-    *("first_seen", "last_seen", "raised_at", "summary", "note", "suppressed_by"),
+    *("first_seen", "last_seen", "raised_at", "summary", "note", "suppressed_by", "src_name", "dst_name"),
 )
 EXPORT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
 

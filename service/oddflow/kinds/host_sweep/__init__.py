@@ -10,4 +10,5 @@ KIND = Kind(
     as_second_sign="a host sweep",
     roves=True,
     is_background=True,
+    picks_targets=True,
 )

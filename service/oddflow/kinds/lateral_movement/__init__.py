@@ -37,4 +37,5 @@ KIND = Kind(
     explains=_explains,
     roves=True,
     target_matters=True,
+    picks_targets=True,
 )

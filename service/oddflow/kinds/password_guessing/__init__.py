@@ -9,4 +9,5 @@ KIND = Kind(
     "Look in the target's log for a login from this source that succeeded.",
     as_second_sign="password guessing",
     is_background=True,
+    picks_targets=True,
 )

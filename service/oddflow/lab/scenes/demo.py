@@ -9,18 +9,24 @@ from oddflow.lab.scenes.scenario import Scenario
 from oddflow.simulate import protocols
 from oddflow.simulate.benign import people
 from oddflow.simulate.handshakes import OLD_SYSTEM
+from oddflow.simulate.lan import Lan
 from oddflow.simulate.wire import Address
 
 MINUTES = 40
 SEED = 7
 FLOOD_PACKETS = 90_000
+DESKS = ("reception", "finance", "sales", "design", "support")
 
 
 def demo_scene(start: float) -> Scenario:
     scenario = Scenario(SEED, MINUTES * 60, start)
     scenario.add_office(hosts=10, habits=(people.download, people.call, people.ping))
     _intrusion(scenario, *scenario.hosts[:2])
-    _loud_attacks(scenario, scenario.traffic.local())
+    _loud_attacks(scenario, server := scenario.traffic.local())
+    lan = Lan(scenario.traffic)
+    lan.lease(start, server, "web1")
+    for number, host in enumerate(scenario.hosts):
+        lan.lease(start + number / 10, host, f"{DESKS[number % len(DESKS)]}-pc{number // len(DESKS) + 1}")
     return scenario
 
 

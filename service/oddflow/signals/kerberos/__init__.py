@@ -46,5 +46,5 @@ SIGNAL = Signal(
     ),
     amounts=_amounts,
     item="item",
-    private=("account", "service", "item"),
+    private=("account", "service", "item", "account_name"),
 )

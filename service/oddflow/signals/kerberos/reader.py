@@ -7,9 +7,10 @@ import numpy as np
 from oddflow.common.flows import TCP
 from oddflow.common.hashing import mix
 from oddflow.common.raw import byte
-from oddflow.common.tables import Record, Table
-from oddflow.signals.accounts import hash_name
-from oddflow.signals.der import APPLICATION, FIELD, INTEGER, SEQUENCE, STRING, content_of, extent, number_at
+from oddflow.common.tables import Record, Table, with_bytes
+from oddflow.signals.accounts import ACCOUNT_NAME, HOST_NAME, hash_name
+from oddflow.signals.characters import keep_name
+from oddflow.signals.der import APPLICATION, FIELD, INTEGER, OCTETS, SEQUENCE, STRING, content_of, extent, number_at
 from oddflow.signals.reading import CLIENT, new_record, note_of, payload_of
 from oddflow_detectors.compiled import helper, inlined
 
@@ -17,7 +18,8 @@ LOGIN, SERVICE_TICKET, ERROR = 10, 12, 30  # message types; a request's reply is
 NEEDS_PROOF = 25  # the ordinary first round of a login, which also tells that the account exists
 WRONG_PASSWORD = (24, 31)
 REFUSALS = (*WRONG_PASSWORD, 6, 18)  # or no such account, or one that is locked or disabled
-DOLLAR = ord("$")
+DOLLAR, SLASH = b"$/"
+NETBIOS_ADDRESS = 20  # the type under which Windows gives its name among its addresses
 
 ANSWER = np.dtype(
     [
@@ -29,10 +31,13 @@ ANSWER = np.dtype(
         ("request", "u1"),  # LOGIN or SERVICE_TICKET; 0 if an error's request was not seen
         ("cipher", "u1"),  # of a service ticket
         ("is_machine", "?"),  # its service is one that every computer has, under a password that nobody could guess
+        ("account_name", ACCOUNT_NAME),  # that was given a ticket
+        ("host_name", HOST_NAME),  # the client's, by its request
     ],
     align=True,
 )
-NOTE = np.dtype([("account", "u8"), ("request", "u1")], align=True)
+_ANSWER = with_bytes(ANSWER)
+NOTE = with_bytes(np.dtype([("account", "u8"), ("request", "u1"), ("host_name", HOST_NAME)], align=True))
 
 _MACHINE_SERVICES = b"krbtgt host cifs ldap gc dns rpcss termsrv wsman restrictedkrbhost protectedstorage"
 MACHINE_SERVICES = np.array([list(name.ljust(20, b"\0")) for name in _MACHINE_SERVICES.split()], np.uint8)
@@ -52,10 +57,12 @@ def read(packet: Record) -> bool:
     if packet["side"] == CLIENT and is_request:
         body = content_of(message, _field(message, fields, 4), SEQUENCE)
         note["request"], note["account"] = kind, _name_hash(message, _field(message, body, 1))
+        start, end = _netbios_name(message, _field(message, body, 9))
+        keep_name(note["host_name"][:], message[start:end])
     elif packet["side"] != CLIENT and kind == ERROR:
         _error(packet, note, message, fields)
     elif packet["side"] != CLIENT and kind - 1 in (LOGIN, SERVICE_TICKET):
-        _ticket(packet, message, fields, kind - 1)
+        _ticket(packet, note, message, fields, kind - 1)
     return True
 
 
@@ -63,22 +70,41 @@ def read(packet: Record) -> bool:
 def _error(packet: Record, note: Record, message: Table, fields: int) -> None:
     error = _number(message, fields, 6)
     if error > 0:
-        answer, is_refusal = new_record(packet, ANSWER), error in REFUSALS
+        answer, is_refusal = _new_answer(packet, note), error in REFUSALS
         answer["request"] = note["request"] or LOGIN * (is_refusal or error == NEEDS_PROOF)
         answer["error"], answer["account"] = error, note["account"] or _name_hash(message, _field(message, fields, 8))
         answer["item"] = mix(answer["account"], REFUSALS[0] if is_refusal else error)
 
 
 @inlined
-def _ticket(packet: Record, message: Table, fields: int, request: int) -> None:
-    answer = new_record(packet, ANSWER)
-    answer["request"], answer["account"] = request, _name_hash(message, _field(message, fields, 4))
+def _ticket(packet: Record, note: Record, message: Table, fields: int, request: int) -> None:
+    answer, client = _new_answer(packet, note), _field(message, fields, 4)
+    answer["request"], answer["account"] = request, _name_hash(message, client)
+    _spell(message, client, answer["account_name"][:])
     if request == SERVICE_TICKET:
         ticket = content_of(message, content_of(message, _field(message, fields, 5), APPLICATION + 1), SEQUENCE)
         name, sealed = _field(message, ticket, 2), content_of(message, _field(message, ticket, 3), SEQUENCE)
         answer["cipher"] = max(_number(message, sealed, 0), 0)
         answer["service"], answer["is_machine"] = _name_hash(message, name), _is_machine(message, name)
         answer["item"] = mix(answer["service"], answer["cipher"])
+
+
+@helper
+def _new_answer(packet: Record, note: Record) -> Record:
+    answer = new_record(packet, _ANSWER)
+    keep_name(answer["host_name"][:], note["host_name"][:])
+    return answer
+
+
+@inlined
+def _netbios_name(message: Table, addresses: int) -> tuple[int, int]:
+    at, last = extent(message, addresses)
+    while at < last <= len(message):
+        fields, at = extent(message, at)
+        name = _field(message, fields, 1)
+        if _number(message, fields, 0) == NETBIOS_ADDRESS:
+            return content_of(message, name, OCTETS), extent(message, name)[1]
+    return 0, 0
 
 
 @helper
@@ -106,6 +132,18 @@ def _name_hash(message: Table, name: int) -> Any:
         start, at = extent(message, at)
         state = hash_name(state, message[start:at])
     return state
+
+
+@inlined
+def _spell(message: Table, name: int, text: Table) -> None:
+    """Its parts, with slashes between them."""
+    (at, last), length = _parts(message, name), 0
+    while at < last <= len(message) and message[at] == STRING and length < len(text):
+        if length:
+            text[length], length = SLASH, length + 1
+        start, at = extent(message, at)
+        keep_name(text[length:], message[start:at])
+        length += at - start
 
 
 @inlined

@@ -51,7 +51,7 @@ def read(packet: Record) -> bool:
         return True
     at = int64(HEADER_SIZE)
     for _ in range(be16(message, 4)):
-        end = _name_end(message, at)
+        end = name_end(message, at)
         if end + 4 > len(message):
             return True
         kind = be16(message, end)
@@ -60,7 +60,7 @@ def read(packet: Record) -> bool:
             _mention(packet, message, at, int64(CLAIM if registers or kind == ANY else QUESTION), int64(0), int64(0))
         at = end + 4
     for _ in range(min(be16(message, 6), MOST_ENTRIES) * is_response):
-        data = _name_end(message, at) + 10
+        data = name_end(message, at) + 10
         if data > len(message) or data + be16(message, data - 2) > len(message):
             return True
         kind, size = be16(message, data - 10), be16(message, data - 2)
@@ -74,7 +74,7 @@ def read(packet: Record) -> bool:
 
 
 @helper
-def _name_end(message: Table, at: int) -> int:
+def name_end(message: Table, at: int) -> int:
     """Beyond the message, if the name is cut or malformed."""
     while at < len(message) and 0 < byte(message, at) <= MAX_LABEL:
         at += 1 + byte(message, at)
@@ -84,22 +84,29 @@ def _name_end(message: Table, at: int) -> int:
 
 
 @helper
-def _mention(packet: Record, message: Table, name: int, act: int, address: int, address_size: int) -> None:
-    if byte(message, name) >= POINTER:
+def first_label(message: Table, name: int) -> tuple[int, int]:
+    """Its place and its length, which is 0 if it is cut or malformed."""
+    if name + 1 < len(message) and byte(message, name) >= POINTER:
         name = be16(message, name) & 0x3FFF
     length = byte(message, name) if name < len(message) else 0
-    if not 0 < length <= MAX_LABEL or name + length >= len(message):
+    return name, length if length <= MAX_LABEL and name + length < len(message) else 0
+
+
+@helper
+def _mention(packet: Record, message: Table, name: int, act: int, address: int, address_size: int) -> None:
+    name, length = first_label(message, name)
+    if not length:
         return
     is_netbios = packet["server_port"] == NBNS
     if is_netbios:
-        if length != 2 * (NAME_SIZE + 1) or _character(message, name, int64(NAME_SIZE), True) not in HOST_SUFFIXES:
+        if length != 2 * (NAME_SIZE + 1) or character_of(message, name, int64(NAME_SIZE), True) not in HOST_SUFFIXES:
             return
         length = int64(NAME_SIZE)
-        while length and _character(message, name, length - 1, True) in (0, 32):
+        while length and character_of(message, name, length - 1, True) in (0, 32):
             length -= 1
     mention = new_record(packet, _MENTION)
     for place in range(min(length, NAME_SIZE)):
-        character = _character(message, name, place, is_netbios)
+        character = character_of(message, name, place, is_netbios)
         mention["name_hash"] = mix(mention["name_hash"], lower(character))
         mention["name"][place] = in_a_name(character)
     mention["time"], mention["length"], mention["act"], mention["side"] = packet["time"], length, act, packet["side"]
@@ -109,7 +116,7 @@ def _mention(packet: Record, message: Table, name: int, act: int, address: int, 
 
 
 @helper
-def _character(message: Table, label: int, place: int, is_netbios: bool) -> int:
+def character_of(message: Table, label: int, place: int, is_netbios: bool) -> int:
     """NetBIOS spells each half of a byte as a letter from A on."""
     if is_netbios:
         return int((byte(message, label + 1 + 2 * place) - 1 & 15) << 4 | byte(message, label + 2 + 2 * place) - 1 & 15)

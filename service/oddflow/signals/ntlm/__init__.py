@@ -9,8 +9,8 @@ from oddflow.signals.ntlm.reader import LOGIN, NOTE, read
 
 
 def _amounts(logins: Table, _: Table) -> dict[str, Table | int]:
-    refused = logins["is_refused"]
-    return {"ntlm_logins": ~refused, "ntlm_wrong_passwords": refused, "ntlm_refused_accounts": refused}
+    refused, accepted = (outcome & ~logins["is_anonymous"] for outcome in (logins["is_refused"], ~logins["is_refused"]))
+    return {"ntlm_logins": accepted, "ntlm_wrong_passwords": refused, "ntlm_refused_accounts": refused}
 
 
 SIGNAL = Signal(
@@ -20,5 +20,5 @@ SIGNAL = Signal(
     counts=login_counts("NTLM", (Scope.channel, Scope.fan_out)),
     amounts=_amounts,
     item="item",
-    private=("account", "item"),
+    private=("account", "item", "account_name"),
 )

@@ -1,4 +1,4 @@
-"""Finds the account in a client's NTLM authentication, and the verdict in the server's next message."""
+"""Finds the names in an NTLM challenge and authentication, and the verdict in the server's next message."""
 
 import string
 
@@ -6,14 +6,15 @@ import numpy as np
 
 from oddflow.common.hashing import mix
 from oddflow.common.pointers import stack_bytes
-from oddflow.common.raw import be32, byte, le16, le32, le64
-from oddflow.common.tables import Record, Table
-from oddflow.signals.accounts import hash_name
+from oddflow.common.raw import be32, byte, int64, le16, le32, le64
+from oddflow.common.tables import Record, Table, with_bytes
+from oddflow.signals.accounts import ACCOUNT_NAME, HOST_NAME, hash_name
+from oddflow.signals.characters import keep_name, keep_wide_name
 from oddflow.signals.der import ENUMERATED, SEQUENCE, content_of, extent, number_at
 from oddflow.signals.reading import CLIENT, new_record, note_of, payload_of
 from oddflow.signals.windows_rpc import smb1, smb2
 from oddflow.signals.windows_rpc.dcerpc import is_rpc
-from oddflow_detectors.compiled import helper, inlined
+from oddflow_detectors.compiled import expanded, helper, inlined
 
 UNKNOWN, SMB, RPC, LDAP, HTTP = range(5)
 REFUSED, UNTOLD, ACCEPTED = -1, 0, 1
@@ -22,7 +23,9 @@ PATIENCE = 12  # client packets with no login, after which a flow has gone on to
 SEARCHED_BYTES = 256  # the wrappers around the authentication are shorter
 TOKEN_SIZE = 768  # of a decoded header; the account's name lies within it
 
-SIGNATURE, AUTHENTICATE = int.from_bytes(b"NTLMSSP\0", "little"), 3
+SIGNATURE, CHALLENGE, AUTHENTICATE = int.from_bytes(b"NTLMSSP\0", "little"), 2, 3
+ACCOUNT_AT, WORKSTATION_AT, FLAGS_AT, TARGET_AT = 36, 44, 60, 40  # in an authentication, and the last in a challenge
+IS_UNICODE, COMPUTER_NAME = 1, 1  # a flag, and one of the target's attributes
 # No such user, wrong password, logon failure, disabled, locked out.
 SMB_REFUSALS = (0xC0000064, 0xC000006A, 0xC000006D, 0xC0000072, 0xC0000234)
 PLAIN_SESSION_WORDS = 13  # of an SMB 1 session setup that carries the responses themselves
@@ -35,16 +38,29 @@ SCHEME_ENDS = tuple(int.from_bytes(text, "little") for text in (b"n: NTLM ", b"g
 SEXTETS = np.full(256, -1)
 SEXTETS[list(f"{string.ascii_uppercase}{string.ascii_lowercase}{string.digits}+/".encode())] = range(64)
 
+NAMES = [
+    ("account_name", ACCOUNT_NAME),  # that was accepted
+    ("host_name", HOST_NAME),  # the client's
+    ("server_name", HOST_NAME),  # not over HTTP, where a proxy's client would give its name to the web server
+]
 LOGIN = np.dtype(
     [
         ("row", "i8"),
         ("account", "u8"),  # a hash of its name; 0 if the capture cut that off
         ("item", "u8"),  # the account and how it fared
         ("is_refused", "?"),
+        ("is_anonymous", "?"),  # and so no login, though it names its hosts
+        *NAMES,
     ],
     align=True,
 )
-NOTE = np.dtype([("account", "u8"), ("carrier", "u1"), ("waited", "u1"), ("is_pending", "?")], align=True)
+_LOGIN = with_bytes(LOGIN)
+NOTE = with_bytes(
+    np.dtype(
+        [("account", "u8"), ("carrier", "u1"), ("waited", "u1"), ("is_pending", "?"), ("is_anonymous", "?"), *NAMES],
+        align=True,
+    )
+)
 
 
 def read(packet: Record) -> bool:
@@ -63,9 +79,14 @@ def read(packet: Record) -> bool:
         return bool(note["waited"] < PATIENCE)
     verdict = _verdict(note["carrier"], payload)
     if verdict != UNTOLD and note["is_pending"]:
-        login, note["is_pending"] = new_record(packet, LOGIN), False
+        login, note["is_pending"] = new_record(packet, _LOGIN), False
         login["account"], login["is_refused"] = note["account"], verdict == REFUSED
-        login["item"] = mix(note["account"], verdict == REFUSED)
+        login["item"], login["is_anonymous"] = mix(note["account"], verdict == REFUSED), note["is_anonymous"]
+        keep_name(login["account_name"][:], note["account_name"][: len(note["account_name"]) * (verdict == ACCEPTED)])
+        keep_name(login["host_name"][:], note["host_name"][:])
+        keep_name(login["server_name"][:], note["server_name"][:])
+    elif note["carrier"] != HTTP:
+        _find_server(note, payload)
     return bool(note["carrier"] != HTTP or verdict != ACCEPTED)
 
 
@@ -81,12 +102,38 @@ def _carrier_of(packet: Record, payload: Table) -> int:
 
 
 @helper
-def _find_account(note: Record, data: Table) -> None:
+def _start_of(data: Table, kind: int) -> int:
+    """Of an NTLM message of this kind, or else the data's end."""
     for at in range(min(len(data) - 43, SEARCHED_BYTES)):
-        if le64(data, at) == SIGNATURE and le32(data, at + 8) == AUTHENTICATE:
-            start, length = at + le32(data, at + 40), le16(data, at + 36)
-            _await_verdict(note, data, start, length)
-            return
+        if le64(data, at) == SIGNATURE and le32(data, at + 8) == kind:
+            return at
+    return len(data)
+
+
+@expanded
+def _part(message: Table, at: int) -> Table:
+    """What the length and the offset at a place point to; empty if the capture cut that off."""
+    start, length = (le32(message, at + 4), le16(message, at)) if at + 8 <= len(message) else (0, 0)
+    return message[start : start + length * (start + length <= len(message))]
+
+
+@helper
+def _find_account(note: Record, data: Table) -> None:
+    message = data[_start_of(data, int64(AUTHENTICATE)) :]
+    if len(message):
+        is_wide = len(message) < FLAGS_AT + 4 or le32(message, FLAGS_AT) & IS_UNICODE != 0
+        _await_verdict(note, _part(message, ACCOUNT_AT), le16(message, ACCOUNT_AT) > 0, is_wide)
+        _keep(note["host_name"][:], _part(message, WORKSTATION_AT), is_wide)
+
+
+@inlined
+def _find_server(note: Record, reply: Table) -> None:
+    attributes, at = _part(reply[_start_of(reply, int64(CHALLENGE)) :], TARGET_AT), 0
+    while at + 4 <= len(attributes):
+        end = at + 4 + le16(attributes, at + 2)
+        if le16(attributes, at) == COMPUTER_NAME:
+            keep_wide_name(note["server_name"][:], attributes[at + 4 : end])
+        at = end
 
 
 @inlined
@@ -102,15 +149,24 @@ def _find_plain_account(note: Record, payload: Table) -> bool:
     start = end = start + start % width
     while end + width <= len(message) and (message[end] or message[end + width - 1]):
         end += width
-    _await_verdict(note, message, start, end - start + width * (end + width > len(message)))
+    is_cut = end + width > len(message)
+    _await_verdict(note, message[start : start if is_cut else end], is_cut or end > start, width == 2)
     return True
 
 
 @helper
-def _await_verdict(note: Record, data: Table, start: int, length: int) -> None:
-    """An anonymous session is no login."""
-    note["account"] = hash_name(0, data[start : start + length * (start + length <= len(data))])
-    note["is_pending"], note["waited"] = length > 0, 0
+def _await_verdict(note: Record, account: Table, has_account: bool, is_wide: bool) -> None:
+    note["account"], note["is_anonymous"] = hash_name(0, account), not has_account
+    note["is_pending"], note["waited"] = True, 0
+    _keep(note["account_name"][:], account, is_wide)
+
+
+@inlined
+def _keep(field: Table, name: Table, is_wide: bool) -> None:
+    if is_wide:
+        keep_wide_name(field, name)
+    else:
+        keep_name(field, name)
 
 
 @inlined
