@@ -26,9 +26,14 @@ x-cluster: &cluster
     ODDFLOW_TOKEN_FILE: /secrets/oddflow/token
     ODDFLOW_KAFKA: kafka:19092
     ODDFLOW_DATABASE: postgresql://oddflow@postgres/oddflow
+    ODDFLOW_HISTORY_FOLDER: /var/lib/oddflow/history
   # libpq takes the password from a variable, and not from a file that holds it alone.
   entrypoint: [sh, -c, 'PGPASSWORD=$$(cat /secrets/postgres/password) exec oddflow "$$@"', oddflow]
-  volumes: ["token:/secrets/oddflow:ro", "postgres-password:/secrets/postgres:ro", "kernels:/var/cache/oddflow"]
+  volumes:
+    - token:/secrets/oddflow:ro
+    - postgres-password:/secrets/postgres:ro
+    - kernels:/var/cache/oddflow
+    - history:/var/lib/oddflow
   depends_on:
     kafka: { condition: service_healthy }
     postgres: { condition: service_healthy }
@@ -204,6 +209,7 @@ volumes:
   token:
   grafana-password:
   state:
+  history:
   kernels:
   prometheus:
   prometheus-demo:

@@ -136,7 +136,7 @@ class Detection:
         self._service: Service | None = None
         self._unkept: Exception | None = None
         try:
-            if serve or settings.state or settings.notifies():
+            if serve or settings.history_in(None) or settings.state or settings.notifies():
                 self._service = Service(stack, settings, health, self.stopping, serve=serve, console=console)
         except (OddflowError, OSError) as error:
             if serve or self.source.live or not is_disk_full(error):
@@ -150,9 +150,10 @@ class Detection:
         """Returns once the traffic has ended or a signal has come, and all is stored and written."""
         with self._backfilling(openmetrics) as more:
             if self._service:
-                self._service.detect(
-                    self._sensor, self._batches, [*listeners, *more, *self._pinning], on_wire=not self._paths
-                )
+                with self._service.keeping(self._batches, self.source.live) as batches:
+                    self._service.detect(
+                        self._sensor, batches, [*listeners, *more, *self._pinning], on_wire=not self._paths
+                    )
             else:
                 self._sensor.run(self._batches, lambda: _engine(self._settings), [*listeners, *more])
         if self._unkept:
@@ -308,6 +309,7 @@ class Service:
                 self._folder.require_database()
             stack.enter_context(self._folder.locked())
             self._database = stack.enter_context(self._folder.open_database(create=create, is_locked=True))
+        self._history = settings.history_in(state if serve else settings.state)
         with self._database.reading() as connection:
             is_in_step = suppressing.from_settings(connection).keys() == set(settings.suppress)
         if not is_in_step:  # without a write, a full disk can still be served
@@ -365,6 +367,17 @@ class Service:
             sensor.run(batches, restored_engine, [record, saver.take, *listeners], keeps_state=bool(settings.state))
             if settings.state:
                 saver.close()
+
+    @contextmanager
+    def keeping(self, batches: Iterable["FlowBatch"], is_live: bool) -> Iterator[Iterable["FlowBatch"]]:
+        """The batches, each of which also goes to the history, if there is one."""
+        with ExitStack() as stack:
+            if self._history:
+                from oddflow.console.history.writer import Writer, sensor_stream
+
+                writer = Writer(self._history, self._settings, self._health, sensor_stream(self._settings))
+                batches = stack.enter_context(writer).keeping(batches, is_live)
+            yield batches
 
     def tell_workers_until(self, stopping: threading.Event) -> None:
         """Of this server's own connections."""

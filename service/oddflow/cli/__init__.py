@@ -32,6 +32,7 @@ COMMANDS = {
         "suppress": ("triage", "Hide known-good alerts, past and future."),
         "suppressions": ("triage", "List suppressions, or undo one."),
         "extract": ("triage", "Cut an alert's packets out of a capture."),
+        "history": ("history", "Search the stored flows."),
         "flows": ("export", "Export the flows in captures or flow logs."),
     },
     "Train and evaluate": {

@@ -51,7 +51,7 @@ def _reason(answer: httpx.Response) -> str:
 def connect(settings: Settings, url: str | None) -> Iterator[Api]:
     """To --url, or else --state, or else the server on this machine, or else the state folder of `oddflow watch`."""
     if settings.state and not url:
-        with _over_folder(settings.state) as client:
+        with _over_folder(settings.state, settings) as client:
             yield Api(client)
         return
     address, token = url or url_of(settings.host, settings.port), settings.secret()
@@ -66,7 +66,7 @@ def connect(settings: Settings, url: str | None) -> Iterator[Api]:
                 return
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise OddflowError(f"no oddflow answers at {address} ({error}); give its --url, or a --state folder") from None
-    with _over_folder(default_state()) as client:
+    with _over_folder(default_state(), settings) as client:
         yield Api(client)
 
 
@@ -99,7 +99,7 @@ def _private_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
-def _over_folder(state: Path) -> Iterator[httpx.Client]:
+def _over_folder(state: Path, settings: Settings) -> Iterator[httpx.Client]:
     """A server for this command alone. It locks only to upgrade the store, so it works beside a running sensor."""
     from oddflow.common.health import Health
     from oddflow.console.store.folder import StateFolder
@@ -114,7 +114,13 @@ def _over_folder(state: Path) -> Iterator[httpx.Client]:
         listener.listen()
         token, transport = new_secret(), httpx.HTTPTransport(uds=path)
         with (
-            serving(listener, Settings(token=SecretStr(token)), database, Health(), state),
+            serving(
+                listener,
+                Settings(token=SecretStr(token), history_folder=settings.history_folder),
+                database,
+                Health(),
+                state,
+            ),
             httpx.Client(base_url="http://localhost", auth=("", token), transport=transport, timeout=60) as client,
         ):
             yield client

@@ -12,7 +12,14 @@ from oddflow.cli import terminal
 from oddflow.cli.options import with_settings
 from oddflow.cli.sensing import INTERRUPTED, Speed
 from oddflow.common.errors import OddflowError
-from oddflow.common.settings import DetectionSettings, KafkaSettings, PublisherSettings, Settings, WorkerSettings
+from oddflow.common.settings import (
+    DetectionSettings,
+    HistorySettings,
+    KafkaSettings,
+    PublisherSettings,
+    Settings,
+    WorkerSettings,
+)
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +62,7 @@ def sensor(
     KafkaSettings,
     WorkerSettings,
     DetectionSettings,
+    HistorySettings,
     also=("database", "retention_days", "max_alerts", "checkpoint_seconds"),
 )
 def worker(settings: Settings) -> None:

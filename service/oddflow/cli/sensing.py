@@ -13,9 +13,16 @@ from oddflow import wiring
 from oddflow.cli import terminal
 from oddflow.cli.options import Inputs, with_settings
 from oddflow.common.errors import OddflowError
-from oddflow.common.settings import AccessSettings, DetectionSettings, NotifySettings, Settings, StateSettings
+from oddflow.common.settings import (
+    AccessSettings,
+    DetectionSettings,
+    HistorySettings,
+    NotifySettings,
+    Settings,
+    StateSettings,
+)
 
-ALL_SETTINGS = (DetectionSettings, StateSettings, AccessSettings, NotifySettings)
+ALL_SETTINGS = (DetectionSettings, StateSettings, HistorySettings, AccessSettings, NotifySettings)
 DEMO_SPEED = 15.0  # fast enough not to bore, and slow enough to watch each incident open
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 Speed = Annotated[float | None, typer.Option(help="Pace by the timestamps: 1 is real time, 60 a minute each second.")]
@@ -88,7 +95,7 @@ def watch(
         terminal.print_summary(detection.status())
 
 
-@with_settings(AccessSettings, NotifySettings, also=("state", "database"))
+@with_settings(AccessSettings, NotifySettings, also=("state", "database", "history", "history_folder"))
 def serve(settings: Settings) -> None:
     """Serve without capturing: the state folder of `oddflow watch`, or --state, or a cluster's --database."""
     if settings.state and settings.database:

@@ -1,9 +1,7 @@
 """The commands that work on stored alerts."""
 
 import json
-import re
 import sys
-import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -12,8 +10,8 @@ import typer
 
 from oddflow.cli import terminal
 from oddflow.cli.client import connect
-from oddflow.cli.options import with_settings
-from oddflow.common.alerts import milliseconds, rfc3339
+from oddflow.cli.options import moment, with_settings
+from oddflow.common.alerts import milliseconds
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import AccessSettings, DetectionSettings, Settings
 from oddflow.common.suppression import PARTS
@@ -27,15 +25,7 @@ Address = Annotated[str | None, typer.Option(metavar="CIDR", help="An address or
 Port = Annotated[int | None, typer.Option(help="The targeted port.")]
 Domain = Annotated[str | None, typer.Option(help="This domain and all below it.")]
 Moment = Annotated[str | None, typer.Option(metavar="TIME", help="As 2015-01-22T11:50:00Z, or 2h for that long ago.")]
-SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 on_store = with_settings(AccessSettings, also=("state",))
-
-
-def _moment(text: str | None, direction: int) -> str | None:
-    """A duration counts from now. Anything else is for the API to judge."""
-    if duration := re.fullmatch(r"(\d{1,5}) ?([smhdw])", text or ""):
-        return rfc3339(int((time.time() + direction * int(duration[1]) * SECONDS[duration[2]]) * 1000))
-    return text
 
 
 def _path(alert_id: str) -> str:
@@ -68,8 +58,8 @@ def alerts(
 ) -> None:
     """List stored alerts, or explain one."""
     filters: dict[str, Any] = {
-        "since": _moment(since, -1),
-        "until": _moment(until, -1),
+        "since": moment(since, -1),
+        "until": moment(until, -1),
         "order": order,
         "suppressed": suppressed,
         "kind": kind,
@@ -139,7 +129,7 @@ def suppress(
     """Hide the alerts, past and future, that match every part given."""
     rule = {"src": src, "dst": dst, "dst_port": dst_port, "kind": kind, "domain": domain, "reason": reason}
     with connect(settings, url) as api:
-        print(_describe(api.call("POST", "/suppressions", rule | {"expires": _moment(expires, +1)})))
+        print(_describe(api.call("POST", "/suppressions", rule | {"expires": moment(expires, +1)})))
 
 
 @on_store

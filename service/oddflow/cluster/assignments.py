@@ -12,14 +12,18 @@ from oddflow.cluster.keeper import Keeper
 from oddflow.cluster.outbox import Outbox
 from oddflow.cluster.partition import TIME_PASSES, Partition
 from oddflow.common.errors import OddflowError
+from oddflow.common.health import Health
 from oddflow.common.settings import Settings
 from oddflow.common.text import printable
+from oddflow.console.history.writer import Writer
 from oddflow.console.store import cluster, retention, suppressing
 from oddflow.console.store.database import Database
 
 IDLE_SECONDS = 1.2  # without a message, a partition is idle: a live sensor sends one every second
 SAVING_SHARE = 0.1  # of the keeper's time, at most, so that a large checkpoint cannot make it fall behind
 PRUNE_SECONDS = 300  # between deletions of old alerts, whose retention is in days
+FLUSH_SECONDS = 1.0  # that a checkpoint waits for the history before it is put off
+HISTORY_PATIENCE_SECONDS = 60  # after which a partition goes on without a history that hangs
 log = logging.getLogger(__name__)
 
 
@@ -95,6 +99,9 @@ class Assignment(ABC):
     def is_full(self) -> bool:
         return False
 
+    def close(self) -> None:  # noqa: B027
+        """Called when the worker no longer has the partition."""
+
 
 class FlowsAssignment(Assignment):
     state: Partition
@@ -105,6 +112,31 @@ class FlowsAssignment(Assignment):
         self.state.counts.update(dict.fromkeys(("rows", "late_rows", "dropped_rows", "set_aside:malformed"), 0))
         self._next_save = time.monotonic() + settings.checkpoint_seconds
         self._idle_at = time.monotonic() + IDLE_SECONDS
+        self._history: Writer | None = None
+        self._history_health = Health()
+
+    def load(self, database: Database) -> None:
+        """The history is at least as far on as the checkpoint, and passes over the messages that it has."""
+        super().load(database)
+        if folder := self._settings.history_in(None):
+            stream = f"{self.topic}-{self.number}"
+            history = self._history = Writer(folder, self._settings, self._history_health, stream, carries_on=True)
+            self.state.keep = lambda batch, position, is_last: history.take(
+                batch, position, is_last=is_last, patience=HISTORY_PATIENCE_SECONDS
+            )
+
+    def close(self) -> None:
+        if self._history:
+            self._history.close()
+
+    def _has_stored_history(self) -> bool:
+        if self._history is None:
+            return True
+        is_overdue = time.monotonic() > self._next_save + HISTORY_PATIENCE_SECONDS
+        is_stored = self._history.flush(0 if is_overdue else FLUSH_SECONDS)
+        if self._history.is_overtaken:
+            raise cluster.Superseded(f"another worker has the history of {self.name}")
+        return is_stored or is_overdue
 
     def _take(self, message: bytes, broker_time: int, offset: int) -> None:
         self._idle_at = time.monotonic() + IDLE_SECONDS
@@ -120,7 +152,7 @@ class FlowsAssignment(Assignment):
             self._outbox.send(self.topic, self.number, TIME_PASSES)
 
     def save(self, database: Database) -> bool:
-        if not self._outbox.flush():  # the checkpoint must not get ahead of its findings
+        if not (self._outbox.flush() and self._has_stored_history()):  # the checkpoint must get ahead of neither
             return False
         with database.reading() as connection:  # not `writing`, which would hold up the alerts meanwhile
             self._store(connection, self.state.checkpoint())
@@ -140,9 +172,9 @@ class FlowsAssignment(Assignment):
         return super().figures() | {
             "clock_seconds": self.state.watermarks.progress.released_until / 1000,
             "warm_up_ratio": min(status.warm_up.values(), default=1),
-            "failing": len(status.failing),
+            "failing": len(status.failing) + len(self._history_health.failing),
             "tables_too_small": int(status.tables_too_small),
-            **{f"shed:{table}": count for table, count in status.shed.items()},
+            **{f"shed:{table}": count for table, count in (status.shed | self._history_health.shed).items()},
         }
 
 

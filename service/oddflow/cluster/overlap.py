@@ -3,6 +3,7 @@
 import numpy as np
 
 from oddflow.cluster.routing import flow_hash
+from oddflow.common.flows import HISTORY_SIDE
 from oddflow.common.hashing import mix
 from oddflow.common.tables import Table
 from oddflow_detectors.compiled import lean_kernel
@@ -28,8 +29,8 @@ def drop_repeats(rows: Table, shares: Table, claims: Table) -> int:
         if claim["flow"] == flow and claim["sensor"] != share["sensors"] and tick - claim["tick"] <= HOLD_MS:
             if claim["row"] < index and flow_hash(rows[claim["row"]]) == flow_hash(rows[index]):
                 shares[claim["row"]]["sensors"] |= share["sensors"]
+            repeats += share["side"] != HISTORY_SIDE
             share["side"] = 0
-            repeats += 1
         else:
             claim["flow"], claim["sensor"], claim["tick"], claim["row"] = flow, share["sensors"], tick, index
     return repeats

@@ -1,12 +1,16 @@
 """One partition of the flows topic: its messages go through an engine, and the findings come out as reports."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+
+import numpy as np
 
 from oddflow.cluster import checkpoints, flow_messages, overlap, release_1, wire
 from oddflow.cluster.watermarks import Watermarks
 from oddflow.common.alerts import Finding
 from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import HISTORY_SIDE, SOURCE_SIDE
 from oddflow.common.settings import DetectionSettings
 from oddflow.engine.engine import Engine
 
@@ -22,6 +26,8 @@ class Partition:
         self.watermarks = Watermarks(patience_seconds, self.counts)
         self._findings: list[Finding] = []
         self.engine, self._claims = Engine(settings), overlap.new_claims()
+        # Is given each flow's rows once, with the message's position and whether the stream has ended.
+        self.keep: Callable[[FlowBatch, tuple[int, int], bool], None] | None = None
         self.engine.report = self._findings.append
 
     def take(self, message: bytes, broker_time: int, offset: int) -> list[wire.PartitionReport]:
@@ -34,6 +40,9 @@ class Partition:
             return []
         progress = self.watermarks.progress
         self._examine(replace(batch, sensors=tuple(progress.names_by_bit)))
+        if self.keep:
+            own = np.flatnonzero(batch.shares["side"] & (SOURCE_SIDE | HISTORY_SIDE))
+            self.keep(batch.select(own), (progress.broker_time, offset), has_ended)
         if has_ended:
             self._end()
         reports = [
@@ -52,10 +61,13 @@ class Partition:
         return reports
 
     def _examine(self, batch: FlowBatch) -> None:
-        self.counts["rows"] += len(batch.rows)
+        counted = np.flatnonzero(batch.shares["side"] != HISTORY_SIDE)
+        self.counts["rows"] += len(counted)
         if len(batch.sensors) > 1:
             self.counts["repeated_rows"] += overlap.drop_repeats(batch.rows, batch.shares, self._claims)
-        self.engine.step(batch)  # its own incidents only tell it whom not to learn from
+        examined = batch.select(counted) if len(counted) < len(batch.rows) else batch
+        self.engine.step(examined)  # its own incidents only tell it whom not to learn from
+        batch.rows["state"][counted] = examined.rows["state"]  # it has marked the local hosts
 
     def _end(self) -> None:
         """As between two replays into one state folder, only the baselines carry on."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddflow.common import flows
 from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import DESTINATION_SIDE, SOURCE_SIDE, whole_shares
+from oddflow.common.flows import DESTINATION_SIDE, HISTORY_SIDE, SOURCE_SIDE, whole_shares
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.ports import is_mail
 from oddflow.common.scopes import Scope
@@ -27,7 +27,8 @@ MOST_LONE_ROWS = 1024  # that a sensor sends for one destination in one tick, so
 def route(batch: FlowBatch, partitions: int) -> Iterator[FlowBatch]:
     """One batch for each partition, empty or not."""
     keys = np.empty((len(batch.rows), len(Scope)), np.uint64)
-    _write_all_keys(batch.rows, keys)
+    is_counted = np.empty(len(batch.rows), bool)
+    _write_all_keys(batch.rows, keys, is_counted)
     sides = [_for_no_side(batch, partitions)]
     for side, scope, wanted in (
         (SOURCE_SIDE, Scope.source, tuple(batch.tables.keys() - _site_wide_tables())),
@@ -37,6 +38,8 @@ def route(batch: FlowBatch, partitions: int) -> Iterator[FlowBatch]:
         shares["side"] = side * (keys[:, scope] != 0)
         if side == DESTINATION_SIDE:
             _thin_floods(batch.rows, keys[:, scope], shares)
+        else:
+            shares["side"][~is_counted] = HISTORY_SIDE * (batch.rows["protocol"][~is_counted] != flows.ARP)
         places, edges = _by_owner(np.flatnonzero(shares["side"]), _owners(keys[:, scope], partitions), partitions)
         tables = {name: table for name, table in batch.tables.items() if name in wanted and len(table)}
         sides.append((replace(batch, tables=tables | {"shares": shares}).select(places), edges))
@@ -51,7 +54,7 @@ def _for_no_side(batch: FlowBatch, partitions: int) -> tuple[FlowBatch, list[int
     mail = mail[rows["state"][mail] & flows.CONVERSED != 0]
     turned, keys = rows.take(mail), np.empty((len(mail), len(Scope)), np.uint64)
     turned["src_high"], turned["src_low"] = turned["dst_high"], turned["dst_low"]
-    _write_all_keys(turned, keys)
+    _write_all_keys(turned, keys, np.empty(len(mail), bool))
     owners[mail] = _owners(keys[:, Scope.source], partitions)
     for table in tables.values():
         owners[table["row"]] = 0
@@ -114,11 +117,12 @@ def flow_hash(row: Record) -> Any:
 
 
 @lean_kernel
-def _write_all_keys(rows: Table, keys: Table) -> None:
+def _write_all_keys(rows: Table, keys: Table, is_counted: Table) -> None:
     for index in range(len(rows)):
         write_keys(rows[index], keys[index])
-        if keys[index, SOURCE]:  # by the whole address, since a sensor does not know which /64 is the site's
-            keys[index, SOURCE] = source_key(rows[index]["src_high"], rows[index]["src_low"])
+        is_counted[index] = keys[index, SOURCE] != 0
+        # By the whole address, since a sensor does not know which /64 is the site's.
+        keys[index, SOURCE] = source_key(rows[index]["src_high"], rows[index]["src_low"])
 
 
 @lean_kernel

@@ -47,7 +47,8 @@ class Worker:
             except cluster.Superseded as error:
                 log.warning("%s; this worker starts again from the store", error)
             finally:
-                self._assignments.clear()
+                while self._assignments:
+                    self._assignments.popitem()[1].close()
                 consumer.close()
 
     def _consume(self, consumer: Consumer) -> None:
@@ -136,7 +137,10 @@ class Worker:
         self._lost(consumer, partitions)
 
     def _lost(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        if [each for each in partitions if self._assignments.pop((each.topic, each.partition), None)]:
+        lost = [found for each in partitions if (found := self._assignments.pop((each.topic, each.partition), None))]
+        for assignment in lost:
+            assignment.close()
+        if lost:
             self._say_assignments()
 
     def _say_assignments(self) -> None:

@@ -40,6 +40,7 @@ FLOW_KEY = [
     ("src_port", "u2"),  # for ICMP, the type of the first packet
     ("dst_port", "u2"),  # for ICMP, 0
     ("protocol", "u1"),
+    ("icmp_code", "u1"),  # of the first packet
 ]
 
 # What one flow did in one tick.
@@ -111,6 +112,7 @@ TAGGED = np.dtype([("row", "i8")])
 
 # In a cluster, a row goes to the partition of its source and to that of its destination, each time with a share.
 SOURCE_SIDE, DESTINATION_SIDE = 1, 2
+HISTORY_SIDE = 4  # in place of SOURCE_SIDE, where the source's windows do not count the row and only a history wants it
 SHARE = np.dtype(
     [
         ("row", "i8"),  # each row has one share, in the rows' order

@@ -19,6 +19,7 @@ COSTS = {
     "incidents": "incidents found no room, and were dropped or closed early",
     "unjudged_flows": "flows came too fast for the model to judge",
     "unsaved_alerts": "changes to alerts were lost while the store was away",
+    "unsaved_flows": "flows were not kept, since the history had no room for them or could not be written",
     "unsaved_traffic": "traffic counts were lost while the store was away",
 }
 log = logging.getLogger(__name__)

@@ -30,7 +30,7 @@ class OwnTraffic:
         # One about a host as a whole is judged by its sample flows.
         return bool(finding.flows) and all(
             self._holds(to_text(src_high, src_low), to_text(dst_high, dst_low), dst_port, None)
-            for src_high, src_low, dst_high, dst_low, _, _, dst_port, _ in finding.flows
+            for src_high, src_low, dst_high, dst_low, _, _, dst_port, *_ in finding.flows
         )
 
     def _holds(self, src: str, dst: str | None, port: int, name: str | None) -> bool:

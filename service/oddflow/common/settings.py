@@ -64,6 +64,18 @@ class StateSettings(BaseModel):
     checkpoint_seconds: float = Field(default=60, gt=0, description="Seconds between saves of what is remembered.")
 
 
+class HistorySettings(BaseModel):
+    history: bool = Field(default=True, description="Whether flows are kept: on or off.")
+    history_days: float = Field(default=30, gt=0, le=36500, description="Days that a flow is kept after it was stored.")
+    history_gb: float = Field(default=10, gt=0, le=1e6, description="Gigabytes of flows kept. The oldest go first.")
+    history_folder: Path | None = Field(
+        default=None, description="Where flows are kept, if not in the state folder. A cluster shares one."
+    )
+
+    def history_in(self, state: Path | None) -> Path | None:
+        return (self.history_folder or (state and state / "history")) if self.history else None
+
+
 class AccessSettings(BaseModel):
     host: str = Field(
         default="127.0.0.1", min_length=1, description="The server's address. Beyond loopback it needs a token."
@@ -127,7 +139,14 @@ class WorkerSettings(BaseModel):
 
 
 class Settings(
-    DetectionSettings, StateSettings, AccessSettings, NotifySettings, KafkaSettings, PublisherSettings, WorkerSettings
+    DetectionSettings,
+    StateSettings,
+    HistorySettings,
+    AccessSettings,
+    NotifySettings,
+    KafkaSettings,
+    PublisherSettings,
+    WorkerSettings,
 ):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -142,7 +161,7 @@ class Settings(
 
     def paths(self) -> list[Path | None]:
         """What a command reads or keeps because of its settings."""
-        return [self._config, self.model, self.state, self.token_file, self.kafka_config]
+        return [self._config, self.model, self.state, self.history_folder, self.token_file, self.kafka_config]
 
     @field_validator("keep_packets")
     @classmethod

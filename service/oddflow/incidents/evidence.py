@@ -3,30 +3,24 @@
 from functools import lru_cache
 from typing import Any
 
-import communityid
+import numpy as np
 
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, SampleFlow, rfc3339
+from oddflow.common.community import KEY, community_ids
 from oddflow.common.filters import under_tags
-from oddflow.common.flows import ARP, ICMP, ICMPV6, TCP, UDP
+from oddflow.common.flows import ARP, FLOW_KEY, ICMP, ICMPV6, TCP, UDP
 from oddflow.kinds import kind_named
 
 BPF_PROTOCOLS: dict[int | None, str] = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "icmp6"}
-ECHO_REQUESTS = {(ICMP, 0): 8, (ICMPV6, 129): 128}  # a flow first seen by its reply still runs from the asker
-_COMMUNITY = communityid.CommunityID()
-
-
-def community_id(protocol: int, src: str, dst: str, src_port: int, dst_port: int) -> str:
-    src_port = ECHO_REQUESTS.get((protocol, src_port), src_port)
-    ports = (src_port, dst_port) if protocol in communityid.algo.PORT_PROTOS else ()
-    return str(_COMMUNITY.calc(communityid.FlowTuple(protocol, src, dst, *ports)))
 
 
 @lru_cache(maxsize=1024)
 def sample_flow(key: tuple[Any, ...]) -> SampleFlow:
-    src_high, src_low, dst_high, dst_low, start, src_port, dst_port, protocol = key
+    src_high, src_low, dst_high, dst_low, start, src_port, dst_port, protocol, *_ = key
     ends = (to_text(src_high, src_low), to_text(dst_high, dst_low), src_port, dst_port)
-    return SampleFlow(rfc3339(start), *ends, protocol, community_id(protocol, *ends))
+    whole = (*key, 0)[: len(FLOW_KEY)]  # a finding that waited in Kafka through an upgrade has no ICMP code
+    return SampleFlow(rfc3339(start), *ends, protocol, community_ids(np.array([whole], KEY))[0].decode())
 
 
 def bpf(finding: Finding) -> str:

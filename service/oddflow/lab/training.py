@@ -43,7 +43,7 @@ def _signals_of(cast: Cast) -> tuple[Signal, ...]:
 
 
 def _key_of(flow: Record) -> FlowKey:
-    src_high, src_low, dst_high, dst_low, _, src_port, dst_port, protocol = flow
+    src_high, src_low, dst_high, dst_low, _, src_port, dst_port, protocol, _ = flow
     is_ipv4 = src_high == 0 and src_low >> 32 == IPV4_PREFIX >> 32
     src, dst = (
         (high << 64 | low).to_bytes(16)[12 * is_ipv4 :] for high, low in ((src_high, src_low), (dst_high, dst_low))

@@ -142,6 +142,7 @@ def _meter_packet(state: State) -> int:
             side = int(conversation.comes_from_server(packet, state.port_roles) and not asks)
         index = table.claim(meter, state.slots, state.buckets, bucket)
         _open_flow(meter, state.slots[index], key, packet, side, transport[0] if is_icmp else 0)
+        state.slots[index]["icmp_code"] = transport[1] if is_icmp and len(transport) > 1 else 0
         readers.subscribe(state.readers, state.slots[index])
     elif conversation.starts_anew(state.slots[index], packet):
         return index
@@ -226,7 +227,7 @@ def _row_of(slot: Record, output: Record, rows: Table, time: int) -> Record:
     row["dst_high"], row["dst_low"] = slot["dst_high"], slot["dst_low"]
     row["src_port"], row["dst_port"] = slot["src_port"] | slot["icmp_type"], slot["dst_port"]
     row["protocol"], row["start"], row["flow_id"] = slot["protocol"], slot["start"], slot["flow_id"]
-    row["state"] = slot["state"]
+    row["state"], row["icmp_code"] = slot["state"], slot["icmp_code"]
     row["first"] = row["last"] = time
     return row
 

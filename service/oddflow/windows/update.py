@@ -245,7 +245,7 @@ def _keep_sample(slot: Record, samples: Table, row: Record) -> None:
     slot["sample_count"] = slot["sample_count"] + 1 if slot["sample_count"] < 2 * SAMPLES - 1 else SAMPLES
     sample["src_high"], sample["src_low"], sample["src_port"] = row["src_high"], row["src_low"], row["src_port"]
     sample["dst_high"], sample["dst_low"], sample["dst_port"] = row["dst_high"], row["dst_low"], row["dst_port"]
-    sample["start"], sample["protocol"] = row["start"], row["protocol"]
+    sample["start"], sample["protocol"], sample["icmp_code"] = row["start"], row["protocol"], row["icmp_code"]
 
 
 @inlined

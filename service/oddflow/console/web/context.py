@@ -28,6 +28,7 @@ class Context:
     def __init__(self, database: Database, health: Health, state: Path | None = None) -> None:
         self.database, self.health = database, health
         self.state = state  # the state folder; a cluster has none
+        self.history: Path | None = None  # the folder of stored flows, if there is one
         self.closing = False
         self._census: list[records.Count] = []
         self._counted_revision = -1

@@ -26,6 +26,7 @@ def serving(
 ) -> Iterator[str | None]:
     """Yields the key that signs a browser in, unless the user has set a token."""
     context, token = Context(database, health, state), settings.secret()
+    context.history = settings.history_in(state)
     key = None if token else new_secret()
     lasting = lasting_token(settings.state) if key and settings.state else None
     # A proxy's name is accepted only with a token that guards everything, since the proxy lets other machines in.

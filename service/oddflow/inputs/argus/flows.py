@@ -22,12 +22,13 @@ def _convert(cells: Cells) -> Columns:
     down_packets = (all_packets - up_packets).clip(lower_bound=0)
     flags = cells.text("state").str.split_exact("_", 1).struct.unnest()
     src_port = _ports(cells, "sport")  # for ICMP, code * 256 + type
+    is_icmp = protocol.is_in([ICMP, ICMPV6])
     return {
         "start": start,
         "end": (start + cells.milliseconds("dur")).fill_null(cells.time("lasttime", local=True)),
         **cells.endpoints(cells.text("srcaddr"), cells.text("dstaddr")),
-        "src_port": (src_port % 256).zip_with(protocol.is_in([ICMP, ICMPV6]), src_port),
-        "dst_port": _ports(cells, "dport"),
+        "src_port": (src_port % 256).zip_with(is_icmp, src_port),
+        "dst_port": (src_port // 256).zip_with(is_icmp, _ports(cells, "dport")),
         "protocol": protocol,
         "up_packets": up_packets,
         "down_packets": down_packets,

@@ -18,7 +18,7 @@ def _convert(cells: Cells) -> Columns:
         "end": cells.time("flow_end", "netflow_end"),
         **cells.endpoints(cells.text("src_ip"), cells.text("dest_ip")),
         "src_port": cells.count("icmp_type", "src_port", most=0xFFFF),
-        "dst_port": cells.count("dest_port", most=0xFFFF),
+        "dst_port": cells.count("icmp_code", "dest_port", most=0xFFFF),
         "protocol": cells.protocol("proto"),
         "up_packets": up_packets,
         "down_packets": down_packets,
@@ -51,7 +51,7 @@ FORMAT = Format(
     "Suricata EVE",
     ("timestamp", "event_type"),
     (
-        *("src_ip", "dest_ip", "src_port", "dest_port", "proto", "icmp_type", "app_proto", "label"),
+        *("src_ip", "dest_ip", "src_port", "dest_port", "proto", "icmp_type", "icmp_code", "app_proto", "label"),
         *("flow_start", "flow_end", "flow_pkts_toserver", "flow_pkts_toclient"),
         *("flow_bytes_toserver", "flow_bytes_toclient", "tcp_tcp_flags", "tcp_tcp_flags_ts", "tcp_tcp_flags_tc"),
         *("netflow_start", "netflow_end", "netflow_pkts", "netflow_bytes"),

@@ -23,7 +23,7 @@ RECORD = pl.Schema(
         **dict.fromkeys(("start", "end"), pl.Int64),  # milliseconds
         **dict.fromkeys(("src_high", "src_low", "dst_high", "dst_low"), pl.UInt64),
         **dict.fromkeys(("src_port", "dst_port"), pl.UInt16),  # for ICMP, the type and 0
-        "protocol": pl.UInt8,
+        **dict.fromkeys(("protocol", "icmp_code"), pl.UInt8),
         **{f"{side}_{count}": pl.Int64 for side in SIDES for count in ("packets", "bytes")},  # IP bytes
         # From here on, null where a format does not tell.
         **{f"{side}_payload": pl.Int64 for side in SIDES},
@@ -80,14 +80,15 @@ class Format:
 
 
 def to_records(columns: Columns) -> pl.DataFrame:
-    """Expressions among the columns may use those that are Series."""
+    """Expressions among the columns may use those that are Series. For ICMP, `dst_port` ends in the code."""
     table = pl.DataFrame({name: values for name, values in columns.items() if isinstance(values, pl.Series)})
     table = table.with_columns(**{name: values for name, values in columns.items() if isinstance(values, pl.Expr)})
     has_ports = column("protocol").is_in([TCP, UDP])
     table = table.with_columns(
-        *(pl.lit(None).alias(name) for name in RECORD if name not in columns),
+        *(pl.lit(None).alias(name) for name in RECORD if name not in (*columns, "icmp_code")),
         end=pl.max_horizontal("start", "end"),
         src_port=pl.when(has_ports | IS_ICMP).then("src_port").otherwise(0).fill_null(0),
+        icmp_code=pl.when(IS_ICMP).then(column("dst_port") % 256).otherwise(0).fill_null(0),
         dst_port=pl.when(has_ports).then("dst_port").otherwise(0).fill_null(0),
         protocol=pl.when(IS_ICMP & ~IS_IPV4).then(ICMPV6).otherwise("protocol"),
     )

@@ -16,7 +16,7 @@ SRC_PORT, DST_PORT = ("sp", "srcport", "src_port"), ("dp", "dstport", "dst_port"
 PROTOCOL, DURATION, FLAGS = ("pr", "proto"), ("td", "duration"), ("flg", "flags", "tcp_flags")
 PACKETS, BYTES = ("ipkt", "packets", "in_packets", "inpackets"), ("ibyt", "bytes", "in_bytes", "inbytes")
 PACKETS_BACK, BYTES_BACK = ("opkt", "out_packets", "outpackets"), ("obyt", "out_bytes", "outbytes")
-OTHER_COLUMNS = ("icmp_type", "label", "sampled", "export_sysid", "event")
+OTHER_COLUMNS = ("icmp_type", "icmp_code", "label", "sampled", "export_sysid", "event")
 
 SUMMARY = re.compile(rb"^(Summary\r?\n.*\n.*|Summary:.*|Time window:.*|Total (flows|records).*|Sys:.*)$", re.M)
 TEXT_HEADER = rb"Date (first seen|flow start)\s+Duration\s+Proto\s+Src IP Addr:Port\s+Dst IP Addr:Port.*Packets\s+Bytes"
@@ -35,6 +35,7 @@ def _convert(cells: Cells) -> Columns:
     dotted = port_text.str.extract(r"^(\d+)\.\d+$").set(~is_icmp, None)
     dst_port = cells.count_of(dotted.fill_null(port_text), 0xFFFF)
     icmp_type = cells.count("icmp_type", most=0xFF).fill_null(dst_port.zip_with(dotted.is_not_null(), dst_port // 256))
+    dotted_code = cells.count_of(port_text.str.extract(r"^\d+\.(\d+)$").set(~is_icmp, None), 0xFF)
     flag_text, packets_back = cells.text(*FLAGS), cells.count(*PACKETS_BACK).fill_null(0)
     packets, size = cells.required(cells.count(*PACKETS)), cells.required(cells.count(*BYTES))
     size_back = cells.count(*BYTES_BACK).fill_null(0)
@@ -47,7 +48,7 @@ def _convert(cells: Cells) -> Columns:
         "end": (start + cells.milliseconds(*DURATION)).fill_null(cells.time(*END, local=True)),
         **cells.endpoints(cells.text(*SRC), cells.text(*DST)),
         "src_port": icmp_type.zip_with(is_icmp, cells.count(*SRC_PORT, most=0xFFFF)),
-        "dst_port": dst_port,
+        "dst_port": cells.count("icmp_code", most=0xFF).set(~is_icmp, None).fill_null(dotted_code).fill_null(dst_port),
         "protocol": protocol,
         "up_packets": packets,
         "up_bytes": size,

@@ -201,4 +201,4 @@ def _add_burst(spread: Record, burst: Record, row: Record, share: Record) -> Non
     report["hosts"], report["sensors"] = max(report["hosts"], hosts), report["sensors"] | np.int64(share["sensors"])
     report["src_high"], report["src_low"], report["src_port"] = row["src_high"], row["src_low"], row["src_port"]
     report["dst_high"], report["dst_low"], report["dst_port"] = row["dst_high"], row["dst_low"], row["dst_port"]
-    report["start"], report["protocol"] = row["start"], row["protocol"]
+    report["start"], report["protocol"], report["icmp_code"] = row["start"], row["protocol"], row["icmp_code"]

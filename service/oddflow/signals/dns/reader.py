@@ -19,6 +19,7 @@ QUESTION = np.dtype(
         ("row", "i8"),
         ("name_hash", "u8"),
         ("domain_hash", "u8"),
+        ("name", "S80"),  # in lower case; its end if longer
         ("domain", f"S{DOMAIN_SIZE}"),  # the registered part of the name, in lower case
         ("zone", f"S{DOMAIN_SIZE}"),  # the name without its first label, but at least the domain; its end if longer
         ("prefix_length", "u2"),  # characters before the domain
@@ -39,6 +40,7 @@ def read(packet: Record) -> bool:
         if length:
             question, end = new_record(packet, _QUESTION), HEADER_SIZE + length + 1
             question["type"], question["longest_label"] = message[end + 1] << 8 | message[end + 2], longest
+            keep_tail(question["name"][:], name[:length])
             _digest(name[:length], domain_start(name[:length], lookup_of(packet, np.int64)), question)
     return True
 

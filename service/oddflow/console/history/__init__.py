@@ -1,0 +1,1 @@
+"""Every flow, kept as Parquet files and searched there."""

@@ -1,0 +1,47 @@
+"""Which flows belong to an incident, and which show what its hosts did around it."""
+
+import re
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from oddflow.common.alerts import Alert, milliseconds
+from oddflow.common.flows import ARP, ICMP, ICMPV6
+from oddflow.common.suppression import parse_network
+from oddflow.console.history import matching, tables
+
+AROUND_MS = 900_000  # before and after: long enough for the download that began it, and short enough to read
+
+
+class Scope(NamedTuple):
+    since: int
+    until: int
+    conditions: list[pl.Expr]
+    domain: str | None = None
+
+
+def scope_of(alert: Alert, part: Literal["own", "before", "after"]) -> Scope:
+    first, last = milliseconds(alert.first_seen), milliseconds(alert.last_seen)
+    src, dst = _source(alert), alert.dst or alert.network
+    if part != "own":
+        since, until = (first - AROUND_MS, first - 1) if part == "before" else (last + 1, last + AROUND_MS)
+        hosts = pl.any_horizontal(pl.lit(False), *(matching.among(party, None) for party in (src, dst) if party))
+        return Scope(since, until, [tables.between("first_seen", since, until), hosts])
+    protocols = {flow.protocol for flow in alert.evidence.flows}
+    conditions = [matching.among(src, dst)]
+    if alert.dst_port is not None and protocols != {ARP}:
+        conditions.append(matching.has_port(alert.dst_port))
+    elif protocols and protocols <= {ICMP, ICMPV6}:
+        conditions.append(pl.col("protocol").is_in(protocols))
+    # A domain narrows it only where the other party is a resolver, or is not known.
+    is_by_name = alert.dst is None or alert.dst_port == 53
+    return Scope(first, last, conditions, alert.domain if is_by_name else None)
+
+
+def _source(alert: Alert) -> str | None:
+    """The packet filter alone has the /64 of an outsider who changes address."""
+    networks = (parse_network(text) for text in re.findall(r"\bnet ([\da-f:]+/\d+)", alert.evidence.bpf))
+    holding = (
+        each for each in networks if alert.src and str(each) != alert.network and parse_network(alert.src)[0] in each
+    )
+    return next(map(str, holding), alert.src)

@@ -1,0 +1,87 @@
+"""Filters as conditions on the stored columns."""
+
+import base64
+from collections.abc import Iterable
+from datetime import datetime
+
+import polars as pl
+
+from oddflow.common.addresses import to_halves
+from oddflow.common.alerts import milliseconds
+from oddflow.common.flows import ICMP, ICMPV6
+from oddflow.common.suppression import parse_network
+from oddflow.console.history import tables
+from oddflow.console.history.filters import Filter
+
+column = pl.col
+
+
+def moment(time: datetime | None) -> int | None:
+    return milliseconds(time.isoformat()) if time else None
+
+
+def inside(side: str, network: str) -> pl.Expr:
+    parsed = parse_network(network)
+    (first_high, first_low), (last_high, last_low) = to_halves(parsed[0]), to_halves(parsed[-1])
+    is_high = column(f"{side}_high").is_between(pl.lit(first_high, pl.UInt64), pl.lit(last_high, pl.UInt64))
+    is_low = column(f"{side}_low").is_between(pl.lit(first_low, pl.UInt64), pl.lit(last_low, pl.UInt64))
+    if parsed.version == 6 and first_high == 0 and parsed.prefixlen <= 80:  # it would hold IPv4's mapped range
+        return is_high & is_low & ~inside(side, "0.0.0.0/0")
+    return is_low & is_high
+
+
+def among(one: str | None, other: str | None) -> pl.Expr:
+    """Between these, in either direction. None is anyone."""
+
+    def direction(*sides: str) -> pl.Expr:
+        parts = [inside(side, party) for side, party in zip(sides, (one, other), strict=True) if party]
+        return pl.all_horizontal(parts) if parts else pl.lit(True)
+
+    return direction("src", "dst") | direction("dst", "src")
+
+
+def has_port(port: int) -> pl.Expr:
+    return (column("dst_port") == port) | ((column("src_port") == port) & ~column("protocol").is_in([ICMP, ICMPV6]))
+
+
+def during(since: int | None, until: int | None) -> list[pl.Expr]:
+    parts = [] if since is None else [tables.between("last_seen", since, None)]
+    return parts if until is None else [*parts, tables.between("first_seen", None, until)]
+
+
+def is_below(name: str, domain: str) -> pl.Expr:
+    domain = domain.strip().lower().removeprefix("*.").strip(".")
+    return column(name).str.ends_with(f".{domain}") | (column(name) == domain)
+
+
+def is_named(domain: str, links: Iterable[int] = ()) -> pl.Expr:
+    """`links` are the flows that carried the name beside their own."""
+    named = is_below("server_name", domain) | is_below("dns_name", domain)
+    linked = pl.Series(links, dtype=pl.UInt64)
+    return named | tables.LINK.is_in(linked.implode()) if len(linked) else named
+
+
+def conditions(wanted: Filter) -> list[pl.Expr]:
+    """All but `name`. They pass one in 256 flows for a Community ID, which `exactly` then judges."""
+    parts = during(moment(wanted.since), moment(wanted.until))
+    if wanted.address or wanted.peer:
+        parts.append(among(wanted.address, wanted.peer))
+    parts += [inside(side, party) for side, party in (("src", wanted.src), ("dst", wanted.dst)) if party]
+    if wanted.port is not None:
+        parts.append(has_port(wanted.port))
+    parts += [
+        column(name) == value for name in ("dst_port", "protocol") if (value := getattr(wanted, name)) is not None
+    ]
+    if wanted.application:
+        parts.append(
+            column("application").str.contains(rf"(?i)(^|\.){pl.escape_regex(wanted.application.strip())}(\.|$)")
+        )
+    if wanted.outcome:
+        parts.append(tables.OUTCOMES[wanted.outcome])
+    if wanted.community_id:
+        parts.append(column("community_prefix") == base64.b64decode(wanted.community_id[2:])[0])
+    return parts
+
+
+def exactly(wanted: Filter, flows: pl.DataFrame) -> pl.DataFrame:
+    return flows.filter(tables.community_id(flows) == wanted.community_id) if wanted.community_id else flows

@@ -1,0 +1,131 @@
+"""Finding stored flows. Files are read a few at a time, so the memory does not grow with the history."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from oddflow.console.history import matching, tables
+from oddflow.console.history.filters import Filter, Order
+from oddflow.console.history.folder import OPEN, File, Folder, settled
+from oddflow.console.history.incident import Scope
+from oddflow.console.history.open_flows import COUNTS
+
+FIRST_ROWS, MOST_ROWS = 1 << 18, 1 << 22  # of the files that are read together: few at first, as they may be enough
+MOST_LINKS = 100_000  # flows that are found by a name beside their own; the newest count
+STORED = tables.SCHEMAS["flows"].names()
+# What each order sorts by, largest first, and the most that a file can hold of it.
+KEYS = {"newest": tables.FIRST_MS, "oldest": -tables.FIRST_MS, "largest": tables.BYTES}
+TIES = [*tables.IDENTITY[1:], "last_seen", *COUNTS]
+
+
+class Search:
+    """`bearers` are the addresses that had the filter's name, each with the time from and until which it did."""
+
+    def __init__(
+        self, folder: Path, wanted: Filter, scope: Scope | None = None, bearers: Sequence[tuple[str, int, int]] = ()
+    ) -> None:
+        self.folder, self.wanted, self._scope, self._bearers = Folder(folder), wanted, scope, bearers
+        self.since, self.until = matching.moment(wanted.since), matching.moment(wanted.until)
+        self._since = max(self.since or 0, scope.since if scope else 0)
+        self._until = min(tables.LATEST if self.until is None else self.until, scope.until if scope else tables.LATEST)
+
+    def files(self) -> list[File]:
+        return [file for file in self.folder.files("flows") if file.rows and file.overlaps(self._since, self._until)]
+
+    def frames(
+        self, columns: Sequence[str], where: pl.Expr | None = None, files: Sequence[File] | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """These columns of the matches, from the newest files on. Call it within `settled`."""
+        for group in in_groups(sorted(self.files() if files is None else files, key=lambda file: -file.last)):
+            yield self._read(group, columns, [] if where is None else [where])
+
+    def page(
+        self, order: Order = "newest", limit: int = 100, cursor: str | None = None
+    ) -> tuple[pl.DataFrame, str | None]:
+        """Flows as they are shown, and the next page's cursor: a key, and how many flows with it have been given."""
+        start, given = map(int, cursor.split("_")) if cursor else (None, 0)
+        flows = settled(lambda: self._best(order, start, given + limit + 1))
+        page, following = flows[given : given + limit], None
+        if len(flows) > given + limit:
+            following = f"{page['key'][-1]}_{(flows['key'][: given + limit] == page['key'][-1]).sum()}"
+        return tables.shown(page.drop("key")), following
+
+    def _best(self, order: Order, start: int | None, count: int) -> pl.DataFrame:
+        """First the key that is good enough, from few columns, and then the flows that reach it."""
+        key, limits = KEYS[order].alias("key"), [] if start is None else [_within(order, None, start)]
+        ranges = {file: _range(order, file) for file in self.files()}
+        files = [file for file, (lowest, _) in ranges.items() if start is None or lowest <= start]
+        best = pl.DataFrame(schema={"key": pl.Int64, "file": pl.String})
+        for group in in_groups(sorted(files, key=lambda file: -ranges[file][1])):
+            if len(best) == count and ranges[group[0]][1] < best["key"][-1]:
+                break
+            enough = [_within(order, best["key"][-1], None)] if len(best) == count else []
+            found = self._read(group, [*key.meta.root_names(), "file"], [*limits, *enough]).select(key, "file")
+            best = pl.concat([best, found.top_k(count, by="key")]).sort("key", descending=True).head(count)
+        least = best["key"][-1] if len(best) else 0
+        holding = set(best["file"])
+        # Flows that tie with the last may lie in other files, and must be met in the same order on each page.
+        tying = [file for file in files if len(best) == count and ranges[file][0] <= least <= ranges[file][1]]
+        flows = self._read([], [*STORED, "file"], []).with_columns(key)
+        for group in in_groups([file for file in files if str(file.path) in holding or file in tying]):
+            found = self._read(group, [*STORED, "file"], [_within(order, least, start)]).with_columns(key)
+            flows = pl.concat([flows, found]).top_k(count, by=["key", *TIES])
+        is_open = pl.col("file").is_in([str(file.path) for file in files if file.day == OPEN])
+        status = pl.when(is_open).then(pl.lit("open")).otherwise(pl.lit("closed"))
+        return flows.sort("key", *TIES, descending=True).with_columns(status=status).drop("file")
+
+    def _read(self, files: Sequence[File], columns: Sequence[str], more: Sequence[pl.Expr]) -> pl.DataFrame:
+        flows = tables.read("flows", files, with_paths="file" in columns)
+        if conditions := [*self._conditions, *more]:
+            flows = flows.filter(conditions)
+        needed = dict.fromkeys([*columns, *(tables.KEY if self.wanted.community_id else ())])
+        return matching.exactly(self.wanted, flows.select(*needed).collect(engine="streaming")).select(columns)
+
+    @cached_property
+    def _conditions(self) -> list[pl.Expr]:
+        parts = matching.conditions(self.wanted)
+        if name := self.wanted.name:
+            hosts = (
+                pl.all_horizontal(matching.among(host, None), *matching.during(*span)) for host, *span in self._bearers
+            )
+            parts.append(pl.any_horizontal(self._is_named(name), *hosts))
+        if scope := self._scope:
+            parts += [*matching.during(scope.since, scope.until), *scope.conditions]
+            parts += [self._is_named(scope.domain)] if scope.domain else []
+        return parts
+
+    def _is_named(self, domain: str) -> pl.Expr:
+        files = [file for file in self.folder.files("names") if file.overlaps(self._since, self._until)]
+        links = pl.Series(dtype=pl.UInt64)
+        for group in in_groups(sorted(files, key=lambda file: -file.last)):
+            if len(links) < MOST_LINKS:
+                found = tables.read("names", group).filter(matching.is_below("name", domain)).select("flow").unique()
+                links.append(found.collect(engine="streaming").to_series())
+        return matching.is_named(domain, links.top_k(MOST_LINKS))
+
+
+def in_groups(files: Sequence[File]) -> Iterator[list[File]]:
+    group: list[File] = []
+    rows, enough = 0, FIRST_ROWS
+    for file in files:
+        group.append(file)
+        if (rows := rows + file.rows) >= enough:
+            yield group
+            group, rows, enough = [], 0, min(4 * enough, MOST_ROWS)
+    if group:
+        yield group
+
+
+def _range(order: Order, file: File) -> tuple[int, int]:
+    """Within which a file's keys lie."""
+    return {"newest": (file.first, file.last), "oldest": (-file.last, -file.first), "largest": (0, 1 << 63)}[order]
+
+
+def _within(order: Order, least: int | None, most: int | None) -> pl.Expr:
+    least, most = -(1 << 62) if least is None else least, 1 << 62 if most is None else most
+    if order == "largest":
+        return tables.BYTES.is_between(least, most)
+    since, until = (least, most) if order == "newest" else (-most, -least)
+    return tables.between("first_seen", max(since, 0), max(min(until, tables.LATEST), -1))
