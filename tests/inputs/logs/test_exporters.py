@@ -147,6 +147,16 @@ def test_guessing_shows_through_first_flags_and_a_nat(log):
     assert "password_guessing" in kinds(path)
 
 
+@pytest.mark.parametrize(("sent", "answered", "raised"), [((5, 291), (3, 172), []), ((3, 180), (5, 300), ["flood"])])
+def test_short_connections_are_no_flood_where_only_first_flags_are_kept(log, sent, answered, raised):
+    def records():
+        for n in range(600):
+            yield record(n / 60, (SERVER, 40_000 + n), (CLIENT, 443), "S", *sent)
+            yield record(n / 60, (CLIENT, 443), (SERVER, 40_000 + n), "AS", *answered)
+
+    assert kinds(log(records())) == raised
+
+
 def test_a_forwarded_port_is_paired_with_the_host_behind_it(log):
     records = [
         record(0, (SERVER, 50_000), (ROUTER, 53), size=70),

@@ -177,8 +177,15 @@ def _with_later_flags() -> pl.Expr:
     went_on = (
         (packets >= FEWEST_OF_A_STREAM) & (column("up_bytes") % packets != 0) & (has_data | (packets > MOST_RETRIES))
     )
+    went_on |= _went_on_after_acceptance()
     is_cut_short = (flags & (SYN | ACK | RST | FIN) == SYN) & went_on & (column("sampling") == 0)
     return pl.when(is_cut_short & column("up_payload").is_null()).then(flags | ACK | PSH).otherwise(flags)
+
+
+def _went_on_after_acceptance() -> pl.Expr:
+    """A handshake that is only repeated has packets of one size each way. Systems vary only SYNs that go unanswered."""
+    is_varied = pl.any_horizontal(column(f"{side}_bytes") % column(f"{side}_packets").clip(1) != 0 for side in SIDES)
+    return sent("down", SYN) & (column("up_packets") >= FEWEST_OF_A_STREAM) & is_varied
 
 
 def _estimated_payload(side: str) -> pl.Expr:
