@@ -70,7 +70,7 @@ class OneWay:
             self._ledger.note_limit(
                 "sampled",
                 f"flows are sampled, up to 1 in {sampling:,}. Large floods, scans and uploads show; "
-                "beacons, guessing and floods of ACKs do not.",
+                "beacons and guessing do not.",
             )
 
 

@@ -84,6 +84,9 @@ class Together(Detector):
     def trackers(self) -> list["Tracker"]:
         return [tracker for part in self._parts.values() for tracker in part.trackers()]
 
+    def accounts_for(self, readings: Readings) -> list[int]:
+        return [place for part in self._parts.values() for place in part.accounts_for(readings)]
+
     def end_stream(self) -> None:
         for part in self._parts.values():
             part.end_stream()

@@ -2,9 +2,10 @@
 
 from oddflow.common.alerts import Severity
 from oddflow.common.scopes import Scope
-from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, span
+from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, Together, span
 from oddflow.kinds.flood import KIND
 from oddflow.kinds.flood.networks import Networks
+from oddflow.kinds.flood.sampled import Sampled
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.windows.window import Window
 
@@ -20,7 +21,9 @@ HUGE_PACKET_RATE, HUGE_BIT_RATE = 50_000, 1e9  # a second; either fills a small 
 
 
 def detector() -> Detector:
-    return Networks(ForestDetector(KIND, FORESTS, describe), severity_of)
+    return Together(
+        networks=Networks(ForestDetector(KIND, FORESTS, describe), severity_of), sampled=Sampled(severity_of)
+    )
 
 
 def severity_of(packet_rate: float, byte_rate: float) -> Severity:
