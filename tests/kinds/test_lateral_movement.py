@@ -161,15 +161,16 @@ def test_only_a_controller_may_replicate(office, is_controller):
     assert len(office.pages()) == (not is_controller)
 
 
-def test_an_administrator_stops_paging_until_it_does_something_new(office):
+def test_what_has_paged_never_becomes_a_habit(office):
     for number, hour in enumerate([0, 2, 5, 24, 26, 50]):
         office.visit(hour * HOUR, office.desks[number], ways.remote_shell(office.dice))
-    for desk in office.desks[6:]:
-        office.visit(72 * HOUR, desk, ways.remote_shell(office.dice))
-    office.visit(74 * HOUR, office.controller, ways.replication(office.dice))
-    first, second = office.pages()
-    assert first.last_seen[:10] == first.first_seen[:10] and "WinRM" in first.summary
-    assert second.dst == text(office.controller) and "replicate" in second.summary
+    assert [alert.dst for alert in office.pages()] == [None, None, text(office.desks[5])]
+
+
+def test_a_hint_that_never_paged_becomes_a_habit(office):
+    for hour in (0, 2, 5, 24, 50, 75):
+        office.visit(hour * HOUR, office.desks[0], session(("fetch", "C$", "status.txt")))
+    assert [alert.severity for alert in alerts_of(office.capture()) if alert.kind == "lateral_movement"] == ["low"]
 
 
 @pytest.mark.parametrize("is_logged", [False, True])

@@ -16,7 +16,7 @@ from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import Detector, row_finding
 from oddflow.kinds.lateral_movement.habits import Habits, Practice
 from oddflow.kinds.lateral_movement.judging import MOST_TARGETS, Deed, spread, weigh
-from oddflow.kinds.lateral_movement.signs import SIGNS, Sign
+from oddflow.kinds.lateral_movement.signs import MEDIUM_POINTS, SIGNS, Sign
 from oddflow.kinds.lateral_movement.spotting import NEW_PEER_MS, TALLY, spot
 from oddflow.kinds.lateral_movement.wording import describe
 from oddflow.kinds.tracking import Tracker
@@ -124,8 +124,10 @@ class MovementDetector(Tracker):
         }
         weighed = {target: each for target, deeds in story.items() if (each := weigh(deeds))[0]}
         reached = spread(story)
-        if reached and self._habits.practise(source, "SPREAD", tick):
-            reached = []
+        for target in {*reached, *(target for target, (points, _) in weighed.items() if points >= MEDIUM_POINTS)}:
+            for sign, deed in story[target].items():
+                if not deed.is_habit:
+                    self._habits.unlearn(source, sign.name)
         if fresh.keys() & {*weighed, *reached}:
             told = describe(source, story, weighed, reached)
             yield row_finding(batch, place, from_outside=bool(ends == LOCAL_SERVER), **told)

@@ -1,11 +1,11 @@
-"""What each host has long done, and so may go on doing: an administrator's tools, a monitor, a backup."""
+"""What each host has long done without notifying, and so may go on doing: a monitor's reads, a backup's shares."""
 
 from typing import NamedTuple
 
 from oddflow.site.inside import FORGOTTEN_MS, HOUR_MS
 
 MOST_HABITS = 8192
-# A habit has been seen in this many different hours, and since the day before. Until then each use is reported.
+# A habit has been seen in this many different hours, and since the day before. Until then each use counts.
 LEAST_HOURS, LEAST_AGE_MS = 3, 20 * HOUR_MS
 
 
@@ -31,3 +31,7 @@ class Habits:
         if len(self.practices) > MOST_HABITS:
             del self.practices[next(iter(self.practices))]
         return before.hours >= LEAST_HOURS and now.age >= LEAST_AGE_MS
+
+    def unlearn(self, host: str, deed: str) -> None:
+        """It had a part in what notified. An intruder who is left alone must not become usual."""
+        self.practices.pop(f"{host} {deed}", None)
