@@ -1,6 +1,5 @@
 """What findings become, without any traffic."""
 
-from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -88,11 +87,23 @@ def test_the_hunting_list_is_short_and_keeps_what_stands_out():
     def timer(host, server, **more):
         return finding("beacon", f"10.0.0.{host}", f"198.51.100.{server}", severity="low", **more)
 
-    alerts = alerts_of(
-        [*(timer(1, n) for n in range(17)), *(timer(n, n) for n in range(2, 200)), timer(1, 250, stands_out=True)]
-    )
-    assert Counter(alert.src for alert in alerts)["10.0.0.1"] == crowds.FIRST_FEW + 2
-    assert len(alerts) == crowds.FIRST_FEW_IN_ALL + 3 and alerts[-1].dst == "198.51.100.250"
+    ones = [replace(timer(1, n, weight=n % 9), summary=f"Timer {n}.") for n in range(17)]
+    notable = [timer(201, 251, stands_out=True), timer(1, 250, stands_out=True, is_suspect=True)]
+    first, *others, crowd, rare, suspect = alerts_of([*ones, *(timer(n, n) for n in range(2, 200)), *notable])
+    assert (first.src, first.summary) == ("10.0.0.1", "Timer 8; the incident spans 17 targets.")
+    assert (len(others), crowd.src) == (crowds.FIRST_FEW_IN_ALL - 1, None)
+    assert (rare.dst, suspect.dst) == ("198.51.100.251", "198.51.100.250")
+
+
+def test_a_lead_that_becomes_suspect_is_still_one_alert():
+    timer = finding("beacon", INSIDER, severity="low")
+    assert len(alerts_of([timer, replace(timer, is_suspect=True, stands_out=True, weight=2), timer])) == 1
+
+
+def test_slow_outsiders_share_one_lead_and_count_among_the_first_few():
+    slow = [finding("port_scan", outsider(n), severity="low", got_nowhere=True) for n in range(2)]
+    fast = [finding("port_scan", outsider(n), got_nowhere=True) for n in (2, 3)]
+    assert [(alert.src, alert.severity) for alert in alerts_of(slow + fast)] == [(None, "low"), (outsider(2), "medium")]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,15 @@
 """After the first few, those who do the same share one rolling incident: outsiders, and what is only for hunting."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 
 from oddflow.common.alerts import Finding
+from oddflow.incidents.incident import Incident
 from oddflow.incidents.relations import Key, crowd_key, everyones_key, is_by_victim, key_of
 from oddflow.kinds import kind_named
 
-FIRST_FEW = 3  # in a day: outsiders on one target, outsiders who got nowhere, or one host's hunting leads
-FIRST_FEW_IN_ALL = 10  # of one kind: outsiders who did get to talk, or hunting leads
+FIRST_FEW = 3  # in a day: outsiders on one target, or outsiders who got nowhere
+FIRST_FEW_IN_ALL = 10  # of one kind: outsiders who did get to talk, or hosts with hunting leads
 
 
 def is_outsiders(finding: Finding) -> bool:
@@ -23,31 +24,44 @@ def _is_lead(finding: Finding) -> bool:
     return finding.severity == "low" and finding.src is not None and kind_named(finding.kind).is_vague
 
 
-def place(finding: Finding, known: Container[Key], singles: Iterable[Finding]) -> tuple[Key, Finding]:
+def own_key(finding: Finding) -> Key:
+    """The key of its incident outside any crowd. A host's hunting leads of one kind are one, told by the weightiest."""
+    is_pooled = _is_lead(finding) and not (finding.from_outside or finding.is_suspect)
+    return _hosts_key(finding) if is_pooled and kind_named(finding.kind).merges_by != "source" else key_of(finding)
+
+
+def _hosts_key(finding: Finding) -> Key:
+    return finding.kind, finding.src or "", "*"
+
+
+def place(finding: Finding, known: Mapping[Key, Incident], singles: Iterable[Finding]) -> tuple[Key, Finding]:
     """The key of the finding's incident, and the finding as it counts there.
 
     `singles` are the wholes of those incidents that might have been shared, and are not.
     """
-    if key_of(finding) in known or not may_share(finding):
+    if key_of(finding) in known:
         return key_of(finding), finding
+    if (hosts := known.get(_hosts_key(finding))) and key_of(hosts.whole) == key_of(finding):
+        return _hosts_key(finding), finding  # the lead that it tells of, even if that has become suspect
+    if own_key(finding) in known or not may_share(finding):
+        return own_key(finding), finding
     peers = [each for each in singles if each.from_outside == finding.from_outside]
     alike = [each for each in peers if each.kind == finding.kind]
     if not finding.from_outside:
         return _among_leads(finding, known, alike), finding
     if finding.got_nowhere and kind_named(finding.kind).is_background:
         in_vain = (*everyones_key(finding), "in vain")
-        told = [each for each in peers if each.got_nowhere and (each.severity != "low" or each.kind == finding.kind)]
-        if in_vain in known or len(told) >= FIRST_FEW:
+        told = sum(each.got_nowhere and each.severity != "low" for each in peers)
+        told += len(known[in_vain].parties["src"]) if in_vain in known else 0
+        if finding.severity == "low" or told >= FIRST_FEW:
             return in_vain, replace(finding, severity="low")
         return key_of(finding), finding
     return _among_talkers(finding, known, [each for each in alike if not each.got_nowhere]), finding
 
 
 def _among_leads(finding: Finding, known: Container[Key], alike: list[Finding]) -> Key:
-    everyones, hosts = (*everyones_key(finding), "leads"), (finding.kind, finding.src or "", "*")
-    if hosts in known or sum(each.src == finding.src for each in alike) >= FIRST_FEW:
-        return hosts
-    return everyones if everyones in known or len(alike) >= FIRST_FEW_IN_ALL else key_of(finding)
+    everyones = (*everyones_key(finding), "leads")
+    return everyones if everyones in known or len(alike) >= FIRST_FEW_IN_ALL else own_key(finding)
 
 
 def _among_talkers(finding: Finding, known: Container[Key], alike: list[Finding]) -> Key:

@@ -180,7 +180,7 @@ class Incidents:
 
     def _note_single(self, key: Key, incident: Incident) -> None:
         whole = incident.whole
-        if key == key_of(whole) and crowds.may_share(whole) and not self._rule_for(whole):
+        if key == crowds.own_key(whole) and crowds.may_share(whole) and not self._rule_for(whole):
             self._singles[key] = incident
         else:
             self._singles.pop(key, None)

@@ -1,10 +1,9 @@
 """What its forests look at, and what is said of a window that they name."""
 
 from oddflow.common.scopes import Scope
-from oddflow.kinds.beacon import KIND
 from oddflow.kinds.beacon.standing import Ranked
 from oddflow.kinds.detecting import Detector, every, service, span
-from oddflow.kinds.forests import Description, Forest, ForestDetector
+from oddflow.kinds.forests import Description, Forest
 from oddflow.windows.window import Window
 
 FEATURES = (
@@ -16,7 +15,7 @@ FORESTS = (Forest(Scope.channel, "timed_contacts", 10, FEATURES),)
 
 
 def detector() -> Detector:
-    return Ranked(ForestDetector(KIND, FORESTS, describe))
+    return Ranked(FORESTS, describe)
 
 
 def describe(window: Window) -> Description:

@@ -1,6 +1,6 @@
 """Holds each timer against the site's memory: pools it by name, drops the harmless, and ranks the rest."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,12 +15,16 @@ from oddflow.kinds.beacon import KIND
 from oddflow.kinds.channels import channel_finding, contacts_of, server_of
 from oddflow.kinds.command_and_control.signs import REGULAR, Channels, signs_of
 from oddflow.kinds.detecting import Detector, every
+from oddflow.kinds.forests import Describe, Description, Forest, ForestDetector
 from oddflow.site.channel import CHANNEL
 from oddflow.windows.readings import Readings
+from oddflow.windows.window import Window
 
 LEAST_BEATS = 6  # a little before a forest can name the channel
 LEAST_POOLED_BEATS = 10  # as many as a forest needs
 SUSPECT_POINTS = 4  # a lasting rhythm gives 3.5 at most, so something else speaks against it
+RHYTHM_POINTS = 2  # all that is known against a timer that the site's memory has not ranked
+WEIGHT_OF_A_POINT = 100  # times as many contacts, so that of a host's timers the one with most against it leads
 EXCUSES = ("known_application", "swarm", "common")
 MOST_REMEMBERED = 50_000  # channels with a rhythm; a timer that is forgotten is merely not ranked
 
@@ -34,8 +38,8 @@ class Standing(NamedTuple):
 
 
 class Ranked(Detector):
-    def __init__(self, forests: Detector) -> None:
-        self._forests = forests
+    def __init__(self, forests: Sequence[Forest], describe: Describe) -> None:
+        self._forests, self._describe = ForestDetector(KIND, forests, self._unless_harmless), describe
         # By client, server and port. All of this batch's are kept, since a window is judged as of its own tick.
         self._standings: dict[str, list[Standing]] = {}
         self._grown: set[str] = set()
@@ -63,13 +67,16 @@ class Ranked(Detector):
                 yield _ranked(_pooled(batch, readings[place]), standing)
 
     def examine_windows(self, readings: Readings) -> dict[int, Finding]:
-        findings = {}
-        for place, finding in self._forests.examine_windows(readings).items():
-            known = self._standings.get(f"{finding.src} {finding.dst} {finding.dst_port}", [])
-            standing = next((each for each in reversed(known) if each.tick <= finding.tick), None)
-            if not (standing and standing.is_harmless):
-                findings[place] = _ranked(finding, standing) if standing else finding
-        return findings
+        found = self._forests.examine_windows(readings)
+        return {place: _ranked(finding, self._standing_of(finding)) for place, finding in found.items()}
+
+    def _unless_harmless(self, window: Window) -> Description | None:
+        standing = self._standing_of(window)
+        return None if standing and standing.is_harmless else self._describe(window)
+
+    def _standing_of(self, timer: Window | Finding) -> Standing | None:
+        known = self._standings.get(f"{timer.src} {timer.dst} {timer.dst_port}", [])
+        return next((each for each in reversed(known) if each.tick <= timer.tick), None)
 
     def _remember(self, row: Record, standing: Standing) -> None:
         key = f"{to_text(row['src_high'], row['src_low'])} {to_text(row['dst_high'], row['dst_low'])} {row['dst_port']}"
@@ -88,12 +95,15 @@ class Ranked(Detector):
         self._standings = {key: [Standing(**known)] for key, known in from_json(saved["standings"]).items()}
 
 
-def _ranked(finding: Finding, standing: Standing) -> Finding:
+def _ranked(finding: Finding, standing: Standing | None) -> Finding:
+    if not standing:
+        return replace(finding, weight=finding.weight * WEIGHT_OF_A_POINT**RHYTHM_POINTS)
     is_suspect = standing.points >= SUSPECT_POINTS
     return replace(
         finding,
         domain=standing.name or finding.domain,
         scores=finding.scores | {"signs": standing.points},
+        weight=finding.weight * WEIGHT_OF_A_POINT ** (standing.points + standing.is_rare),
         is_suspect=is_suspect,
         stands_out=is_suspect or standing.is_rare,
     )
