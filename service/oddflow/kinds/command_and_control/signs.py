@@ -8,23 +8,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.common.flows import TCP
+from oddflow.common.flows import LOCAL_SERVER, TCP
 from oddflow.common.ports import DNS_PORT, HOUSEKEEPING, LOGIN, OTHER_SERVICE_PORTS, PORT_ROLES, WEB
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import duration, every
 from oddflow.site import channel as traits
 from oddflow.site.channel import MESSAGES
+from oddflow.site.timing import LEAST_PAUSES_MS
 
 REGULAR = 3.5  # surprise; of the channels with a few contacts, chance makes one in 3,000 as regular
 SURELY_REGULAR = 5.5  # enough to stand out among all the channels of a large site
+# Busy random contacts merge into beats that follow at about the least pause, and so seem to have a loose rhythm.
+CROWDED_SECONDS = 4 * np.array(LEAST_PAUSES_MS) / 1000  # periods below this, by rhythm
+LOOSE_JITTER, UNMERGED_SHARE = 0.05, 0.8  # with less jitter, or a beat for so many of its contacts, it is a timer
+TIGHTLY_REGULAR = 7  # more than a loose rhythm can reach
+SETTLED_BEATS = 6  # a host has so many new servers that fewer calls to one of them are often regular by chance
 LEARNED_SECONDS = 2 * 3600  # watched before a server appeared, for it to count as new
 NEW_SECONDS = 2 * 86400  # for which it then stays new
 SOON_SECONDS = 1800  # after a download; loaders wait some minutes to outlast sandboxes
+LONG_SECONDS = 60  # for a connection; a request and its answer take less
 LEAST_SITE_HOSTS = 5  # among fewer, a server that only one host uses is nothing rare
 SWARM = 25  # unnamed peers on odd ports, from which a client is taken for file sharing or a call
+SWARM_ANSWERS = 8  # servers that have answered such a client; anyone can call addresses that do not
+KEEP_ALIVE_BYTES = 100  # a message; too few for a request and its headers
+HELLO_BYTES = 1000  # that a client sends to open a TLS connection
 ALIKE_SHARE = 0.7  # of its flows; check-ins with nothing to say are all alike, and tasks are few
 # Beside the web's, login and housekeeping ports. IRC's is left out, since bots are most of its use.
 USUAL_PORTS = np.array([25, 43, 119, 554, 563, 636, 873, 989, 990, 992, *set(OTHER_SERVICE_PORTS) - {6667}])
+# Top-level domains of Namecoin, Emercoin and OpenNIC. No registrar can take such a name down.
+OTHER_ROOTS = b"bit bazar coin emc lib bbs chan cyb dyn geek gopher indy libre neo null o oss oz parody pirate".split()
+RELAY_PORTS = (5938, 6568)  # remote support's, which are usual only at a server with a name
 
 
 class Sign(NamedTuple):
@@ -41,22 +54,45 @@ class Channels:
         self._traits = np.ascontiguousarray(readings["traits"])
         self.port, self.is_tcp = rows["dst_port"], rows["protocol"] == TCP
         self.roles = PORT_ROLES[self.port]
-        self.is_outside = ~self.has(traits.INSIDE)
+        self.is_outside = ~self.has(traits.INSIDE) & (rows["state"] & LOCAL_SERVER == 0)
         self.has_packets = ~self.has(traits.LOGGED)
         self.is_unnamed = ~self.has(traits.LOOKED_UP | traits.ASKED_BY_NAME) & self.has_packets
         self.is_odd_port = (self.roles & (WEB | LOGIN | HOUSEKEEPING) == 0) & ~np.isin(self.port, USUAL_PORTS)
-        self.is_regular = readings["surprise"] >= REGULAR
+        self.is_odd_port &= ~(np.isin(self.port, RELAY_PORTS) & self.has(traits.LOOKED_UP))
+        is_crowded = (readings["rhythm"] != MESSAGES) & (readings["period"] < CROWDED_SECONDS[readings["rhythm"]])
+        is_crowded &= (readings["beats"] < UNMERGED_SHARE * readings["contacts"]) & (readings["jitter"] > LOOSE_JITTER)
+        self.is_regular = readings["surprise"] >= np.where(is_crowded, TIGHTLY_REGULAR, REGULAR)
         self.is_answered = readings["down_payload"] > 0
         # A check-in is a new flow with the same few bytes, and the channel holds little else.
         self.checks_in = (readings["rhythm"] != MESSAGES) & (readings["surprise"] >= SURELY_REGULAR) & self.is_answered
         self.checks_in &= (readings["alike"] >= ALIKE_SHARE * readings["ended"]) & (self.roles & LOGIN == 0)
-        self.checks_in &= 3 * readings["beats"] >= readings["contacts"]
-        self.only_claims_name = self.has(traits.ASKED_BY_NAME) & ~self.has(traits.LOOKED_UP | traits.PROVIDER)
-        self.only_claims_name &= readings["client_lookups"] > 0
+        self.checks_in &= (3 * readings["beats"] >= readings["contacts"]) & self.is_regular
+        # A few words with some peer, once. An implant stays, comes back, or carries something off.
+        self.is_in_passing = (readings["contacts"] < 2) & (readings["beats"] == 0) & (readings["up_payload"] < 10_000)
+        self.is_in_passing &= (readings["longest_seconds"] < LONG_SECONDS) | (readings["ended"] > 0)
+        self._doubt_names()
         is_rare = (readings["server_hosts"] <= 1) & (readings["site_hosts"] >= LEAST_SITE_HOSTS) & self.is_outside
         is_new = readings["site_seconds"] - readings["server_seconds"] >= LEARNED_SECONDS
         is_new &= self.has_packets  # a log has no names, and the addresses behind one keep changing
         self.is_rare_and_new = is_rare & is_new & (readings["server_seconds"] < NEW_SECONDS)
+        # As agents and devices hold one to their maker, often with a TLS of their own.
+        self.is_standing_line = self.has(traits.LOOKED_UP) & ~self.has(traits.RENTED_NAME | traits.RANDOM_NAME)
+        self.is_standing_line &= self.has(traits.TLS) & ~self.is_odd_port & ~self.is_rare_and_new
+        self.is_standing_line &= readings["contacts"] <= 3 + (readings["last"] - readings["first"]) / 3_600_000
+
+    def _doubt_names(self) -> None:
+        """Any client can ask for any name, and anyone can rent an address from a large provider."""
+        each, has = self.of, self.has
+        is_claimed = has(traits.ASKED_BY_NAME) & ~has(traits.LOOKED_UP)
+        was_not_looked_up = is_claimed & (each["client_lookups"] > 0)
+        # A cached answer would have run out in a quarter of an hour. Browsers may look names up over HTTPS.
+        self.borrows_name = was_not_looked_up & (each["slots"] >= 4) & (each["contacts"] >= 10)
+        self.borrows_name &= self.is_outside & ~has(traits.GREASE)
+        # A well-known name's owner has a certificate for it, and serves it on the usual ports.
+        is_belied = is_claimed & has(traits.SELF_SIGNED) & (self.roles & WEB != 0)
+        is_belied |= was_not_looked_up & (self.is_odd_port | has(traits.FALSE_BROWSER))
+        self.has_false_name = self.borrows_name | (is_belied & self.is_outside)
+        self.only_claims_name = self.has_false_name | (was_not_looked_up & ~has(traits.PROVIDER))
 
     def has(self, bits: int) -> Table:
         shown: Table = self._traits & bits != 0
@@ -76,6 +112,8 @@ def _timing(channels: Channels) -> list[Sign]:
     each, has = channels.of, channels.has
     lasts = ((each["slots"] >= 4) & (np.maximum(each["contacts"], each["beats"]) >= 15)) | (each["contacts"] >= 200)
     checks_in = channels.checks_in
+    said = np.minimum(each["up_payload"] - HELLO_BYTES * each["contacts"], each["down_payload"])
+    is_kept_alive = channels.is_standing_line & (each["rhythm"] == MESSAGES) & (said < KEEP_ALIVE_BYTES * each["beats"])
     # Software that polls keeps exact time, and mostly keeps its connection.
     is_jittered = checks_in & (each["jitter"] >= 0.1) & (each["beats"] >= 25)
     is_jittered &= channels.is_outside | has(traits.TLS | traits.HTTP)
@@ -86,8 +124,8 @@ def _timing(channels: Channels) -> list[Sign]:
         channels.port == DNS_PORT
     )  # where content can be seen, it is the better witness
     return [
-        Sign("rhythm", 2 * channels.is_regular, _rhythm_words),
-        Sign("persistence", 1 * lasts, "it persists"),
+        Sign("rhythm", 2 * (channels.is_regular & ~is_kept_alive), _rhythm_words),
+        Sign("persistence", 1 * (lasts & ~is_kept_alive), "it persists"),
         Sign("jitter", 1 * is_jittered, "its pauses are varied as if on purpose"),
         Sign("check_ins", 0.5 * is_obscure, "each call is alike"),
         Sign("all_day", 2 * all_day, "it has sent the same few bytes for hours on end"),
@@ -98,23 +136,26 @@ def _server(channels: Channels) -> list[Sign]:
     """Inside a site, bare addresses and home-made certificates are the rule."""
     has, outside = channels.has, channels.is_outside
     is_rented = has(traits.RENTED_NAME) & (~has(traits.PROVIDER) | channels.is_odd_port)
-    # A cached answer would have run out in a quarter of an hour. Browsers may look names up over HTTPS.
-    is_borrowed = channels.only_claims_name & (channels.of["slots"] >= 4) & (channels.of["contacts"] >= 10)
-    is_borrowed &= outside & ~has(traits.GREASE)
+    named = np.flatnonzero(has(traits.LOOKED_UP) & outside)
+    is_off_root = np.zeros(len(outside), bool)
+    if len(named):
+        is_off_root[named] = np.isin(np.strings.rpartition(channels.of["name"][named], b".")[2], OTHER_ROOTS)
+    nameless_points = np.where(outside & ~channels.is_standing_line, 1.5, 0.5)
     is_in_flux = (channels.of["server_addresses"] >= 5) & ~has(traits.PROVIDER)
     no_lookup = channels.is_unnamed & outside & has(traits.BEGUN) & ~has(traits.BARE_HOST | traits.NO_SERVER_NAME)
     return [
         Sign("self_signed", has(traits.SELF_SIGNED) * np.where(outside, 3, 1), "the certificate is self-signed"),
-        Sign("no_server_name", has(traits.NO_SERVER_NAME) * np.where(outside, 1.5, 0.5), "its TLS names no server"),
+        Sign("no_server_name", has(traits.NO_SERVER_NAME) * nameless_points, "its TLS names no server"),
         Sign("bare_host", has(traits.BARE_HOST) * np.where(outside, 2, 1), "it asks for a bare address"),
         Sign("no_lookup", 1 * no_lookup, "no name led to the server"),
-        Sign("borrowed_name", 1 * is_borrowed, "no look-up of that name gave the address"),
+        Sign("borrowed_name", 1 * channels.borrows_name, "no look-up of that name gave the address"),
         Sign(
             "flux",
             1 * is_in_flux,
             lambda one: f"the name stands for {one['server_addresses']:.0f} addresses of no provider",
         ),
         Sign("rented_name", 2.5 * is_rented, "the name is from a dynamic-DNS or free hosting service"),
+        Sign("other_root", 2.5 * is_off_root, "the name is from outside the public DNS"),
         Sign("random_name", 1 * has(traits.RANDOM_NAME), "the name looks random"),
     ]
 
@@ -130,7 +171,8 @@ def _protocol(channels: Channels) -> list[Sign]:
     is_unknown &= ~has(traits.LOOKED_UP) | (channels.roles & LOGIN == 0)  # mail and databases have many dialects
     unknown_points = np.where(channels.is_outside, np.where(channels.is_odd_port, 3, 1.5), 1)
     is_loner = channels.is_outside & (each["client_strangers"] < SWARM / 3)
-    is_long_talk = is_unknown & channels.is_tcp & is_loner & channels.is_odd_port & (each["longest_seconds"] >= 60)
+    is_long_talk = is_unknown & channels.is_tcp & is_loner & channels.is_odd_port & ~channels.is_in_passing
+    is_long_talk &= each["longest_seconds"] >= LONG_SECONDS
     # Where the client hears from nobody, the sensor may simply not see the replies.
     is_dead = (each["unanswered"] >= 3) & ~channels.is_answered & channels.has_packets & (each["client_servers"] > 0)
     is_dead_port = is_dead & is_loner & channels.is_odd_port
@@ -171,7 +213,9 @@ def _history(channels: Channels) -> list[Sign]:
     is_new_client = (each["fingerprint"] != 0) & (each["fingerprint_hosts"] <= 1) & (each["fingerprint_servers"] <= 2)
     is_new_client &= each["client_seconds"] - each["fingerprint_seconds"] >= LEARNED_SECONDS
     is_new_habit = channels.is_rare_and_new & channels.is_regular  # people visit new servers all day
+    is_new_habit &= each["beats"] >= SETTLED_BEATS
     follows_program = (each["since_program"] >= 0) & (each["since_program"] < SOON_SECONDS)
+    follows_program &= has(traits.TLS | traits.HTTP) | ~channels.is_in_passing
     is_stealthy = has(traits.BARE_HOST | traits.FALSE_BROWSER | traits.NO_AGENT) & channels.is_outside
     return [
         Sign("new_server", 1 * is_new_habit, _rarity_words),
@@ -198,7 +242,11 @@ def _excuses(channels: Channels) -> list[Sign]:
     is_browser = has(traits.GREASE) & has(traits.SELF_SIGNED | traits.NO_SERVER_NAME)
     on_a_timer_by_design = (channels.roles & HOUSEKEEPING != 0) & ~(is_dns & channels.is_outside)
     in_a_swarm = (each["client_strangers"] >= SWARM) & ~has(traits.LOOKED_UP | traits.ASKED_BY_NAME)
-    is_common = each["server_hosts"] >= 3
+    in_a_swarm &= each["client_servers"] >= SWARM_ANSWERS
+    # Peers are on odd ports, and are not sent the same request on a timer.
+    is_no_peer = (channels.roles & WEB != 0) | has(traits.TLS | traits.HTTP)
+    in_a_swarm &= ~(is_no_peer & channels.checks_in)
+    is_common = (each["server_hosts"] >= 3) & ~channels.has_false_name
     is_common &= each["server_seconds"] >= np.minimum(each["site_seconds"] / 2, NEW_SECONDS)
     return [
         Sign("known_application", -5 * is_known, "it is a known application"),
