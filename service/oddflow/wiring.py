@@ -41,6 +41,13 @@ def default_state() -> Path:
     return platformdirs.user_data_path("oddflow")
 
 
+def provider_of(address: str) -> str | None:
+    """nDPI is loaded by the first question about an outside address."""
+    from oddflow.meter import providers
+
+    return providers.provider_of(address)
+
+
 @dataclass(frozen=True)
 class Traffic:
     """What a command reads."""
@@ -330,7 +337,7 @@ class Service:
         from oddflow.console.web.server import serving
 
         settings, url = self._settings, str(self.url)
-        key = stack.enter_context(serving(listener, settings, self._database, self._health, state))
+        key = stack.enter_context(serving(listener, settings, self._database, self._health, state, provider_of))
         if key:
             stack.enter_context(credentials.leaving_key(key, url, settings.state))
             self.sign_in_link = credentials.sign_in_link(url, key)

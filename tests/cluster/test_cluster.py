@@ -27,8 +27,9 @@ from tests.cluster.servers import PASSWORD, USER
 from tests.cluster.sites import cluster_alerts, named
 from tests.deploy.test_monitoring import prometheus, queries
 from tests.inputs.reading import read as read_input
-from tests.replaying import batches_of
+from tests.replaying import batches_of, text, written
 from tests.serving import ODDFLOW, Process, eventually, write_scans
+from tests.site.test_naming import two_tenants
 
 
 @pytest.fixture
@@ -74,6 +75,21 @@ def test_two_sensors_and_two_workers_name_what_one_process_does(cluster, site, t
     cluster.sensor(write_scans(tmp_path / "scans.pcap"))
     eventually(lambda: cluster.alerts(src="10.9.0.2"))
     assert [alert.src for alert in cluster.alerts(src="10.9.0.0/24", suppressed="only")] == ["10.9.0.1"]
+    check_names(cluster, tmp_path)
+
+
+def check_names(cluster, folder):
+    """Users pass through Kafka only if the sensor is told to send them."""
+    scenario, host = two_tenants()
+    capture, address = written(scenario, folder), text(host)
+    for flags, users in (((), []), (("--send-users", "on"), ["bob"])):
+        assert cluster.sensor(capture, *flags).popen.wait(120) == 0
+        eventually(lambda: len(cluster.alerts(src=address, status="closed")) == 2)
+        eventually(lambda users=users: cluster.api.get(f"/hosts/{address}").json()["users"] == users)
+    assert [(alert.src_name, alert.dst_name) for alert in cluster.alerts(src=address)] == [
+        ("desk-b", "bob.example.org"),
+        ("desk-a", "ann.example.org"),
+    ]
 
 
 def test_failures_in_mid_replay_lose_no_incident_and_repeat_none(cluster, site, kafka, postgresql):

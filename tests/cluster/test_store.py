@@ -17,6 +17,7 @@ from tests.store.test_saving import *  # noqa: F403
 from tests.store.test_search import *  # noqa: F403
 from tests.store.test_upgrade import *  # noqa: F403
 from tests.stored import alert, save
+from tests.web.test_hosts import check_a_store_without_flows
 
 
 @pytest.fixture
@@ -79,3 +80,7 @@ def test_a_wrong_database_is_named_without_its_password(postgresql, url):
     with pytest.raises(OddflowError) as refusal, open_postgresql(url.format(f"127.0.0.1:{postgresql.port}")):
         pass
     assert "hunter2" not in str(refusal.value)
+
+
+def test_hosts_without_flows(database):
+    check_a_store_without_flows(database)

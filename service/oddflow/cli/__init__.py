@@ -28,6 +28,9 @@ COMMANDS = {
     },
     "Investigate": {
         "alerts": ("triage", "List stored alerts, or explain one."),
+        "hosts": ("hosts", "List hosts by risk."),
+        "host": ("hosts", "Tell a host's story: its names, users, peers and incidents."),
+        "report": ("hosts", "Write an incident's report as one HTML page."),
         "verdict": ("triage", "Acknowledge or resolve an alert, or mark it false."),
         "suppress": ("triage", "Hide known-good alerts, past and future."),
         "suppressions": ("triage", "List suppressions, or undo one."),

@@ -14,7 +14,9 @@ from oddflow.common.errors import OddflowError
 from oddflow.common.settings import Settings
 from oddflow.console.web.credentials import keys_in, new_secret, own_keys
 from oddflow.console.web.listening import url_of
-from oddflow.wiring import default_state
+from oddflow.wiring import default_state, provider_of
+
+ABOUT_THE_DATA = ("history_folder", "local_networks", "mmdb")  # the settings that a command's own server needs
 
 
 class Api:
@@ -116,10 +118,11 @@ def _over_folder(state: Path, settings: Settings) -> Iterator[httpx.Client]:
         with (
             serving(
                 listener,
-                Settings(token=SecretStr(token), history_folder=settings.history_folder),
+                Settings(token=SecretStr(token), **{name: getattr(settings, name) for name in ABOUT_THE_DATA}),
                 database,
                 Health(),
                 state,
+                provider_of,
             ),
             httpx.Client(base_url="http://localhost", auth=("", token), transport=transport, timeout=60) as client,
         ):

@@ -17,7 +17,14 @@ from oddflow.common.settings import Settings, load_settings
 Command = Callable[..., Any]
 Inputs = Annotated[list[Path], typer.Argument(help="Captures, flow logs, folders of them, or - for standard input.")]
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-METAVARS: dict[Any, str] = {bool: "on|off", int: "N", float: "NUMBER", Path | None: "PATH", ByteSize: "SIZE"}
+METAVARS: dict[Any, str] = {
+    bool: "on|off",
+    int: "N",
+    float: "NUMBER",
+    Path | None: "PATH",
+    list[Path]: "PATH",
+    ByteSize: "SIZE",
+}
 
 
 def with_settings(*groups: type[BaseModel], also: tuple[str, ...] = ()) -> Callable[[Command], Command]:

@@ -95,7 +95,9 @@ def watch(
         terminal.print_summary(detection.status())
 
 
-@with_settings(AccessSettings, NotifySettings, also=("state", "database", "history", "history_folder"))
+@with_settings(
+    AccessSettings, NotifySettings, also=("state", "database", "history", "history_folder", "local_networks", "mmdb")
+)
 def serve(settings: Settings) -> None:
     """Serve without capturing: the state folder of `oddflow watch`, or --state, or a cluster's --database."""
     if settings.state and settings.database:

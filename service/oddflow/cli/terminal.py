@@ -14,7 +14,7 @@ import typer
 from oddflow.common.alerts import SEVERITIES, Alert
 from oddflow.common.health import COSTS, SensorStatus
 from oddflow.common.suppression import Rule
-from oddflow.common.text import printable, with_names
+from oddflow.common.text import figure, printable, with_names
 from oddflow.runtime.latest_alerts import LatestAlerts, unhidden
 
 if TYPE_CHECKING:
@@ -60,8 +60,7 @@ def explain(alert: dict[str, Any]) -> None:
     lines = [f"{name:10} {fact}" for name, fact in facts.items() if fact]
     lines += ["", f"{'Observed':>12} {'Usual':>12}"]
     for measure in evidence["measures"]:
-        usual = "-" if measure["usual"] is None else _number(measure["usual"])
-        lines.append(f"{_number(measure['observed']):>12} {usual:>12}  {measure['label']}")
+        lines.append(f"{figure(measure['observed']):>12} {figure(measure['usual']):>12}  {measure['label']}")
     lines += [
         f"Usual is from {source}, not from this site."
         for source in {each.get("usual_from") for each in evidence["measures"]} - {None}
@@ -74,10 +73,6 @@ def explain(alert: dict[str, Any]) -> None:
             )
         )
     typer.echo("\n".join([line(alert), "", *map(printable, lines)]))
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def counted(number: int, noun: str) -> str:

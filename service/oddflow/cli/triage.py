@@ -28,7 +28,7 @@ Moment = Annotated[str | None, typer.Option(metavar="TIME", help="As 2015-01-22T
 on_store = with_settings(AccessSettings, also=("state",))
 
 
-def _path(alert_id: str) -> str:
+def alert_path(alert_id: str) -> str:
     return f"/alerts/{quote(alert_id, safe='')}"
 
 
@@ -76,7 +76,7 @@ def alerts(
     }
     with connect(settings, url) as api:
         if alert_id:
-            alert = api.call("GET", _path(alert_id))
+            alert = api.call("GET", alert_path(alert_id))
             print(json.dumps(alert)) if as_json else terminal.explain(alert)
             return
         if as_json or as_csv:
@@ -105,7 +105,7 @@ def verdict(
     """Judge an alert. `false` also quiets that behaviour of that host; `none` takes a verdict back."""
     with connect(settings, url) as api:
         judged = api.call(
-            "PUT", f"{_path(alert_id)}/verdict", {"verdict": None if word == "none" else word, "note": note}
+            "PUT", f"{alert_path(alert_id)}/verdict", {"verdict": None if word == "none" else word, "note": note}
         )
     typer.echo(terminal.line(judged))
     if others := judged.get("also_hidden"):
@@ -177,7 +177,7 @@ def extract(
 
     refuse_to_overwrite(output, [*(inputs or []), *settings.paths()])  # before a replay, which can take long
     if not inputs:
-        with connect(settings, url) as api, api.open("GET", f"{_path(alert_id)}/packets") as answer:
+        with connect(settings, url) as api, api.open("GET", f"{alert_path(alert_id)}/packets") as answer:
             output.write_bytes(answer.read())
         return print(f"Wrote the packets that the sensor kept to {output}.", file=sys.stderr)
     terminal.announce_compiling()
@@ -197,7 +197,7 @@ def extract(
 def find_alert(settings: Settings, url: str | None, alert_id: str, inputs: list[Path]) -> Any:
     try:
         with connect(settings, url) as api:
-            return api.call("GET", _path(alert_id))
+            return api.call("GET", alert_path(alert_id))
     except OddflowError:
         if url or settings.state or not all(path.is_file() or path.is_dir() for path in inputs):
             raise

@@ -17,6 +17,11 @@ def to_text(high: int, low: int) -> str:
     return str(address.ipv4_mapped or address)
 
 
+def plain(address: IPv4Address | IPv6Address) -> str:
+    """As traffic has it: without a zone, and IPv4 never within IPv6."""
+    return to_text(*to_halves(address))
+
+
 def widened(network: str, ipv4_prefix: int, ipv6_prefix: int) -> str:
     """The network of this length around an address or a smaller network."""
     parsed = ip_network(network)

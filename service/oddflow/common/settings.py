@@ -61,6 +61,7 @@ class StateSettings(BaseModel):
         default=90, gt=0, le=36500, description="Days that an alert is kept after it was last written."
     )
     max_alerts: int = Field(default=1_000_000, ge=1, description="The most alerts kept. The oldest go first.")
+    mmdb: list[Path] = Field(default=[], description="A file of addresses' countries or ASNs, in MaxMind's format.")
     checkpoint_seconds: float = Field(default=60, gt=0, description="Seconds between saves of what is remembered.")
 
 
@@ -161,7 +162,15 @@ class Settings(
 
     def paths(self) -> list[Path | None]:
         """What a command reads or keeps because of its settings."""
-        return [self._config, self.model, self.state, self.history_folder, self.token_file, self.kafka_config]
+        return [
+            self._config,
+            self.model,
+            self.state,
+            self.history_folder,
+            self.token_file,
+            self.kafka_config,
+            *self.mmdb,
+        ]
 
     @field_validator("keep_packets")
     @classmethod
@@ -177,6 +186,8 @@ class Settings(
         annotation: Any = cls.model_fields[info.field_name or ""].annotation
         items = [value] if isinstance(value, str) else value
         if get_origin(annotation) is list and isinstance(items, list) and all(isinstance(item, str) for item in items):
+            if annotation == list[Path]:
+                return [Path(path).expanduser() for item in items for path in item.split(",")]
             words = " ".join(items)
             return (words if annotation == list[SecretStr] else words.replace(",", " ")).split()
         if annotation == Path | None and isinstance(value, str):

@@ -40,6 +40,10 @@ def with_names(alert: Mapping[str, Any]) -> str:
     return told + "".join(f" {address} is {name}." for address, name in names.items())
 
 
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def plain_name(name: str) -> str:
     """A column's name whatever its case, spacing and punctuation: " Flow Bytes/s" gives "flow_bytes_s"."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")

@@ -17,6 +17,8 @@ MOST_FLOWS = 3_000_000  # that are summed, from the newest files on, which bound
 COUNTED = [f"{way}_{count}" for count in ("bytes", "packets") for way in ("sent", "received")]
 SUMS = [pl.col("flows", *COUNTED).sum(), pl.col("first_seen").min(), pl.col("last_seen").max()]
 column = pl.col
+IS_SERVICE = tables.OUTCOMES["answered"] & ~column("protocol").is_in([ICMP, ICMPV6])
+APPLICATION = column("application").replace("Unknown", None).min()
 
 
 def summarise(search: Search, by: Sequence[Group], limit: int = 10, rank: Rank = "bytes") -> dict[str, Any]:
@@ -37,7 +39,7 @@ def _summarise(search: Search, by: Sequence[Group], limit: int, rank: Rank) -> d
     columns = {"first_seen", "last_seen", *(name for each in used for name in each.meta.root_names())}
     parts: dict[str, list[pl.DataFrame]] = {name: [] for name in ("totals", *groups)}
     files, left = search.files(), MOST_FLOWS
-    for flows in _in_range(search, sorted(columns | ({"application"} if "services" in by else set())), files):
+    for flows in in_range(search, sorted(columns | ({"application"} if "services" in by else set())), files):
         if left <= 0 < len(flows):
             left = -1
             break
@@ -59,20 +61,18 @@ def _summarise(search: Search, by: Sequence[Group], limit: int, rank: Rank) -> d
 def _groups(is_client: pl.Expr) -> dict[str, tuple[list[pl.Expr], pl.Expr]]:
     """Each one's keys, and the flows that count in it."""
     name, port, every = pl.coalesce("server_name", "dns_name"), column("dst_port").alias("port"), pl.lit(True)
-    is_service = tables.OUTCOMES["answered"] & ~column("protocol").is_in([ICMP, ICMPV6])
     return {
         "peers": ([pl.when(is_client).then("dst").otherwise("src").alias("address")], every),
         "clients": ([column("src").alias("address")], every),
         "ports": ([port, column("protocol")], every),
         "names": ([name.alias("name")], name.is_not_null()),
         "applications": ([column("application")], column("application").is_not_null()),
-        "services": ([column("dst").alias("address"), port, column("protocol")], is_service),
+        "services": ([column("dst").alias("address"), port, column("protocol")], IS_SERVICE),
     }
 
 
 def _summed(name: str, flows: pl.LazyFrame, keys: list[pl.Expr]) -> pl.LazyFrame:
-    application = column("application").replace("Unknown", None).min()
-    return flows.group_by(keys).agg(*([application] if name == "services" else []), *SUMS)
+    return flows.group_by(keys).agg(*([APPLICATION] if name == "services" else []), *SUMS)
 
 
 def _with_both_ways(sums: pl.LazyFrame) -> pl.LazyFrame:
@@ -88,14 +88,19 @@ def _shown(sums: pl.DataFrame) -> list[dict[str, Any]]:
     return items
 
 
-def _in_range(search: Search, columns: list[str], files: Sequence[File]) -> Iterator[pl.DataFrame]:
+def whole_seconds(search: Search) -> tuple[int, int]:
+    """The start of its first, and the end of its last."""
+    end = tables.LATEST if search.until is None else -(-search.until // TICK_MS) * TICK_MS
+    return (search.since or 0) // TICK_MS * TICK_MS, end
+
+
+def in_range(search: Search, columns: list[str], files: Sequence[File]) -> Iterator[pl.DataFrame]:
     """The matches, with only what they did within the search's times, to the second. At least one frame."""
     yield tables.SCHEMAS["flows"].to_frame().select(columns)
     if search.since is None and search.until is None:
         yield from search.frames(columns, files=files)
         return
-    start = (search.since or 0) // TICK_MS * TICK_MS
-    end = tables.LATEST if search.until is None else -(-search.until // TICK_MS) * TICK_MS
+    start, end = whole_seconds(search)
     reaches_out = ((start > FIRST_MS) | (end <= LAST_MS)) & (column("state") & SUMMARISED == 0)
     for flows in search.frames(list(dict.fromkeys([*columns, *tables.LINKED_BY, "state"])), files=files):
         if len(cut := flows.filter(reaches_out)):

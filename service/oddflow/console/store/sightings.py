@@ -40,29 +40,29 @@ def save(connection: Connection, news: Collection[Sighting]) -> None:
     connection.execute(statement.on_conflict_do_update(index_elements=sightings.primary_key, set_=merged), rows)
 
 
-def of(connection: Connection, address: str, until: int = FOREVER) -> list[Sighting]:
+def of(connection: Connection, address: str, until: int = FOREVER, most: int = MOST_READ) -> list[Sighting]:
     """The oldest first."""
     columns = (sightings.c[name] for name in Sighting._fields[1:])
     query = select(*columns).where(sightings.c.address == keys.address(address), sightings.c.first <= until)
-    rows = connection.execute(query.order_by(sightings.c.first.desc()).limit(MOST_READ)).all()
+    rows = connection.execute(query.order_by(sightings.c.first.desc()).limit(most)).all()
     return [Sighting(address, *row) for row in reversed(rows) if row.source in SOURCES]
 
 
-def identity(connection: Connection, address: str, time: int | None = None) -> Identity:
+def identity(connection: Connection, address: str, time: int | None = None, most: int = MOST_READ) -> Identity:
     """As of a time, or as it was last heard of."""
-    known = of(connection, address, FOREVER if time is None else time)
+    known = of(connection, address, FOREVER if time is None else time, most)
     return identity_at(known, max((each.last for each in known), default=0) if time is None else time)
 
 
-def addresses(connection: Connection, among: ColumnElement[bool], most: int) -> list[str]:
+def mentioning(connection: Connection, text: str | None, most: int) -> list[str]:
+    """The addresses with this in a name, a MAC or a user, or else any."""
+    return _addresses(connection, sightings.c.words.contains(keys.words(text), autoescape=True), most)
+
+
+def _addresses(connection: Connection, among: ColumnElement[bool], most: int) -> list[str]:
     """The latest written first."""
     latest = select(sightings.c.address).where(among).order_by(sightings.c.written.desc()).limit(most * 20)
     return [keys.address_text(key) for key in dict.fromkeys(connection.scalars(latest))][:most]
-
-
-def mentioning(text: str) -> ColumnElement[bool]:
-    """As a part of a name, a MAC or a user."""
-    return sightings.c.words.contains(keys.words(text), autoescape=True)
 
 
 def addresses_named(connection: Connection, name: str, most: int = 100) -> list[tuple[str, int, int]]:
@@ -70,7 +70,7 @@ def addresses_named(connection: Connection, name: str, most: int = 100) -> list[
     wanted = keys.words(name)
     bears = or_(*(sightings.c.words.startswith(wanted + end, autoescape=True) for end in ("\n", ".")))
     found = []
-    for address in addresses(connection, bears, most):
+    for address in _addresses(connection, bears, most):
         known = of(connection, address)
         for each in known:
             if f"{each.name.casefold()}.".startswith(f"{wanted}."):

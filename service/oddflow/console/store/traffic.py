@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from ipaddress import ip_address
 from typing import Any
 
 from sqlalchemy import BigInteger, Connection, case, cast, func, select
 
+from oddflow.console.store import keys
 from oddflow.console.store.database import now, upsert
 from oddflow.console.store.schema import alerts, traffic
 
@@ -36,6 +36,7 @@ class Bar:
 class Timeline:
     width: int  # of each bar, in milliseconds
     bars: list[Bar]  # none where there was no traffic
+    kept: bool = True  # or else nothing is known of this host in this time, which is not to say that it was silent
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,28 @@ def _write(connection: Connection, slots: Mapping[Slot, Counts], merge: Callable
 
 def timeline(connection: Connection, host: bytes, since: int, until: int, most_bars: int) -> Timeline:
     fine, coarse = LINK_STEPS if host == LINK else HOST_STEPS
-    least = (until - since) // most_bars + 1
-    step = fine if least <= coarse // 2 and _has_detail(connection, host, fine, coarse, since) else coarse
-    width = next((each for each in WIDTHS if each >= least and each % step == 0), -(-least // DAY_MS) * DAY_MS)
+    is_close = (until - since) // most_bars < coarse // 2
+    step = fine if is_close and _has_detail(connection, host, fine, coarse, since) else coarse
+    width = width_for(since, until, most_bars, step)
     start = (traffic.c.time // width * width).label("start")
     sums = (cast(func.sum(traffic.c[name]), BigInteger) for name in COUNTS)
     inside = (traffic.c.host == host, traffic.c.step == step, traffic.c.time.between(since // width * width, until))
     rows = connection.execute(select(start, *sums).where(*inside).group_by("start").order_by("start"))
-    return Timeline(width, [Bar(*row) for row in rows])
+    bars = [Bar(*row) for row in rows]
+    return Timeline(width, bars, kept=host == LINK or bool(bars))
+
+
+def width_for(since: int, until: int, most_bars: int, step: int = LINK_STEPS[0]) -> int:
+    least = (until - since) // most_bars + 1
+    return next((each for each in WIDTHS if each >= least and each % step == 0), -(-least // DAY_MS) * DAY_MS)
+
+
+def at_least(connection: Connection, host: bytes, since: int, until: int) -> Counts | None:
+    """The sums of the slots that lie wholly within these times, in the step that has most. None if there are none."""
+    sums = (cast(func.sum(traffic.c[name]), BigInteger) for name in COUNTS)
+    inside = (traffic.c.host == host, traffic.c.time >= since, traffic.c.time + traffic.c.step <= until)
+    found = connection.execute(select(*sums).where(*inside).group_by(traffic.c.step))
+    return max(map(tuple, found), key=sum, default=None)
 
 
 def _has_detail(connection: Connection, host: bytes, fine: int, coarse: int, since: int) -> bool:
@@ -112,4 +127,4 @@ def busiest(connection: Connection) -> list[Talker]:
     rows = lately.subquery()
     sent, received, packets, flows = (cast(func.sum(rows.c[name]), BigInteger) for name in COUNTS)
     query = select(rows.c.host, sent, received, packets, flows).group_by(rows.c.host).order_by((sent + received).desc())
-    return [Talker(str(ip_address(host[1:])), *sums) for host, *sums in connection.execute(query.limit(50))]
+    return [Talker(keys.address_text(host), *sums) for host, *sums in connection.execute(query.limit(50))]

@@ -2,13 +2,17 @@
 
 import threading
 import time
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
 from oddflow.common.health import Health
+from oddflow.console.hosts.inquiry import Inquiry
+from oddflow.console.hosts.places import Places
 from oddflow.console.store import cluster, records
 from oddflow.console.store.database import Database, revision
 
@@ -29,6 +33,7 @@ class Context:
         self.database, self.health = database, health
         self.state = state  # the state folder; a cluster has none
         self.history: Path | None = None  # the folder of stored flows, if there is one
+        self.places = Places()
         self.closing = False
         self._census: list[records.Count] = []
         self._counted_revision = -1
@@ -43,6 +48,10 @@ class Context:
                 cost = time.thread_time() - start
                 self._next_count = time.monotonic() + (cost / COUNTING_SHARE if cost > QUICK_SECONDS else 0)
             return self._census
+
+    def inquiry(self, connection: Connection) -> Inquiry:
+        learned = self.health.sensor().local_networks if self.health.sensor else ()
+        return Inquiry(connection, self.history, self.places, [*self.places.local_networks, *map(ip_network, learned)])
 
     def members(self) -> list[cluster.Member]:
         with self.database.reading() as connection:

@@ -12,6 +12,7 @@ import uvicorn
 
 from oddflow.common.health import Health
 from oddflow.common.settings import Settings
+from oddflow.console.hosts.places import Places, ProviderOf
 from oddflow.console.store.database import Database
 from oddflow.console.web.access import Guard
 from oddflow.console.web.app import create_app
@@ -22,11 +23,17 @@ from oddflow.console.web.listening import is_loopback
 
 @contextmanager
 def serving(
-    listener: socket.socket, settings: Settings, database: Database, health: Health, state: Path | None = None
+    listener: socket.socket,
+    settings: Settings,
+    database: Database,
+    health: Health,
+    state: Path | None = None,
+    provider_of: ProviderOf = lambda _: None,
 ) -> Iterator[str | None]:
     """Yields the key that signs a browser in, unless the user has set a token."""
     context, token = Context(database, health, state), settings.secret()
     context.history = settings.history_in(state)
+    context.places = Places(settings.local_networks, settings.mmdb, provider_of)
     key = None if token else new_secret()
     lasting = lasting_token(settings.state) if key and settings.state else None
     # A proxy's name is accepted only with a token that guards everything, since the proxy lets other machines in.
@@ -53,3 +60,4 @@ def serving(
     finally:
         context.closing = server.should_exit = True
         thread.join(2)
+        context.places.close()

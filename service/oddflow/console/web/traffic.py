@@ -1,10 +1,11 @@
-"""/traffic and /hosts: what the page plots."""
+"""/traffic: what the page plots."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress
 
+from oddflow.common.addresses import plain
 from oddflow.common.suppression import Moment
 from oddflow.console.store import keys, traffic
 from oddflow.console.web.context import Given
@@ -21,10 +22,6 @@ class Wanted(BaseModel):
     bars: int = Field(default=200, ge=1, le=2000, description="About the most bars to give.")
 
 
-class Hosts(BaseModel):
-    items: list[traffic.Talker]
-
-
 @router.get("/traffic")
 def get_traffic(context: Given, wanted: Annotated[Wanted, Query()]) -> traffic.Timeline:
     """Bytes, packets and new flows over time. Times and widths are in milliseconds."""
@@ -32,12 +29,6 @@ def get_traffic(context: Given, wanted: Annotated[Wanted, Query()]) -> traffic.T
         first, last = traffic.extent(connection) or (0, 0)
         since = keys.moment(wanted.since) if wanted.since else first
         until = keys.moment(wanted.until) if wanted.until else last
-        host = keys.address(wanted.host) if wanted.host else traffic.LINK
-        return traffic.timeline(connection, host, since, max(since, until), wanted.bars)
-
-
-@router.get("/hosts")
-def list_hosts(context: Given) -> Hosts:
-    """The hosts with the most bytes in the traffic that was stored last."""
-    with context.database.reading() as connection:
-        return Hosts(items=traffic.busiest(connection))
+        if wanted.host:
+            return context.inquiry(connection).timeline(plain(wanted.host), since, max(since, until), wanted.bars)
+        return traffic.timeline(connection, traffic.LINK, since, max(since, until), wanted.bars)
