@@ -1,4 +1,4 @@
-"""Puts records in order of their end, and cuts them into ticks."""
+"""Puts records in order of their end."""
 
 import math
 import statistics
@@ -14,11 +14,10 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import TICK_MS
 from oddflow.common.tables import Table
 from oddflow.inputs.ledger import Ledger
-from oddflow.inputs.logs.continuing import LongFlows
 from oddflow.inputs.logs.pairing import paired
-from oddflow.inputs.logs.records import RECORD, to_batch
+from oddflow.inputs.logs.records import RECORD
 from oddflow.inputs.logs.sampling import Rates
-from oddflow.inputs.logs.states import with_states
+from oddflow.inputs.logs.ticks import Ticks
 
 LATENESS_MS = 600_000  # meters log a flow only after its timeout, which is minutes for an idle one
 FEWEST_HELD = 200_000  # records; so few cost little to hold, and a small log is then sorted whole
@@ -42,13 +41,13 @@ class Sorter:
     """
 
     def __init__(self, ledger: Ledger, batch_rows: int) -> None:
-        self._ledger, self._batch_rows = ledger, batch_rows
+        self._ledger, self._ticks = ledger, Ticks(ledger, batch_rows)
         self._held = self._arrived = RECORD.to_frame()
-        self._until = self._present = self._shift = 0
+        self._present = self._shift = 0
         self._leads: deque[int] = deque(maxlen=AHEAD_RECORDS)  # of the latest records over the wall clock
         self._middles: deque[int] = deque(maxlen=SHORTEST_RUN)  # of the latest runs
         self._live_lead: int | None = None
-        self._rates, self._long_flows = Rates(), LongFlows()
+        self._rates = Rates()
 
     def add(self, records: pl.DataFrame, wall_ms: int) -> Iterator[FlowBatch]:
         self._leads.extend(end - wall_ms for end in records["end"].tail(AHEAD_RECORDS))
@@ -62,7 +61,7 @@ class Sorter:
         spare, excess = len(self._held) - FEWEST_HELD, max(len(self._held) - MOST_HELD, 0)
         if spare > 0:
             ends = np.partition(self._held["end"].to_numpy(), [excess, spare])
-            forced = max(ends[excess], self._until) + TICK_MS if excess else 0
+            forced = max(ends[excess], self._ticks.until) + TICK_MS if excess else 0
             yield from self._release(max(forced, min(self._present - LATENESS_MS, ends[spare])))
 
     def is_about_now(self) -> bool:
@@ -84,7 +83,7 @@ class Sorter:
     def flush(self) -> Iterator[FlowBatch]:
         self._hold_arrived()
         if len(self._held):
-            yield from self._release(max(int(self._held["end"].to_numpy().max()), self._until) + TICK_MS)
+            yield from self._release(max(int(self._held["end"].to_numpy().max()), self._ticks.until) + TICK_MS)
 
     def _hold_arrived(self) -> None:
         if len(self._arrived):
@@ -95,7 +94,7 @@ class Sorter:
         ends, size = records["end"].to_numpy(), max(STEP // RUNS_A_STEP, SHORTEST_RUN)
         # A run alone must be later than a meter's timeout explains. In a live log it just counts when it comes.
         slack = LATENESS_MS if self._live_lead is None else math.inf
-        if len(ends) == STEP and np.median(ends) + self._shift < self._until:
+        if len(ends) == STEP and np.median(ends) + self._shift < self._ticks.until:
             slack = 0  # where most are late, even a little is for good
         shifts = np.concatenate([self._shifts(ends[at : at + size], slack) for at in range(0, len(ends), size)])
         self._present = int(np.median(ends + shifts))
@@ -105,8 +104,8 @@ class Sorter:
     def _shifts(self, ends: Table, slack: float) -> Table:
         """A log that goes back for good is made to follow on. Counted in one tick, it would look like a flood."""
         middle, before = int(np.median(ends)), self._shift
-        present = max(statistics.median_low(self._middles or [0]), self._until)
-        if len(ends) >= SHORTEST_RUN and middle + before < self._until - slack:
+        present = max(statistics.median_low(self._middles or [0]), self._ticks.until)
+        if len(ends) >= SHORTEST_RUN and middle + before < self._ticks.until - slack:
             self._shift = present - int(np.quantile(ends, 0.1))
             by = timedelta(seconds=self._shift // 1000)
             self._ledger.report_clock(
@@ -121,7 +120,7 @@ class Sorter:
 
     def _release(self, time: int) -> Iterator[FlowBatch]:
         until = int(time) // TICK_MS * TICK_MS
-        if until <= self._until:
+        if until <= self._ticks.until:
             return
         if self._held["one_way"].any():
             is_near = pl.col("one_way").fill_null(False) & END.lt(until + PAIRING_MS)
@@ -129,14 +128,4 @@ class Sorter:
         due, self._held = self._held.filter(END.lt(until)), self._held.filter(END.ge(until))
         if len(due):
             due = self._rates.with_sampling(due.sort("end", "start", maintain_order=True))
-            due = self._long_flows.with_events(with_states(due))
-        ticks = np.maximum(due["end"].to_numpy() // TICK_MS * TICK_MS, self._until) + TICK_MS
-        due, start = due.with_columns(tick=ticks), 0
-        while self._until < until:
-            end = len(ticks)
-            if end > start + self._batch_rows:
-                end = int(np.searchsorted(ticks, ticks[start + self._batch_rows - 1], "right"))
-            self._until = until if end == len(ticks) else int(ticks[end - 1])
-            yield to_batch(due[start:end], self._until, self._ledger.flows) if end > start else FlowBatch(until)
-            self._ledger.flows += end - start
-            start = end
+        yield from self._ticks.batches(due, until)

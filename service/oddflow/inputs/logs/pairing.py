@@ -18,7 +18,7 @@ IS_ECHO = column("src_port").is_in(ECHO_REQUESTS + ECHO_REPLIES)
 
 
 def paired(records: pl.DataFrame) -> pl.DataFrame:
-    """From one-way records. Those that find no mate stay as they are."""
+    """From one-way records. Those that find no mate stay as they are. A pair has its first's extra columns."""
     records = _paired(records, _end("src"), _end("dst"))
     # A router that logs packets as they arrive has its own public address in what comes in for a private host.
     is_single, is_leaving = column("one_way") & IS_IPV4 & ~_is_private("dst"), _is_private("src")
@@ -71,7 +71,9 @@ def _paired(records: pl.DataFrame, src: pl.Expr, dst: pl.Expr) -> pl.DataFrame:
         dst_port=pl.when(IS_ICMP).then(0).otherwise("dst_port"),
     )
     singles = table.filter(~column("leads") & ~follows)
-    return pl.concat([singles, pairs], how="diagonal_relaxed").sort("place").select(RECORD.names()).cast(RECORD)
+    return (
+        pl.concat([singles, pairs], how="diagonal_relaxed").sort("place").select(records.columns).cast(records.schema)
+    )
 
 
 def _mate_is_client() -> pl.Expr:
