@@ -157,7 +157,7 @@ class Detection:
         """Returns once the traffic has ended or a signal has come, and all is stored and written."""
         with self._backfilling(openmetrics) as more:
             if self._service:
-                with self._service.keeping(self._batches, self.source.live) as batches:
+                with self._service.keeping(self._batches, self.source.live, self.stopping) as batches:
                     self._service.detect(
                         self._sensor, batches, [*listeners, *more, *self._pinning], on_wire=not self._paths
                     )
@@ -376,14 +376,16 @@ class Service:
                 saver.close()
 
     @contextmanager
-    def keeping(self, batches: Iterable["FlowBatch"], is_live: bool) -> Iterator[Iterable["FlowBatch"]]:
+    def keeping(
+        self, batches: Iterable["FlowBatch"], is_live: bool, stopping: threading.Event
+    ) -> Iterator[Iterable["FlowBatch"]]:
         """The batches, each of which also goes to the history, if there is one."""
         with ExitStack() as stack:
             if self._history:
                 from oddflow.console.history.writer import Writer, sensor_stream
 
                 writer = Writer(self._history, self._settings, self._health, sensor_stream(self._settings))
-                batches = stack.enter_context(writer).keeping(batches, is_live)
+                batches = stack.enter_context(writer).keeping(batches, is_live, stopping)
             yield batches
 
     def tell_workers_until(self, stopping: threading.Event) -> None:

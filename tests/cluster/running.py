@@ -15,6 +15,7 @@ class Cluster(ExitStack):
     def __init__(self, kafka, postgresql, folder):
         super().__init__()
         self.topic, self.url = f"test{next(_numbers)}", postgresql.new_database()
+        self._store = ["--database", self.url, "--history-folder", folder / "history"]
         (folder / "quick.properties").write_text("session.timeout.ms=3000\nheartbeat.interval.ms=300\n")
         self._kafka = ["--kafka", kafka.address, "--kafka-config", folder / "quick.properties"]
         self._kafka += ["--topic", self.topic, "--partitions", PARTITIONS]
@@ -24,10 +25,10 @@ class Cluster(ExitStack):
         return self
 
     def serve(self):
-        return self.enter_context(Process("serve", "--database", self.url, "--port", 0)).client()
+        return self.enter_context(Process("serve", *self._store, "--port", 0)).client()
 
     def worker(self, *flags, patience=PATIENCE):
-        settings = ["--database", self.url, "--patience-seconds", patience, "--checkpoint-seconds", 2]
+        settings = [*self._store, "--patience-seconds", patience, "--checkpoint-seconds", 2]
         return self.enter_context(Process("worker", *self._kafka, *settings, *flags))
 
     def sensor(self, capture, *flags):

@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import threading
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -119,6 +120,8 @@ def test_failures_in_mid_replay_lose_no_incident_and_repeat_none(cluster, site, 
     read = [read_input(capture).stats for capture in (site.east, site.west)]
     assert cluster.metric("sensor_packets_total") == sum(stats.read for stats in read)
     assert packets_on_the_timeline(cluster) == sum(stats.used for stats in read)  # ARP is read, and is not on it
+    whole = (sum(stats.flows for stats in read), sum(stats.used for stats in read))
+    eventually(lambda: itemgetter("flows", "packets")(cluster.api.get("/flows/top").json()["totals"]) == whole)
 
 
 def test_over_tls_and_sasl_bad_messages_are_counted_and_stop_nothing(cluster, kafka, tmp_path, capsys):

@@ -1,6 +1,7 @@
 import csv
 import io
 import random
+import shutil
 import subprocess
 from collections import Counter, defaultdict
 from decimal import Decimal
@@ -10,7 +11,12 @@ import pytest
 
 from oddflow.cli import run
 from oddflow.common.alerts import rfc3339
+from oddflow.common.errors import OddflowError
+from oddflow.common.settings import HistorySettings
 from oddflow.console.history import tables
+from oddflow.console.history.filters import Filter
+from oddflow.console.history.search import Search
+from oddflow.console.history.shelf import Shelf
 from tests import needs
 from tests.history.keeping import HOSTS, OPEN_PORTS, RESOLVER, SCANNER, START, comparable, lines, stored
 from tests.serving import served
@@ -168,3 +174,27 @@ def test_a_replay_keeps_its_flows_for_the_command_unless_told_not_to(capture, tm
     assert comparable(lines(history("--json"))) == comparable(exported(capsys, capture))
     assert "[2001:db8::5]:40001" in history("--port", "40001") and "10.0.0.5:22/tcp" in history("--top")
     assert not [path for path in (tmp_path / "history").rglob("*") if path.stat().st_mode & 0o077]
+
+
+def test_a_search_outlasts_a_merge_and_names_a_damaged_file(folder, tmp_path, monkeypatch):
+    copy, listed = shutil.copytree(folder, tmp_path / "copy"), Search.files
+    monkeypatch.setattr("oddflow.console.history.shelf.QUIET_SECONDS", 0)
+
+    def merged_meanwhile(search):
+        files, shelf = listed(search), Shelf(copy, HistorySettings())
+        while shelf.tidy():
+            pass
+        return files
+
+    monkeypatch.setattr(Search, "files", merged_meanwhile)
+    assert stored(copy) == stored(folder)
+    damaged = next((copy / "flows" / "2015-01-23").iterdir())
+    damaged.write_bytes(damaged.read_bytes()[:-20])
+    with pytest.raises(OddflowError, match=damaged.name):
+        stored(copy)
+
+
+def test_a_local_host_is_found_by_its_name_while_it_had_it(folder):
+    bearers = [("2001:db8::5", (START + 60) * 1000, (START + 65) * 1000)]
+    found = Search(folder, Filter(name="laptop"), bearers=bearers).page()[0]
+    assert sorted(found["src_port"]) == [40000, 40002, 40003] and set(found["src"]) == {"2001:db8::5"}

@@ -149,4 +149,6 @@ class Assembly:
 
 def _apart(table: str, frame: pl.DataFrame, is_surplus: Table) -> list[Part]:
     frame, mask = frame.select(tables.SCHEMAS[table].names()), pl.Series(is_surplus.copy())
+    if not is_surplus.any():
+        return [Part(table, False, frame)]
     return [Part(table, False, frame.filter(~mask)), Part(table, True, frame.filter(mask))]

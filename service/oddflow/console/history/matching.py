@@ -51,7 +51,7 @@ def during(since: int | None, until: int | None) -> list[pl.Expr]:
 
 def is_below(name: str, domain: str) -> pl.Expr:
     domain = domain.strip().lower().removeprefix("*.").strip(".")
-    return column(name).str.ends_with(f".{domain}") | (column(name) == domain)
+    return column(name).str.contains(rf"(?i)(^|\.){pl.escape_regex(domain)}\.?$")
 
 
 def is_named(domain: str, links: Iterable[int] = ()) -> pl.Expr:

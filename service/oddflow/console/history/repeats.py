@@ -1,7 +1,9 @@
 """Traffic that is read again is stored once."""
 
+import numpy as np
 import polars as pl
 
+from oddflow.common.tables import Table
 from oddflow.console.history import tables
 from oddflow.console.history.folder import OPEN, File, new_label
 from oddflow.console.history.shelf import Files, Shelf
@@ -12,14 +14,15 @@ KEYS = {"flows": tables.IDENTITY, "seconds": ["flow", "time"], "names": ["flow",
 class Repeats:
     """Only rows from the times of earlier streams are looked for, so new traffic costs no reading."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, shelf: Shelf, carried_on: pl.DataFrame | None = None) -> None:
+        """Flows that are `carried_on` from a file of open ones were looked for before they went there."""
+        self._shelf, self._carried_on = shelf, None if carried_on is None else carried_on.select(tables.IDENTITY)
         self._earlier = [file for file in shelf.folder.files() if file.day != OPEN]
 
     def without(self, table: str, rows: pl.DataFrame, shorter: list[pl.DataFrame] | None = None) -> pl.DataFrame:
         """Less those that are stored. With `shorter`, a flow that was stored cut short stays, and is noted there."""
-        keys, stored = KEYS.get(table, rows.columns), self._overlapping(table, rows)
-        for file in stored:
+        keys = KEYS.get(table, rows.columns)
+        for file in self._holding(table, rows):
             known = tables.read(table, [file])
             if table == "flows" and shorter is not None:
                 sizes = known.group_by(keys).agg(stored_packets=tables.PACKETS.max()).collect()
@@ -35,18 +38,31 @@ class Repeats:
         added: Files = {}
         replaced = []
         if shorter and len(gone := pl.concat(shorter)):
-            for file in self._overlapping("flows", gone):
+            for file in self._holding("flows", gone):
                 kept = tables.read("flows", [file]).collect().join(gone, tables.IDENTITY, "anti", maintain_order="left")
                 if len(kept) < file.rows:
                     replaced.append(file)
                     added |= self._shelf.file("flows", kept, new_label(file.is_flood), file.day) if len(kept) else {}
         return added, replaced
 
-    def _overlapping(self, table: str, rows: pl.DataFrame) -> list[File]:
-        if not (self._earlier and len(rows)):
+    def _holding(self, table: str, rows: pl.DataFrame) -> list[File]:
+        """The files that may have some of these rows."""
+        earlier = [file for file in self._earlier if file.table == table]
+        if not (earlier and len(rows)):
             return []
-        begins = rows.select(tables.time_of(table)[0]).to_series().to_numpy()
-        since, until = int(begins.min()), int(begins.max())
-        if not any(file.table == table and file.overlaps(since, until) for file in self._earlier):
+        if table == "flows" and self._carried_on is not None and len(self._carried_on):
+            rows = rows.join(self._carried_on, tables.IDENTITY, "anti")
+        begins = np.sort(rows.select(tables.time_of(table)[0]).to_series().to_numpy())
+        starts, ends = _reach(earlier, begins)
+        depths = np.bincount(starts, minlength=len(begins) + 1) - np.bincount(ends, minlength=len(begins) + 1)
+        if not len(begins := begins[np.cumsum(depths)[:-1] > 0]):
             return []
-        return [file for file in self._shelf.folder.files(table) if file.day != OPEN and file.overlaps(since, until)]
+        files = [file for file in self._shelf.folder.files(table) if file.day != OPEN]  # they may have been merged
+        return [file for file, start, end in zip(files, *_reach(files, begins), strict=True) if start < end]
+
+
+def _reach(files: list[File], times: Table) -> tuple[Table, Table]:
+    """For each file, the stretch of these sorted times that lies within it."""
+    return times.searchsorted([file.first for file in files]), times.searchsorted(
+        [file.last for file in files], "right"
+    )

@@ -12,7 +12,7 @@ from oddflow.console.history.folder import OPEN, File, Folder, settled
 from oddflow.console.history.incident import Scope
 from oddflow.console.history.open_flows import COUNTS
 
-FIRST_ROWS, MOST_ROWS = 1 << 18, 1 << 22  # of the files that are read together: few at first, as they may be enough
+FIRST_ROWS, MOST_ROWS = 1 << 18, 1 << 21  # of the files that are read together: few at first, as they may be enough
 MOST_LINKS = 100_000  # flows that are found by a name beside their own; the newest count
 STORED = tables.SCHEMAS["flows"].names()
 # What each order sorts by, largest first, and the most that a file can hold of it.
@@ -81,7 +81,8 @@ class Search:
         if conditions := [*self._conditions, *more]:
             flows = flows.filter(conditions)
         needed = dict.fromkeys([*columns, *(tables.KEY if self.wanted.community_id else ())])
-        return matching.exactly(self.wanted, flows.select(*needed).collect(engine="streaming")).select(columns)
+        with tables.naming_damage(files):
+            return matching.exactly(self.wanted, flows.select(*needed).collect(engine="streaming")).select(columns)
 
     @cached_property
     def _conditions(self) -> list[pl.Expr]:

@@ -109,7 +109,8 @@ class Shelf:
 
     def _merge(self, files: Sequence[File]) -> None:
         table, written = files[0].table, max(file.path.stat().st_mtime for file in files)
-        frame = tables.in_stored_order(table, tables.read(table, files).collect())
+        with tables.naming_damage(files):
+            frame = tables.in_stored_order(table, tables.read(table, files).collect())
         self.folder.change(self.file(table, frame, new_label(files[0].is_flood), files[0].day, written), files)
 
 

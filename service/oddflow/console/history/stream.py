@@ -17,8 +17,11 @@ RECALLED_FILES, RECALLED_CHANNELS = 16, 50_000  # the newest, from which a worke
 
 class Stream:
     def __init__(self, shelf: Shelf, lease: Lease, carries_on: bool) -> None:
-        self._shelf, self._lease, self._repeats = shelf, lease, Repeats(shelf)
-        self._assembly = Assembly(tables.read("flows", lease.files).collect())
+        with tables.naming_damage(lease.files):
+            still_open = tables.read("flows", lease.files).collect()
+        self._shelf, self._lease, self._repeats = shelf, lease, Repeats(shelf, still_open)
+        self._assembly = Assembly(still_open)
+        self._assembly.flows(self._assembly.take(FlowBatch(0)))  # compiles now, and not within a stop's deadline
         self._parts: list[Part] = []
         self._clock = 0
         if carries_on:

@@ -1,12 +1,14 @@
 """The stored tables and their columns, and a flow as users see it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from oddflow.common.community import community_ids
+from oddflow.common.errors import OddflowError
 from oddflow.common.flows import ANSWERED, FLOW_KEY, REFUSED
 from oddflow.common.tables import Table
 from oddflow.common.text import for_spreadsheet
@@ -109,6 +111,20 @@ def read(table: str, files: Sequence[File], with_paths: bool = False) -> pl.Lazy
         missing_columns="insert",
         extra_columns="ignore",
     )
+
+
+@contextmanager
+def naming_damage(files: Sequence[File]) -> Iterator[None]:
+    """polars does not say which of the files it could not read."""
+    try:
+        yield
+    except pl.exceptions.PolarsError:
+        for file in files:
+            try:
+                read(file.table, [file]).collect()
+            except pl.exceptions.PolarsError as error:
+                raise OddflowError(f"{file.path} is damaged; move it away to use the rest of the history") from error
+        raise
 
 
 def scan(folder: Path, table: str, since: int | None = None, until: int | None = None) -> pl.LazyFrame:

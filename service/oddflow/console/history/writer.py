@@ -29,6 +29,7 @@ MOST_WAITING_BYTES = 128 << 20  # of batches; past it a live sensor sheds what i
 COMMIT_BYTES = 64 << 20  # of flows and records in memory, which makes a file of about 200,000 flows
 # Between commits: soon enough to follow an incident, and seldom enough that they take a fiftieth of the time.
 SHORTEST_SECONDS, LONGEST_SECONDS, COMMITTING_SHARE = 5.0, 30.0, 0.02
+HURRIED_SECONDS = 2  # for the last commit after a signal, which leaves time to save the alerts and the state
 TIDY_SECONDS = 30  # between looks for files to merge or delete
 
 
@@ -69,13 +70,16 @@ class Writer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def keeping(self, batches: Iterable[FlowBatch], is_live: bool) -> Iterator[FlowBatch]:
+    def keeping(
+        self, batches: Iterable[FlowBatch], is_live: bool, stopping: threading.Event | None = None
+    ) -> Iterator[FlowBatch]:
         """Each is taken once the engine has had it, and has marked its local hosts. All is stored when they end."""
         for batch in batches:
             yield batch
             self.take(batch, patience=0 if is_live else None)
-        self.take(FlowBatch(0), is_last=True)
-        self.flush()
+        self.take(FlowBatch(0), is_last=True, patience=0)
+        while not self.flush(HURRIED_SECONDS) and not (stopping and stopping.is_set()):
+            pass
 
     def take(
         self, batch: FlowBatch, position: Position = NOWHERE, *, is_last: bool = False, patience: float | None = None
