@@ -9,32 +9,70 @@ from numpy.typing import NDArray
 from oddflow.common.addresses import IPV4_PREFIX, to_halves
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import FIRST, ICMP, ICMPV6, TCP, UDP
+from oddflow.common.hashing import mix, mix_address
 from oddflow.common.health import PROTOCOLS, UNITS
-from oddflow.common.tables import Table
+from oddflow.common.tables import Record, Table
 from oddflow.console.store.runs import Span
 from oddflow.console.store.traffic import HOST_STEPS, LINK, LINK_STEPS, Counts, Slot
+from oddflow_detectors.compiled import inlined, lean_kernel
 
 BUSIEST_HOSTS = 100  # kept from each batch in each fine step, beside those in alerts
 MOST_WATCHED = 1000  # hosts in alerts whose traffic is kept however little it is; the oldest go first
 _PROTOCOL_INDEX = np.full(256, 3)
 _PROTOCOL_INDEX[[TCP, UDP, ICMP, ICMPV6]] = 0, 1, 2, 2
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
-Columns = list[NDArray[Any]]
+HOST_SUM = np.dtype([("high", "u8"), ("low", "u8"), ("time", "i8"), ("counts", "i8", 4)])
 
 
-def _counts(rows: Table) -> Columns:
-    return [rows["up_bytes"], rows["down_bytes"], rows["up_packets"] + rows["down_packets"], rows["events"] & FIRST]
+@inlined
+def _count(counts: Table, row: Record, is_sender: bool) -> None:
+    counts[0 if is_sender else 1] += row["up_bytes"]
+    counts[1 if is_sender else 0] += row["down_bytes"]
+    counts[2] += row["up_packets"] + row["down_packets"]
+    counts[3] += row["events"] & FIRST
 
 
-def _summed(groups: NDArray[Any], columns: Columns, size: int = 0) -> NDArray[np.int64]:
-    return np.stack([np.bincount(groups, column, size) for column in columns], axis=1).astype(np.int64)
+@lean_kernel
+def _sum_by(rows: Table, groups: Table, sums: Table) -> None:
+    for index in range(len(rows)):
+        _count(sums[groups[index]], rows[index], True)
+
+
+@lean_kernel
+def _sum_by_host(rows: Table, step: int, places: Table, sums: Table) -> int:
+    """Gives the number of sums. `places` is an empty hash table, with a power of two entries."""
+    count = 0
+    for row in rows:
+        time = (row["tick"] - 1) // step * step
+        for is_sender in (True, False):
+            high, low = (row["src_high"], row["src_low"]) if is_sender else (row["dst_high"], row["dst_low"])
+            at = np.int64(mix(mix_address(0, high, low), time)) & (len(places) - 1)
+            while places[at]:
+                held = sums[places[at] - 1]
+                if held["low"] == low and held["high"] == high and held["time"] == time:
+                    break
+                at = (at + 1) & (len(places) - 1)
+            if not places[at]:
+                sums[count]["high"], sums[count]["low"], sums[count]["time"] = high, low, time
+                sums[count]["counts"][:] = 0
+                places[at] = count = count + 1
+            _count(sums[places[at] - 1]["counts"], row, is_sender)
+    return count
+
+
+def _summed(rows: Table, groups: NDArray[Any], size: int) -> list[list[int]]:
+    _sum_by(rows, groups, sums := np.zeros((size, 4), np.int64))
+    listed: list[list[int]] = sums.tolist()
+    return listed
 
 
 def by_protocol(rows: Table) -> dict[tuple[str, str], int]:
     """Keyed by unit and protocol."""
-    up, down, packets, flows = _counts(rows)
-    sums = _summed(_PROTOCOL_INDEX[rows["protocol"]], [up + down, packets, flows], len(PROTOCOLS)).tolist()
-    return {(unit, name): sums[at][place] for at, name in enumerate(PROTOCOLS) for place, unit in enumerate(UNITS)}
+    sums = _summed(rows, _PROTOCOL_INDEX[rows["protocol"]], len(PROTOCOLS))
+    return {
+        (unit, name): count
+        for name, (up, down, packets, flows) in zip(PROTOCOLS, sums, strict=True)
+        for unit, count in zip(UNITS, (up + down, packets, flows), strict=True)
+    }
 
 
 def summed(before: Counts | None, more: Counts) -> Counts:
@@ -76,11 +114,7 @@ class Timeline:
         slots: dict[Slot, Counts] = {}
         if not len(rows):
             return slots
-        moments, counts = rows["tick"] - 1, _counts(rows)
-        for steps, sums in (
-            (LINK_STEPS, _link_sums(moments, counts)),
-            (HOST_STEPS, self._host_sums(rows, moments, counts)),
-        ):
+        for steps, sums in ((LINK_STEPS, _link_sums(rows)), (HOST_STEPS, self._host_sums(rows))):
             for host, moment, (sent, received, packets, flows) in sums:
                 for step in steps if packets else ():
                     slot = (host, step, moment - moment % step)
@@ -100,30 +134,23 @@ class Timeline:
             within[has_packets] |= (first_from <= first) & (first <= first_to) & (last_from <= last) & (last <= last_to)
         return within
 
-    def _host_sums(self, rows: Table, moments: NDArray[Any], counts: Columns) -> Iterator[tuple[bytes, int, list[int]]]:
-        up, down, packets, flows = counts
-        high, low = (np.concatenate([rows[f"src_{half}"], rows[f"dst_{half}"]]) for half in ("high", "low"))
-        periods = np.tile(moments // HOST_STEPS[0], 2)
-        keys, groups = np.unique(
-            (high * _HASH_MULTIPLIER + low) * _HASH_MULTIPLIER + periods.astype(np.uint64), return_inverse=True
-        )
-        example = np.empty(len(keys), np.intp)
-        example[groups] = np.arange(len(groups))
-        sides = ([up, down], [down, up], [packets, packets], [flows, flows])
-        sums = _summed(groups, [np.concatenate(pair) for pair in sides])
-        order = np.lexsort((-(sums[:, 0] + sums[:, 1]), periods[example]))
-        sorted_periods = periods[example[order]]
-        rank = np.arange(len(order)) - np.searchsorted(sorted_periods, sorted_periods)
-        watched = np.isin(low[example[order]], np.fromiter(self._watched, np.uint64))
-        kept = order[(rank < BUSIEST_HOSTS) | watched]
-        at = example[kept]
-        hosts = map(_address_key, high[at].tolist(), low[at].tolist())
-        return zip(hosts, (periods[at] * HOST_STEPS[0]).tolist(), sums[kept].tolist(), strict=True)
+    def _host_sums(self, rows: Table) -> Iterator[tuple[bytes, int, list[int]]]:
+        places, sums = np.zeros(4 << len(rows).bit_length(), np.int32), np.empty(2 * len(rows), HOST_SUM)
+        sums = sums[: _sum_by_host(rows, HOST_STEPS[0], places, sums)]
+        order = np.lexsort((-(sums["counts"][:, 0] + sums["counts"][:, 1]), sums["time"]))
+        times = sums["time"][order]
+        rank = np.arange(len(order)) - np.searchsorted(times, times)
+        watched = np.isin(sums["low"][order], np.fromiter(self._watched, np.uint64))
+        kept = sums.take(order[(rank < BUSIEST_HOSTS) | watched])
+        hosts = map(_address_key, kept["high"].tolist(), kept["low"].tolist())
+        return zip(hosts, kept["time"].tolist(), kept["counts"].tolist(), strict=True)
 
 
-def _link_sums(moments: NDArray[Any], counts: Columns) -> Iterator[tuple[bytes, int, list[int]]]:
-    distinct, groups = np.unique(moments, return_inverse=True)
-    return ((LINK, *each) for each in zip(distinct.tolist(), _summed(groups, counts).tolist(), strict=True))
+def _link_sums(rows: Table) -> Iterator[tuple[bytes, int, list[int]]]:
+    moments = rows["tick"] - 1
+    is_new = np.diff(moments, prepend=-1) != 0
+    sums = _summed(rows, np.cumsum(is_new) - 1, int(is_new.sum()))
+    return ((LINK, *each) for each in zip(moments[is_new].tolist(), sums, strict=True))
 
 
 def _address_key(high: int, low: int) -> bytes:
