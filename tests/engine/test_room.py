@@ -3,16 +3,20 @@
 import numpy as np
 import pytest
 
-from oddflow.common import keyed
+from oddflow.common.saved import from_json
 from oddflow.common.settings import DetectionSettings
 from oddflow.engine.engine import Engine
 from oddflow.kinds import KINDS, kind_named
+from oddflow.kinds.lateral_movement.judging import Deed
+from oddflow.kinds.lateral_movement.signs import Sign
 from oddflow.kinds.loading import detector_of
-from oddflow.kinds.tracking import MOST_VERDICTS_A_TICK, sided
+from oddflow.kinds.tracking import MOST_VERDICTS_A_TICK
+from oddflow.simulate import protocols
 from oddflow.site.site import Site
 from tests.benchmarks.large_site import HOSTS, MONDAY, PUBLIC_SERVER, batch_of, made, outside
 from tests.engine.test_large_sites import LOCAL, SMALL, in_batches, lone_call
-from tests.replaying import final_alerts
+from tests.kinds.tracked import findings_of
+from tests.replaying import final_alerts, new_site, text
 
 
 def probes(probers, each, seconds):
@@ -55,16 +59,38 @@ def test_outsiders_who_come_once_and_slowly_give_way_without_a_warning():
 def test_a_rush_of_outsiders_is_told_but_asks_for_no_memory():
     _, status = warnings_after(probes(20_000, 1, 120))
     [warning] = status.warnings
+    assert warnings_after(probes(10_000, 1, 120), DetectionSettings())[1].warnings == []  # the tables had room
     assert "slow port scans" in warning and "from outside" in warning and not status.tables_too_small
 
 
-def test_no_number_of_outsiders_takes_a_local_host_s_place():
-    table, keys = keyed.new_table(64, np.dtype([("unused", "u1")])), np.random.default_rng(0).integers(1, 1 << 62, 300)
-    sets = {is_local: set() for is_local in (False, True)}
-    for key in keys.astype(np.uint64):
-        for is_local, used in sets.items():
-            used.add(keyed._first_way.py_func(table, sided.py_func(key, is_local)))
-    assert len(sets[True]) == len(sets[False]) == 4 and not sets[True] & sets[False]
+def test_a_crowd_of_outside_web_scanners_does_not_hide_a_slow_local_one(tmp_path):
+    site, traffic = new_site(seconds=3600)
+    insider, server = traffic.local(), traffic.local()
+
+    def ask(time, client):
+        request = protocols.http(0, 300, "404 Not Found", path=f"/{site.dice.word(7)}/.env")
+        traffic.connect(site.start + time, client, server, 80, request)
+
+    for step in range(20):
+        ask(25 * step, insider)
+        for outsider in (traffic.remote() for _ in range(30)):
+            for attempt in range(3):
+                ask(25 * step + 1 + attempt, outsider)
+    detector = detector_of(kind := kind_named("web_scan"))
+    detector.fit(4)  # 64 visits
+    assert {each.src for each in findings_of(kind, site, tmp_path, detector)} == {text(insider)}
+
+
+def test_strangers_stories_give_way_before_a_local_hosts_and_the_loss_is_told():
+    detector = detector_of(kind_named("lateral_movement"))
+    detector.fit(50)
+    deed = Deed(*[0] * len(Deed._fields))._replace(tick=MONDAY * 1000, flow=(), name="")
+    detector._add("10.0.0.5", "10.0.0.9", Sign.REPLICATED, deed._replace(source_known_ms=5000))
+    assert not detector.is_short(deed.tick)
+    for number in range(100):
+        detector._add(f"203.0.113.{number}", "10.0.0.9", Sign.REPLICATED, deed)
+    kept = [source for source, *_ in from_json(detector.snapshot()["deeds"])]
+    assert len(kept) == 32 and "10.0.0.5" in kept and detector.is_short(deed.tick)
 
 
 @pytest.mark.parametrize("kind", ["port_scan", "exfiltration"])

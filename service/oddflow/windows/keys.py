@@ -100,7 +100,10 @@ def claim(state: State, which: int, key: Any, time: int) -> int:
         ways[chosen]["slot"] = scope["first_slot"] + scope["used"]
         scope["used"] += 1
     hold, lost = state.holds[ways[chosen]["slot"]], state.slots[ways[chosen]["slot"]]
-    is_missed = ways[chosen]["tag"] != 0 and not lost["local_client"] and lost["time"] > time - OUTSIDERS_KEPT_MS
+    is_full = scope["used"] > scope["size"] - scope["size"] // 16  # before that, only a few unlucky sets lose any
+    is_missed = (
+        is_full and ways[chosen]["tag"] != 0 and not lost["local_client"] and lost["time"] > time - OUTSIDERS_KEPT_MS
+    )
     scope["outside_pressure"] = pressed(scope["outside_pressure"], is_missed)
     scope["evicted"] += ways[chosen]["tag"] != 0
     scope["pressure"] = pressed(scope["pressure"], hold["until"] > time)
