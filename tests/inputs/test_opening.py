@@ -107,3 +107,23 @@ def test_leaving_early_ends_every_thread(tmp_path):
     with open_inputs([tmp_path / "a"], batch_rows=16) as source:
         next(iter(source))
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("oddflow-")]
+
+
+def test_linked_folders_are_entered_and_each_file_is_read_once(tmp_path):
+    for folder in ("logs/day", "spool"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "conn.log").write_text(zeek_text([{}] * 3))
+    for link, target in {"logs/current": "spool", "spool/back": "logs", "logs/same": "logs/day/conn.log"}.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert read(tmp_path / "logs").stats.used == read(tmp_path / "logs", tmp_path / "spool").stats.used == 6
+
+
+def test_twin_logs_count_once_and_all_that_is_skipped_is_one_warning(tmp_path):
+    for name in ("json_streaming_conn.log", "json_streaming_conn.1.log"):
+        (tmp_path / name).write_text(zeek_text([{}] * 3))
+    assert read(tmp_path).stats.used == 6
+    (tmp_path / "conn.log").write_text(zeek_text([{}] * 5))
+    for number in range(57):
+        (tmp_path / f"{number}.txt").write_text("notes\n")
+    stats = read(tmp_path).stats
+    assert stats.used == 5 and [line[:26] for line in stats.skipping] == ["skipped 59 files, such as "]

@@ -164,7 +164,7 @@ def _reading(inputs: list[Path]) -> Iterator[tuple["Source", Callable[[str], Non
 
 def _input_notes(source: "Source") -> list[str]:
     stats = source.stats()
-    return [*stats.problems, *(f"skipped {name}" for name in stats.skipped)]
+    return [*stats.problems, *stats.skipping]
 
 
 def _print_tables(*sections: "Section") -> None:

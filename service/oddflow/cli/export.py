@@ -42,7 +42,7 @@ def flows(
             header = False
         stats = source.stats()
     print(terminal.accounts(stats.read, stats.used, stats.ignored, stats.flows), file=sys.stderr)
-    for warning in (*stats.problems, *stats.limits, *(f"skipped {name}" for name in stats.skipped)):
+    for warning in (*stats.problems, *stats.limits, *stats.skipping):
         print("Warning:", printable(warning), file=sys.stderr)
     if stopping.is_set():
         raise typer.Exit(130)

@@ -1,9 +1,10 @@
 """From the paths that a user names to the files among them that an input reads."""
 
 import codecs
+import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oddflow.common.errors import OddflowError
@@ -16,6 +17,7 @@ from oddflow.inputs.streams import STANDARD_INPUT, Stream, is_pipe, name_of
 UNWRITTEN_BYTES = 1 << 10  # a followed log this short may not have its header yet
 SMALL_HEAD_BYTES = 1 << 16  # up to here, a pipe's type is tried again after each piece that comes
 MAX_HEAD_BYTES = 1 << 20  # a file whose type does not show within these is not traffic
+TWIN_PREFIX = "json_streaming_"  # Corelight's package writes each of Zeek's logs a second time, under this name
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class File:
     type: InputType
     is_compressed: bool
     pipe: Stream | None = None  # stays open from its first bytes on, since it cannot be read again
+    is_spare: bool = False  # merely found beside a capture, so it is no error if it holds nothing of use
 
     @property
     def name(self) -> str:
@@ -45,17 +48,23 @@ def list_files(paths: Sequence[Path]) -> dict[Path, bool]:
             if path != STANDARD_INPUT:
                 path.stat()
             if path != STANDARD_INPUT and path.is_dir():
-                files = files | dict.fromkeys(sorted(_files_under(path), key=_counting_order), False) | files
+                files = files | dict.fromkeys(sorted(_files_under(path, set()), key=_counting_order), False) | files
             else:
                 files[path] = True
         except OSError as error:
             raise OddflowError(f"{error.filename}: {error.strerror}") from error
-    return files
+    firsts: dict[str, Path] = {}  # links can lead to one file by several names
+    for path in sorted(files, key=lambda path: not files[path]):
+        firsts.setdefault(os.path.realpath(path), path)
+    return {path: was_named for path, was_named in files.items() if firsts[os.path.realpath(path)] == path}
 
 
-def _files_under(folder: Path) -> list[Path]:
-    entries = [entry for entry in folder.iterdir() if not entry.name.startswith(".")]
-    below = [file for entry in entries if entry.is_dir() and not entry.is_symlink() for file in _files_under(entry)]
+def _files_under(folder: Path, entered: set[Path]) -> list[Path]:
+    if (real := folder.resolve()) in entered:
+        return []
+    entered.add(real)
+    entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    below = [file for entry in entries if entry.is_dir() for file in _files_under(entry, entered)]
     return [entry for entry in entries if entry.is_file()] + below
 
 
@@ -75,9 +84,25 @@ def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> 
             ledger.skipped.append(str(error))
     if not inputs:
         raise OddflowError("no capture or flow log found" + "".join(f" ({first})" for first in ledger.skipped[:1]))
+    inputs = _without_twins(inputs, ledger)
+    if not all(isinstance(each.type, LogType) for each in inputs):
+        inputs = [replace(each, is_spare=not files[each.path]) for each in inputs]
     if not follow and not any(each.pipe for each in inputs):
         ledger.bytes_total = sum(each.path.stat().st_size for each in inputs)
     return inputs
+
+
+def _without_twins(files: list[File], ledger: Ledger) -> list[File]:
+    """A twin is rotated by other rules than its original, so only their names' first parts are alike."""
+    originals = {(each.path.parent, each.path.name.partition(".")[0]): each for each in files}
+    kept = []
+    for file in files:
+        log = file.path.name.partition(".")[0]
+        if log.startswith(TWIN_PREFIX) and (first := originals.get((file.path.parent, log.removeprefix(TWIN_PREFIX)))):
+            ledger.skipped.append(f"{file.name}: it repeats {first.path.name}")
+        else:
+            kept.append(file)
+    return kept
 
 
 class NotTraffic(OddflowError):

@@ -30,6 +30,12 @@ class SourceStats:
     limits: list[str] = field(default_factory=list)  # what the traffic shows that its source does not see
     skipped: list[str] = field(default_factory=list)  # files in a folder that are neither captures nor flow logs
 
+    @property
+    def skipping(self) -> list[str]:
+        """One warning at most."""
+        many = f"{len(self.skipped):,} files, such as " * (len(self.skipped) > 1)
+        return [f"skipped {many}{first}" for first in self.skipped[:1]]
+
 
 class Ledger:
     """Each input writes to a branch of its own, from its own thread. Any thread may take a snapshot."""

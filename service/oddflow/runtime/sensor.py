@@ -94,7 +94,7 @@ class Sensor:
             warnings=[
                 *(each for each in source.problems if each not in source.outages),
                 *source.limits,
-                *(f"skipped {name}" for name in source.skipped),
+                *source.skipping,
                 *(engine.warnings if engine else ()),
             ],
         )
