@@ -70,6 +70,8 @@ def test_a_hosts_story_peers_and_services(site):
     assert list(peers)[-1] == text(POPULAR) and popular["received"] == max(each["received"] for each in peers.values())
     assert [(each["port"], each["clients"]) for each in host["services"] if each["protocol"] == 6] == [(445, 1)]
     assert api.get(f"/hosts/{text(RARE)}").json()["name"] == "rare.example.org"
+    assert api.get("/hosts/192.0.2.200").json()["totals"] is None
+    assert api.get(f"/hosts/{text(DESK)}", params={"peers": 1}).json()["peers"][0]["address"] == text(SERVER)
     then = api.get(f"/hosts/::ffff:{text(DESK)}", params={"until": rfc3339(start + 500_000)}).json()
     assert (then["mac"], then["users"]) == (FIRST_MAC.hex(":"), ["ann"])
 
@@ -108,6 +110,11 @@ def test_hosts_rank_by_risk_and_are_found_by_any_name_user_or_mac(site):
         assert [each["address"] for each in api.get("/hosts", params={"q": words}).json()["items"]] == [text(DESK)]
     assert api.get("/hosts", params={"q": "%"}).json()["items"] == []
     assert [len(api.get("/alerts", params={"name": name}).json()["items"]) for name in ("IMG", "desk-b")] == [1, 0]
+    ports = [
+        {each["port"] for each in api.get("/flows/top", params={"name": name, "by": "ports"}).json()["ports"]}
+        for name in (first["name"], "<img/src=x>?[2J")
+    ]
+    assert ports[0] == {68} < ports[1]
 
 
 def test_users_and_macs_need_the_token(site):

@@ -1,6 +1,6 @@
 """The one owner of all incidents. It merges the partitions' findings in packet time, as one process would meet them."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from dataclasses import dataclass
 
@@ -142,7 +142,7 @@ class Keeper:
         self.until = until % END_OF_TIME  # after a replay, time starts again
 
     def _learn_names(self, until: int) -> None:
-        due = bisect_right(self._held_sightings, until, key=_time_of)
+        due = bisect_left(self._held_sightings, until, key=_time_of)
         self._directory.take(self._held_sightings[:due])
         del self._held_sightings[:due]
 

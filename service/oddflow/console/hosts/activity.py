@@ -61,11 +61,12 @@ def _flows(search: Search, more: Sequence[str]) -> Iterator[pl.DataFrame]:
             return
 
 
-def activity(folder: Path, wanted: Filter, most_peers: int) -> Activity:
-    return settled(lambda: _activity(Search(folder, wanted), most_peers))
+def activity(folder: Path, wanted: Filter, most_peers: int, parties: list[str]) -> Activity:
+    """`parties` are those of its incidents."""
+    return settled(lambda: _activity(Search(folder, wanted), most_peers, parties))
 
 
-def _activity(search: Search, most_peers: int) -> Activity:
+def _activity(search: Search, most_peers: int, parties: list[str]) -> Activity:
     columns = ["first_seen", "last_seen", "src", "dst", "dst_port", "protocol", "state", *tables.NAMES]
     is_client, parts = column("is_client"), []
     peer = (
@@ -81,7 +82,8 @@ def _activity(search: Search, most_peers: int) -> Activity:
     totals = Totals(**pairs.select(column(*COUNTS).sum()).row(0, named=True))
     name = column("name").filter(is_client).sort_by(column("last_seen").filter(is_client)).drop_nulls().last()
     peers = pairs.group_by("address", "high", "low").agg(name, *SUMS)
-    notable = _notable(search, peers.top_k(MOST_WEIGHED, by=column("sent") + column("received")), most_peers)
+    peers = peers.with_columns(is_party=column("address").is_in(parties), bytes=column("sent") + column("received"))
+    notable = _notable(search, peers.top_k(MOST_WEIGHED, by=["is_party", "bytes"]), most_peers)
     services = pairs.drop_nulls("port").group_by("protocol", "port")
     offered = services.agg(column("application").min(), *SUMS, clients=column("address").n_unique())
     offered = offered.with_columns(bytes=column("sent") + column("received")).sort(
@@ -106,7 +108,7 @@ def _shown(frame: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def _notable(search: Search, peers: pl.DataFrame, most: int) -> list[dict[str, Any]]:
-    """The largest tenth is always among them, however many a sweep has made rare and new."""
+    """Incidents' parties and the largest tenth are always among them, however many are rare and new."""
     if not len(peers):
         return []
     files = _latest(Search(search.folder.path, Filter(until=search.wanted.until)).files())
@@ -116,10 +118,9 @@ def _notable(search: Search, peers: pl.DataFrame, most: int) -> list[dict[str, A
     judged = peers.join(_company(search, peers["low"], files), ["high", "low"], "left").with_columns(
         hosts=column("hosts").fill_null(0) + 1,
         is_new=pl.min_horizontal("first_seen", "met") > new_from,
-        bytes=column("sent") + column("received"),
     )
     judged = judged.with_columns(is_rare=column("hosts") <= RARE_HOSTS)
-    order = ["is_rare", "is_new", "bytes", "address"]
+    order = ["is_party", "is_rare", "is_new", "bytes", "address"]
     is_large = column("bytes").rank("ordinal", descending=True) <= most // 10
     chosen = judged.sort(is_large, *order, descending=True).head(most)
     return _shown(chosen.sort(column("is_rare").cast(pl.Int8) + column("is_new"), *order, descending=True))

@@ -21,6 +21,7 @@ from oddflow.console.hosts.places import Places
 from oddflow.console.hosts.shapes import Host, Involvement, Parties, Peer, Place, Ranked, Totals, Who, Worst
 from oddflow.console.store import involvement, keys, records, search, sightings, traffic
 from oddflow.console.store.involvement import Part, Role
+from oddflow.console.store.sightings import FOREVER
 from oddflow.kinds import kind_named
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 MOST_INCIDENTS = 100  # of a host, the newest
 MOST_UNLISTED = 30  # alerts with many targets, the newest, whose flows are searched for a host
 FOR_A_NAME = 50  # sightings, the latest, that are read for a host in a list
-NOT_KEPT = "Its traffic was not kept. Without stored flows, only the busiest hosts' is, and that of hosts in incidents."
+NOT_KEPT = "Either it had no traffic, or that was not kept."
 ROUGH = "No flows are stored for this, so its totals are the least that it can have had, and its peers are not known."
 
 
@@ -71,9 +72,9 @@ class Inquiry:
 
     def host(self, address: str, since: datetime | None, until: datetime | None, most_peers: int) -> Host:
         first, last = keys.moment(since) if since else 0, keys.moment(until) if until else None
-        known = sightings.of(self._connection, address, sightings.FOREVER if last is None else last)
+        known = sightings.of(self._connection, address, FOREVER if last is None else last)
         incidents = self._incidents(address, search.Filter(since=since, until=until, suppressed="show"))
-        done = self._activity(Filter(address=address, since=since, until=until), most_peers)
+        done = self._activity(Filter(address=address, since=since, until=until), most_peers, incidents)
         totals, note = self._totals(address, first, last, done)
         peers = (
             [
@@ -109,12 +110,14 @@ class Inquiry:
             story=story.story(known, first, incidents, peers, services),
         )
 
-    def _activity(self, wanted: Filter, most_peers: int) -> "Activity | None":
+    def _activity(self, wanted: Filter, most_peers: int, incidents: list[Involvement]) -> "Activity | None":
         if not self.history:
             return None
         from oddflow.console.hosts.activity import activity
 
-        return activity(self.history, wanted, most_peers)
+        return activity(
+            self.history, wanted, most_peers, [end for each in incidents for end in (each.src, each.dst) if end]
+        )
 
     def _history_from(self) -> int | None:
         """None if it is off, or has no flows."""
@@ -129,16 +132,17 @@ class Inquiry:
     ) -> tuple[Totals | None, str | None]:
         """With a note on what they lack."""
         begins, stored = self._history_from(), traffic.extent(self._connection) or (0, 0)
+        edges = 0 if since <= stored[0] else since, FOREVER if until is None or until >= stored[1] else until
         if done and not done.is_complete:
             return done.totals, f"Only its latest {done.totals.flows:,} flows are counted. Choose a shorter time."
-        if done and begins is not None and begins <= max(since, stored[0] + traffic.LINK_STEPS[1]):
-            return done.totals, None
-        if done and begins is not None and done.totals.flows:
-            return done.totals, f"Flows are kept from {rfc3339(begins)} on, and its traffic before that is not counted."
-        edges = (
-            0 if since <= stored[0] else since,
-            sightings.FOREVER if until is None or until >= stored[1] else until,
-        )
+        if done and begins is not None:
+            is_covered = begins <= max(since, stored[0] + traffic.LINK_STEPS[1])
+            if is_covered and (
+                done.totals.flows or edges != (0, FOREVER)
+            ):  # with no flow ever, it may be one of a flood
+                return done.totals, None
+            if done.totals.flows:
+                return done.totals, f"Flows are kept from {rfc3339(begins)} on, and its earlier traffic is not counted."
         least = traffic.at_least(self._connection, keys.address(address), *edges)
         return (Totals(**dict(zip(traffic.COUNTS, least, strict=True))), ROUGH) if least else (None, NOT_KEPT)
 

@@ -1,6 +1,7 @@
 """What was said of each address, and when."""
 
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, case, or_, select
@@ -72,26 +73,19 @@ def addresses_named(connection: Connection, name: str, most: int = 100) -> list[
     found = []
     for address in _addresses(connection, bears, most):
         known = of(connection, address)
+        macs = [each for each in known if each.mac]
+        takeovers = [new.first for old, new in pairwise(macs) if new.source == "dhcp" and new.mac != old.mac]
         for each in known:
             if f"{each.name.casefold()}.".startswith(f"{wanted}."):
-                found.append((address, each.first, _end_of(each, known)))
+                found.append((address, each.first, _end_of(each, known, takeovers)))
     return _joined(found)
 
 
-def _end_of(spell: Sighting, known: list[Sighting]) -> int:
-    """When the address was next leased or the same source gave another name, or else when the name lapsed."""
-    successors = (
-        each.first
-        for each in known
-        if each.first > spell.last and not each.user and each.source in ("dhcp", spell.source)
-        if each.name.casefold() != spell.name.casefold()
-        and (each.source == spell.source or _is_new_machine(each, known))
-    )
-    return min(next(successors, FOREVER) - 1, spell.last + LAPSE_MS)
-
-
-def _is_new_machine(lease: Sighting, known: list[Sighting]) -> bool:
-    return identity_at(known, lease.first - 1).mac not in (None, lease.mac)
+def _end_of(spell: Sighting, known: list[Sighting], takeovers: list[int]) -> int:
+    """When the address was leased to another machine or the same source gave another name, or else when it lapsed."""
+    name = spell.name.casefold()
+    renamings = (each.first for each in known if each.source == spell.source and each.name.casefold() not in ("", name))
+    return min([spell.last + LAPSE_MS, *(time - 1 for time in (*renamings, *takeovers) if time > spell.last)])
 
 
 def _joined(spans: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:

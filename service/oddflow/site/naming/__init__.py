@@ -8,6 +8,7 @@ import numpy as np
 from oddflow.common import keyed
 from oddflow.common.addresses import to_halves, to_text
 from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import TICK_MS
 from oddflow.common.identity import SOURCES, Sighting
 from oddflow.common.saved import part_of, under
 from oddflow.common.tables import Table, chained, conformed
@@ -61,6 +62,7 @@ def _sighting(
 ) -> Sighting:
     # A host's name has no spaces, so it cannot pass for a part of a sentence.
     name, user = ("", _shown(text)) if is_user else (_shown(text).replace(" ", "_"), "")
+    first, last = max(first - TICK_MS, 0), max(last - TICK_MS, 0)  # so a new holder has the flows of its first second
     return Sighting(
         to_text(high, low), SOURCES[source], name, mac.to_bytes(6).hex(":") if mac else "", user, first, last
     )
