@@ -63,7 +63,7 @@ class EndedFlows:
             flows = flows.hstack(pl.DataFrame(columns, nan_to_null=True))
         if name := self._wanted.name:
             links = self._links.append(assembly.details("names")[0].filter(matching.is_below("name", name))["flow"])
-            conditions.append(matching.is_named(name, links))
+            conditions.append(pl.any_horizontal(matching.namings(name, links)))
             self._links = links.filter(~links.is_in(flows.select(tables.LINK).to_series().implode())).unique()
         assembly.sweep()
         return tables.shown(matching.exactly(self._wanted, flows.filter(conditions) if conditions else flows))

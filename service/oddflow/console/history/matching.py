@@ -1,7 +1,6 @@
 """Filters as conditions on the stored columns."""
 
 import base64
-from collections.abc import Iterable
 from datetime import datetime
 
 import polars as pl
@@ -54,11 +53,10 @@ def is_below(name: str, domain: str) -> pl.Expr:
     return column(name).str.contains(rf"(?i)(^|\.){pl.escape_regex(domain)}\.?$")
 
 
-def is_named(domain: str, links: Iterable[int] = ()) -> pl.Expr:
-    """`links` are the flows that carried the name beside their own."""
-    named = is_below("server_name", domain) | is_below("dns_name", domain)
-    linked = pl.Series(links, dtype=pl.UInt64)
-    return named | tables.LINK.is_in(linked.implode()) if len(linked) else named
+def namings(domain: str, links: pl.Series) -> list[pl.Expr]:
+    """The ways to have a name. `links` are the flows that carried it beside their own."""
+    named = [is_below("server_name", domain), is_below("dns_name", domain)]
+    return [*named, tables.LINK.is_in(links.implode())] if len(links) else named
 
 
 def conditions(wanted: Filter) -> list[pl.Expr]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
@@ -57,19 +58,19 @@ class Search:
         key, limits = KEYS[order].alias("key"), [] if start is None else [_within(order, None, start)]
         ranges = {file: _range(order, file) for file in self.files()}
         files = [file for file, (lowest, _) in ranges.items() if start is None or lowest <= start]
-        best = pl.DataFrame(schema={"key": pl.Int64, "file": pl.String})
+        keys, least = pl.Series(dtype=pl.Int64), None
+        highest: dict[str, int] = {}  # key of each file
         for group in in_groups(sorted(files, key=lambda file: -ranges[file][1])):
-            if len(best) == count and ranges[group[0]][1] < best["key"][-1]:
+            if least is not None and ranges[group[0]][1] < least:
                 break
-            enough = [_within(order, best["key"][-1], None)] if len(best) == count else []
+            enough = [] if least is None else [_within(order, least, None)]
             found = self._read(group, [*key.meta.root_names(), "file"], [*limits, *enough]).select(key, "file")
-            best = pl.concat([best, found.top_k(count, by="key")]).sort("key", descending=True).head(count)
-        least = best["key"][-1] if len(best) else 0
-        holding = set(best["file"])
-        # Flows that tie with the last may lie in other files, and must be met in the same order on each page.
-        tying = [file for file in files if len(best) == count and ranges[file][0] <= least <= ranges[file][1]]
+            highest |= dict(found.group_by("file").max().rows())
+            keys = keys.append(found["key"]).top_k(count)
+            least = cast(int, keys.min()) if len(keys) == count else None
+        holding = {path for path, most in highest.items() if least is None or most >= least}
         flows = self._read([], [*STORED, "file"], []).with_columns(key)
-        for group in in_groups([file for file in files if str(file.path) in holding or file in tying]):
+        for group in in_groups([file for file in files if str(file.path) in holding]):
             found = self._read(group, [*STORED, "file"], [_within(order, least, start)]).with_columns(key)
             flows = pl.concat([flows, found]).top_k(count, by=["key", *TIES])
         is_open = pl.col("file").is_in([str(file.path) for file in files if file.day == OPEN])
@@ -81,30 +82,38 @@ class Search:
         if conditions := [*self._conditions, *more]:
             flows = flows.filter(conditions)
         needed = dict.fromkeys([*columns, *(tables.KEY if self.wanted.community_id else ())])
+        ways = [flows.filter(way) for way in self._ways] or [flows]
         with tables.naming_damage(files):
-            return matching.exactly(self.wanted, flows.select(*needed).collect(engine="streaming")).select(columns)
+            found = pl.concat(way.select(*needed).collect(engine="streaming") for way in ways)
+        return matching.exactly(self.wanted, found).select(columns)
 
     @cached_property
     def _conditions(self) -> list[pl.Expr]:
         parts = matching.conditions(self.wanted)
-        if name := self.wanted.name:
-            hosts = (
-                pl.all_horizontal(matching.among(host, None), *matching.during(*span)) for host, *span in self._bearers
-            )
-            parts.append(pl.any_horizontal(self._is_named(name), *hosts))
         if scope := self._scope:
             parts += [*matching.during(scope.since, scope.until), *scope.conditions]
-            parts += [self._is_named(scope.domain)] if scope.domain else []
+            parts += [pl.any_horizontal(self._namings(scope.domain))] if scope.domain else []
         return parts
 
-    def _is_named(self, domain: str) -> pl.Expr:
+    @cached_property
+    def _ways(self) -> list[list[pl.Expr]]:
+        """To have the filter's name, of which no flow has two. polars is twice as fast on each column alone."""
+        if not self.wanted.name:
+            return []
+        hosts = [
+            pl.all_horizontal(matching.among(host, None), *matching.during(*span)) for host, *span in self._bearers
+        ]
+        ways = self._namings(self.wanted.name) + ([pl.any_horizontal(hosts)] if hosts else [])
+        return [[way, *(~other.fill_null(False) for other in ways[:at])] for at, way in enumerate(ways)]
+
+    def _namings(self, domain: str) -> list[pl.Expr]:
         files = [file for file in self.folder.files("names") if file.overlaps(self._since, self._until)]
         links = pl.Series(dtype=pl.UInt64)
         for group in in_groups(sorted(files, key=lambda file: -file.last)):
             if len(links) < MOST_LINKS:
                 found = tables.read("names", group).filter(matching.is_below("name", domain)).select("flow").unique()
                 links.append(found.collect(engine="streaming").to_series())
-        return matching.is_named(domain, links.top_k(MOST_LINKS))
+        return matching.namings(domain, links.top_k(MOST_LINKS))
 
 
 def in_groups(files: Sequence[File]) -> Iterator[list[File]]:

@@ -18,7 +18,7 @@ from oddflow.console.history.folder import OPEN, Content, File, Folder, Overtake
 DAY_MS = 86_400_000
 FREE_SHARE = 0.1  # of the disk, which is left to others
 MOST_ROWS = 1 << 19  # of a merged file, which is held in memory while it is made
-GROUP_ROWS = 1 << 17  # read at a time
+GROUP_ROWS = 1 << 18  # read at a time; smaller groups are both larger on disk and slower to search
 LARGEST_SHARE = 0.02  # of the limit, for a merged file: history goes a whole file at a time
 MERGED_AT = 8  # files of about one size, so that a row is written again only a few times
 QUIET_SECONDS = 3600  # after which a day gets no more rows, and all its small files are merged
