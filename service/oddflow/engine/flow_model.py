@@ -178,7 +178,7 @@ class FlowModel(Detector):
         self, kind: str, severity: Severity, rows: Table, vote: float, features: Table, suspect: Record | None
     ) -> Finding:
         keys = rows[KEY_COLUMNS][-SAMPLE_FLOWS:].tolist()
-        src_high, src_low, dst_high, dst_low, _, _, port, protocol = keys[-1]
+        src_high, src_low, dst_high, dst_low, _, _, port, protocol, _ = keys[-1]
         src, dst, has_port = to_text(src_high, src_low), to_text(dst_high, dst_low), protocol in (TCP, UDP)
         service = PROTOCOL_NAMES.get(protocol, f"IP protocol {protocol}") + f" port {port}" * has_port
         flagged, judged = (
