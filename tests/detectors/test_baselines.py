@@ -11,13 +11,13 @@ STEP = 300
 @pytest.mark.parametrize("seed", range(3))
 def test_moments_are_the_weighted_mean_and_deviation(seed):
     values = np.random.default_rng(seed).exponential(size=50) * (np.arange(50) > 10 * seed)
-    moments = Moments(0.05)
+    moments = Moments(2, 0.05)
     for value in values:
         moments.update({1: value} if value else {})
     weights = 0.95 ** np.arange(50)[::-1]
     mean = np.average(values, weights=weights)
     deviation = np.average((values - mean) ** 2, weights=weights) ** 0.5
-    np.testing.assert_allclose(moments.mean_and_deviation(2), [[0, mean], [0, deviation]], atol=1e-9)
+    np.testing.assert_allclose(moments.mean_and_deviation(), [[0, mean], [0, deviation]], atol=1e-9)
 
 
 def test_a_baseline_knows_the_time_of_day():
@@ -30,12 +30,12 @@ def test_a_baseline_knows_the_time_of_day():
 
 
 def test_adwin_catches_up_with_a_rise_that_fading_would_take_a_day_over():
-    baseline, fading, random = Baseline(1, 0), Moments(0.005), np.random.default_rng(0)
+    baseline, fading, random = Baseline(1, 0), Moments(1, 0.005), np.random.default_rng(0)
     for step in range(440):
         sample = {0: random.normal(0.5 if step < 400 else 2.5, 0.1)}
         baseline.learn(sample, step * STEP)
         fading.update(sample)
-    assert baseline.usual(440 * STEP)[0][0] > fading.mean_and_deviation(1)[0][0] + 0.4
+    assert baseline.usual(440 * STEP)[0][0] > fading.mean_and_deviation()[0][0] + 0.4
 
 
 def test_a_full_population_keeps_its_members_and_judges_newcomers_by_their_peers():
@@ -57,10 +57,10 @@ def test_guests_take_no_member_s_room_and_passing_ones_give_way_after_a_day():
     assert {(0, 0, 1), (1, 1, 0)} <= population.members.keys() and len(population.members) < 10
 
 
-def test_moments_carry_on_exactly_after_a_rest():
-    rested, busy = Moments(0.05), Moments(0.05)
-    for value in np.random.default_rng(0).exponential(size=20).tolist():
-        rested.update({1: value})
-        busy.update({1: value})
-        rested.rest(2)
-    np.testing.assert_array_equal(rested.mean_and_deviation(2), busy.mean_and_deviation(2))
+def test_moments_are_exactly_the_same_however_often_they_are_asked():
+    asked, left = Moments(2, 0.05), Moments(2, 0.05)
+    for number, value in enumerate(np.random.default_rng(0).exponential(size=40).tolist()):
+        for moments in (asked, left):
+            moments.update({number % 2: value} if number % 3 else {})
+        asked.mean_and_deviation()
+    np.testing.assert_array_equal(asked.mean_and_deviation(), left.mean_and_deviation())

@@ -54,15 +54,15 @@ class Baseline:
 
     def _part(self, part: int) -> Moments:
         if part not in self._moments:
-            self._moments[part] = Moments(OVERALL_FADING if part == OVERALL else DAYPART_FADING)
+            self._moments[part] = Moments(self.width, OVERALL_FADING if part == OVERALL else DAYPART_FADING)
         return self._moments[part]
 
     def usual(self, time: float) -> tuple[Array, Array]:
         """Each measure's mean and ceiling at this time of day."""
-        mean, deviation = self._part(OVERALL).mean_and_deviation(self.width)
+        mean, deviation = self._part(OVERALL).mean_and_deviation()
         ceiling = mean + DEVIATIONS * deviation
         if time - self.born >= DAYS_TO_KNOW_THE_HOURS * DAY:
-            mean, deviation = self._part(daypart(time)).mean_and_deviation(self.width)
+            mean, deviation = self._part(daypart(time)).mean_and_deviation()
             now = mean + DEVIATIONS * deviation
             ceiling = np.maximum(now, (now + ceiling) / 2)  # an hour that was quiet so far only counts for half
         for part in self._habits.keys() & {daypart(time), OVERALL}:
@@ -81,7 +81,7 @@ class Baseline:
 
     def _see(self, time: float) -> None:
         if (before := daypart(self.seen)) != daypart(time) and before in self._moments:
-            self._moments[before].rest(self.width)
+            self._moments[before].state()  # or its last samples would wait for a day
         self.seen = time
 
     def _after_rise(self, values: dict[int, float]) -> list[dict[int, float]]:
@@ -112,7 +112,7 @@ class Baseline:
         state = np.zeros((DAYPARTS + 1, 4 * self.width + 5))
         values, counts = state[:, :-5].reshape(-1, 4, self.width, copy=False), state[:, -5:]
         for part, moments in self._moments.items():
-            values[part, :2], counts[part, 0] = moments.state(self.width), moments.count
+            values[part, :2], counts[part, 0] = moments.state(), moments.count
         for part, habit in self._habits.items():
             values[part, 2:], counts[part, 1:3] = (habit.accepted, habit.recurring), (habit.days, habit.last_day)
         counts[OVERALL, 3:] = self.born, self.seen
