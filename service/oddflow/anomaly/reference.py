@@ -1,6 +1,7 @@
 """A sliding sample of ordinary windows, and the scorers that judge new windows against it."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -51,3 +52,13 @@ class Reference:
             fitted = self._scorers[name].fit(self.rows, self.services if by_service else None)
             self._scales[name] = tuple(np.quantile(fitted.scores_, [0.5, USUAL_SHARE]))
         return self._scorers[name].score_samples(rows, *[services] * by_service), *self._scales[name]
+
+
+@cache
+def rehearse(scorers: tuple[str, ...]) -> None:
+    """Run the scorers on made-up rows. Their kernels would otherwise compile at the first anomaly, as traffic waits."""
+    rows = np.random.default_rng(0).random((2 * MIN_ROWS, 4), np.float32)
+    reference = Reference(scorers, rows.shape[1])
+    reference.learn(rows, np.arange(len(rows)) % 2)
+    for name in scorers:
+        reference.scores(name, rows + 1, reference.services)
