@@ -1,5 +1,8 @@
 """Channels and hosts that are odd in shape alone, against the site's own."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -12,6 +15,7 @@ from oddflow.common.settings import DetectionSettings
 from oddflow.engine import snapshots
 from oddflow.engine.engine import Engine
 from oddflow.simulate import protocols
+from oddflow.simulate.handshakes import OLD_SYSTEM
 from tests.replaying import batches_of, final_alerts, is_loud, new_site, text, without, written
 
 SERVER = bytes([203, 0, 113, 9])
@@ -109,6 +113,43 @@ def test_a_host_is_odd_by_many_channels_that_are_each_too_short(tmp_path):
     assert (alert.kind, alert.src, alert.dst) == ("anomaly", text(site.hosts[1]), None)
     assert "20 new servers that it posts to in the clear (usually 0)" in alert.summary
     assert {flow.dst for flow in alert.evidence.flows} <= set(map(text, servers))
+
+
+def test_one_connection_is_odd_by_many_signs_but_not_by_one(tmp_path):
+    site = office()
+    for host, port, name in ((site.hosts[0], 443, None), (site.hosts[1], 4782, "")):
+        hello = protocols.tls(0, *[OLD_SYSTEM] * (name == ""), self_signed="Server")
+        script = hello + protocols.alternating(900, 400)
+        site.traffic.connect(site.start + 1820, host, site.traffic.remote(), port, script, name=name)
+    [alert] = loud(unnaming(), batches_of(written(site, tmp_path)))
+    assert (alert.kind, alert.src, alert.dst_port) == ("anomaly", text(site.hosts[1]), 4782)
+    assert "the certificate is self-signed (true of" in alert.summary
+
+
+LATE_KERNELS = """
+import sys
+from numba.core.dispatcher import Dispatcher
+from oddflow.engine.engine import Engine
+from tests.replaying import batches_of, final_alerts, without
+
+def kernels():
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("oddflow_detectors")]
+    found = [each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher)]
+    return {(each.__name__, types) for each in found for types in each.signatures}
+
+engine = Engine(None, without(["command_and_control", "beacon"]))
+ready = kernels()
+print(*(name for alert in final_alerts(engine, batches_of(sys.argv[1])) for name in alert.detectors))
+print([name for name, _ in kernels() - ready])
+"""
+
+
+def test_the_scorers_are_compiled_before_the_first_packet(tmp_path):
+    call_home(site := office(), site.hosts[:1])
+    command = [sys.executable, "-c", LATE_KERNELS, written(site, tmp_path)]
+    detectors, late = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert "ga-ldof" in detectors
+    assert late == "[]"
 
 
 ROW = row_type(["one", "other"])
