@@ -199,6 +199,17 @@ def test_a_young_sensor_does_not_page_for_an_everyday_upload_but_does_for_a_larg
     assert [is_loud(uploads[text(host)]) for host in site.hosts[:2]] == [False, True]
 
 
+@pytest.mark.parametrize(("hosts", "notifies"), [(4, True), (30, False)])
+def test_a_young_sensor_doubts_a_small_sweep_by_its_own_hosts_and_not_their_servers(tmp_path, hosts, notifies):
+    site, traffic = quiet_site(1800, hosts)
+    for _ in range(60):
+        traffic.connect(site.start + 100, site.hosts[0], traffic.remote(), 443, protocols.alternating(500, 900))
+    for number in range(1, 120):
+        traffic.knock(site.start + 1500 + number / 10, site.hosts[1], bytes([10, 99, 0, number]), 80, "drop")
+    [alert] = alerts_of(written(site, tmp_path), withheld=["host_sweep"])
+    assert (alert.kind, alert.src, is_loud(alert)) == ("anomaly", text(site.hosts[1]), notifies)
+
+
 @pytest.mark.parametrize("alerts_a_day", [2, 10])
 def test_a_noisy_network_is_held_to_its_budget(alerts_a_day):
     budget, random = AlertBudget(alerts_a_day), np.random.default_rng(0)

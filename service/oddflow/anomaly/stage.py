@@ -11,7 +11,7 @@ from oddflow.anomaly.budget import AlertBudget
 from oddflow.anomaly.channels import OddChannels
 from oddflow.anomaly.culprits import name_culprit
 from oddflow.anomaly.measures import AMOUNTS, NAMES
-from oddflow.anomaly.reference import Reference
+from oddflow.anomaly.reference import Reference, rehearse
 from oddflow.anomaly.subjects import OUTSIDERS, involves, is_shared_outside_server, keys_of, keys_of_host, services_of
 from oddflow.common.alerts import Alert, Severity
 from oddflow.common.scopes import BASELINE_SCOPES, Scope
@@ -35,6 +35,7 @@ HIGH_MARGIN = 2  # over the budget's threshold, from which an anomaly is `high`
 # Until the baselines have seen a whole day, each host's everyday jobs look new. That much is taken off their scores.
 YOUTH_DOUBT, CENSUSES_A_DAY = 0.7, 288
 BUSY_SITE = 50  # baselines; a site with fewer has fewer such jobs, and is doubted less
+TINY_SITE = 15  # local baselines, as a home has: its only such jobs are uploads. An office has twice as many at least.
 GROWTH = 1.01  # a window that grew less holds the same burst as before
 
 
@@ -51,6 +52,7 @@ class Anomaly:
     def __init__(self, settings: DetectionSettings) -> None:
         self._uses_baselines = BASELINES in settings.anomaly_stages
         self.reference = Reference([name for name in settings.anomaly_stages if name != BASELINES], len(NAMES))
+        rehearse(self.reference.names)
         self.population = Population(AMOUNTS, LOCAL_BASELINES * settings.memory_mb // DEFAULT_MEMORY_MB, OUTSIDERS)
         self.budget = AlertBudget(settings.alert_budget)
         self.odd_channels = OddChannels(self.reference.names, settings.alert_budget)
@@ -80,8 +82,9 @@ class Anomaly:
             window = readings.window(judgement.place)
             if not self._has_grown(window, judgement):
                 continue
-            name_culprit(window, NAMES[judgement.excess.argmax()], recent(window.tick))
-            score = judgement.score - self._doubt()
+            lead = NAMES[judgement.excess.argmax()]
+            name_culprit(window, lead, recent(window.tick))
+            score = judgement.score - self._doubt(lead)
             if judgement.excess.max() < self.budget.least_excess(self.population.residents):
                 score = min(score, self.budget.floor - 0.01)
             margin = self.budget.margin(window.src or window.dst or "", window.tick, score)
@@ -122,10 +125,13 @@ class Anomaly:
         apart = judgement._replace(excess=excess * is_upload, score=min(judgement.score, upload))
         return [judgement._replace(excess=excess * ~is_upload), apart]
 
-    def _doubt(self) -> float:
+    def _doubt(self, lead: str) -> float:
         """It fades during the second day."""
         youth = min(max(2 - self.censuses / CENSUSES_A_DAY, 0), 1)
-        return YOUTH_DOUBT * youth * min(len(self.population.members) / BUSY_SITE, 1)
+        size = len(self.population.members) / BUSY_SITE
+        if lead not in UPLOADS:
+            size = min(size, max(self.population.residents / TINY_SITE - 1, 0))
+        return YOUTH_DOUBT * youth * min(size, 1)
 
     def _has_grown(self, window: Window, judgement: Judgement) -> bool:
         """A window holds a burst for ten minutes. Its host's other traffic must not keep the incident going."""
