@@ -8,11 +8,13 @@ import csv
 import tempfile
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from oddflow.anomaly import measures
 from oddflow.common.addresses import to_halves
 from oddflow.common.batch import FlowBatch
 from oddflow.common.settings import DetectionSettings
@@ -29,6 +31,7 @@ AFTERMATH_MS = STEP_MS = 600_000  # the office goes on for this long after a rec
 SIMULATED_SECONDS = 7200
 TIME_COLUMNS = {"start", "tick", "first", "last", "time"}  # in the rows, or in any signal's table
 COMMAND = "command_and_control"
+MOST_FALSE = 10  # in the comparison at equal false alerts
 
 
 class Recording(NamedTuple):
@@ -110,12 +113,17 @@ class Learned:
     """An engine's state after the office's first hours."""
 
     def __init__(self, office, settings=None, withheld=()):
-        self._office, self._new_engine = office, lambda: Engine(settings, without(withheld))
+        self._office, self._settings, self._kinds = office, settings, without(withheld)
         engine = self._new_engine()
         alerts = final_alerts(engine, steps(office.past), finish=False)
         self._snapshot = snapshots.pack(engine.snapshot())
         alerts += final_alerts(engine, steps(office.future))
         self.false_alerts = list(filter(is_loud, {alert.id: alert for alert in alerts}.values()))
+
+    def _new_engine(self):
+        engine, self.findings = Engine(self._settings, self._kinds), []  # those of the latest run
+        engine.report = self.findings.append
+        return engine
 
     def cold(self, recording):
         return list(filter(is_loud, final_alerts(self._new_engine(), steps(recording.flows))))
@@ -159,34 +167,76 @@ def compare(learned, recordings):
     print()
 
 
-def anomaly_trial(office, recordings, settings, withheld):
-    """False alerts in the office and on the harmless recordings, and the attacks that the stage alone notifies on."""
-
-    def of_the_stage(alerts):
-        return [each for each in alerts if each.kind == "anomaly" or set(each.detectors) <= {*settings.anomaly_stages}]
-
-    learned, total = Learned(office, settings, withheld), Counter()
-    for recording in recordings:
-        total.update(score(recording, of_the_stage(learned.mixed(recording))))
-    return len(of_the_stage(learned.false_alerts)), total["false"], total["caught"]
+def of_the_stage(alerts):
+    stages = set(DetectionSettings().anomaly_stages)
+    return [each for each in alerts if each.kind == "anomaly" or set(each.detectors) <= stages]
 
 
-def ablate(office, recordings, budgets, withheld):
+def behind(alerts, findings):
+    """The anomaly stage's notifying findings about the hosts of these alerts."""
+    hosts = {(alert.kind, alert.src) for alert in alerts}
+    return [each for each in findings if is_loud(each) and (each.kind, each.src) in hosts]
+
+
+def peaks(findings):
+    """The top scores by amounts and by shape."""
+    top = np.zeros(2)
+    for finding in findings:
+        by_shape = int(finding.measures[0].name not in measures.NAMES)
+        top[by_shape] = max(top[by_shape], finding.weight)
+    return top
+
+
+class Trial:
+    """The anomaly stage alone at one budget: its alerts, and the top scores behind them."""
+
+    def __init__(self, office, recordings, settings, withheld):
+        learned, self.on_harmless = Learned(office, settings, withheld), 0
+        self.caught, self.attacks = [], []
+        self.in_office = of_the_stage(learned.false_alerts)
+        own, accused = behind(self.in_office, learned.findings), {}
+        for finding in own:
+            accused.setdefault(finding.src, []).append(finding)
+        own_hosts, own_pairs = set(accused), {(each.src, each.dst) for each in own}
+        for recording in recordings:
+            alerts = of_the_stage(learned.mixed(recording))
+            self.on_harmless += len(alerts) * recording.is_benign
+            findings = [each for each in behind(alerts, learned.findings) if (each.src, each.dst) not in own_pairs]
+            if not recording.is_benign:
+                self.caught.append(any(is_caught(recording.truth, alert) for alert in alerts))
+                self.attacks.append(peaks(each for each in findings if is_caught(recording.truth, each)))
+            for each in findings if recording.is_benign else ():
+                key = each.src if each.src in own_hosts else (recording.truth["file"], each.src)
+                accused.setdefault(key, []).append(each)
+        self.false = np.reshape([peaks(findings) for findings in accused.values()], (-1, 2))
+
+    def most_caught(self, false_hosts, chosen):
+        """Of the chosen attacks, at the best pair of thresholds for amounts and shapes that accuses no more hosts."""
+        attacks = np.reshape(self.attacks, (-1, 2))[chosen]
+        pairs = product(*({0, *scores} for scores in self.false.T))
+        allowed = (pair for pair in pairs if (self.false > pair).any(axis=1).sum() <= false_hosts)
+        return max(int((attacks > pair).any(axis=1).sum()) for pair in allowed)
+
+
+def ablate(office, recordings, budgets, withheld, seen):
     recordings = [each for each in recordings if each.is_benign or each.truth["kinds"].startswith(COMMAND)]
-    attacks, stages = sum(not each.is_benign for each in recordings), DetectionSettings().anomaly_stages
-    trials = {"with": stages, "without": [stage for stage in stages if stage != "ga-ldof"]}
-    results = {label: [] for label in trials}
-    row("GA/LDOF", "Budget", "False in the office", "False on harmless recordings", f"Caught of {attacks}")
-    for label, chosen in trials.items():
-        for budget in budgets:
-            settings = DetectionSettings(anomaly_stages=chosen, alert_budget=budget)
-            in_office, on_harmless, caught = anomaly_trial(office, recordings, settings, withheld)
-            results[label].append((in_office + on_harmless, caught))
-            row(label, budget, in_office, on_harmless, caught)
+    is_seen = np.array([each.truth["file"] in seen for each in recordings if not each.is_benign], bool)
+    groups = {"all": np.ones_like(is_seen)} | ({"seen": is_seen, "unseen": ~is_seen} if seen else {})
+    stages = DetectionSettings().anomaly_stages
+    arms = {"with": stages, "without": [stage for stage in stages if stage != "ga-ldof"]}
+    trials = {arm: [] for arm in arms}
+    heads = [f"{group} {chosen.sum()}" for group, chosen in groups.items()]
+    row("GA/LDOF", "Budget", "False in the office", "False on harmless recordings", *(f"Of {each}" for each in heads))
+    for (arm, chosen), budget in product(arms.items(), budgets):
+        trial = Trial(office, recordings, DetectionSettings(anomaly_stages=chosen, alert_budget=budget), withheld)
+        trials[arm].append(trial)
+        caught = (np.count_nonzero(trial.caught & group) for group in groups.values())
+        row(arm, budget, len(trial.in_office), trial.on_harmless, *caught)
     print()
-    row("False alerts at most", "Most caught with GA/LDOF", "Without")
-    for limit in np.unique([false for points in results.values() for false, _ in points]):
-        row(limit, *(max((n for false, n in points if false <= limit), default="-") for points in results.values()))
+    row("Hosts falsely accused, at most", *(f"Of {head}, {arm}" for head in heads for arm in arms))
+    for limit in range(MOST_FALSE + 1):
+        cases = product(groups.values(), trials.values())
+        row(limit, *(max(trial.most_caught(limit, group) for trial in of_arm) for group, of_arm in cases))
 
 
 def main(arguments=None):
@@ -196,7 +246,8 @@ def main(arguments=None):
     parser.add_argument("--office", type=int, default=1, help="the office's seed")
     parser.add_argument("--seeds", type=int, default=8, help="of each simulated variant")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=["blending_in"])
-    parser.add_argument("--budgets", nargs="+", type=float, default=[0.3, 1, 3, 10, 30])
+    parser.add_argument("--budgets", nargs="+", type=float, default=[1, 100])
+    parser.add_argument("--seen", type=Path, help="a folder of those that guided the design, to give the rest apart")
     parser.add_argument("--withhold", nargs="+", default=[COMMAND], help="kinds left out of the anomaly stage's trials")
     parser.add_argument("--known-hosts", action="store_true", help="give each attacker an office host's address")
     options = parser.parse_args(arguments)
@@ -217,7 +268,8 @@ def main(arguments=None):
             if options.only != "recordings":
                 compare(learned, (office.infection(name, n) for name in options.variants for n in range(options.seeds)))
         if options.only in (None, "anomaly"):
-            ablate(office, recordings, options.budgets, options.withhold)
+            seen = {path.name for path in options.seen.iterdir()} if options.seen else set()
+            ablate(office, recordings, options.budgets, options.withhold, seen)
 
 
 if __name__ == "__main__":
