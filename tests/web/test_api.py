@@ -8,9 +8,12 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
 
+from oddflow.common.alerts import rfc3339
+from oddflow.common.identity import Sighting
+from oddflow.console.store import sightings
 from oddflow.console.web import stream
 from tests.serving import eventually, metric, served
-from tests.stored import alert, new_database, save
+from tests.stored import START, alert, new_database, save
 
 
 @pytest.fixture
@@ -167,3 +170,15 @@ def test_a_rule_that_cannot_match_is_refused_and_one_sent_twice_is_made_once(cli
     for parts in ({"kind": "Worms"}, {"domain": "a b.example"}, {"kind": "FLOOD"}, {"domain": "*._x.Example.com."}):
         assert post(**parts).json()["id"] == post(**parts).json()["id"]
     assert len(client.get("/suppressions").json()["items"]) == 4
+
+
+def test_names_are_those_of_each_addresss_own_time(client, database):
+    leases = [("desk", "02:00:00:00:00:01", START), ("laptop", "02:00:00:00:00:02", START + 60_000)]
+    with database.writing() as connection:
+        sightings.save(
+            connection,
+            [Sighting("10.0.0.5", "dhcp", name=name, mac=mac, user="", first=at, last=at) for name, mac, at in leases],
+        )
+    asked = {"address": ["10.0.0.5", "::1", "10.0.0.5"], "at": [rfc3339(START + each) for each in (1, 1, 61_000)]}
+    assert client.get("/names", params=asked).json() == {"items": ["desk", None, "laptop"]}
+    assert client.get("/names?address=10.0.0.5").status_code == 422

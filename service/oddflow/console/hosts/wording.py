@@ -16,7 +16,7 @@ def amount(size: float) -> str:
 
 
 def titled(address: str, name: str | None) -> str:
-    return f"{address} ({name})" if name else address
+    return f"{address} ({name})" if name and name != address else address
 
 
 def protocol_of(number: int) -> str:

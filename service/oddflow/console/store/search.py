@@ -37,7 +37,7 @@ class Filter(BaseModel):
     dst: Network | None = None
     dst_port: Port | None = None
     domain: Domain | None = Field(default=None, description="This domain and all below it.")
-    name: Words | None = Field(default=None, description="A part of either party's name, in any case.")
+    name: Words | None = Field(default=None, description="A part of either party's name in any case, or its domain.")
     suppressed: Literal["hide", "show", "only"] | None = Field(
         default=None, description="Hidden by default, unless `verdict` asks for the false ones."
     )
@@ -134,7 +134,8 @@ def conditions(wanted: Filter, *, with_networks: bool = True) -> list[Condition]
     if wanted.domain:
         parts.append(alerts.c.domain.between(keys.domain(wanted.domain), keys.domain(wanted.domain) + b"\xff"))
     if wanted.name:
-        parts.append(alerts.c.names.contains(keys.words(wanted.name), autoescape=True))
+        below = alerts.c.domain.between(keys.domain(wanted.name), keys.domain(wanted.name) + b"\xff")
+        parts.append(or_(alerts.c.names.contains(keys.words(wanted.name), autoescape=True), below))
     if wanted.dst_port is not None:
         parts.append(alerts.c.dst_port == wanted.dst_port)
     if wanted.kind:

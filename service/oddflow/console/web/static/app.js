@@ -1,48 +1,60 @@
 // Chooses the view, keeps it fresh, and handles the keyboard.
 // A view is {element, keys, load}: load(params, status) fetches, and gives back a function that draws.
-import { fill, h, toast, undoLast } from "./dom.js";
-import { title, usesLocalTime, visible } from "./format.js";
+// It may have `open(params)` too, which shows at once what needs no fetching.
+import { Refusal, api, loadKinds } from "./api.js";
+import { showLost, showStatus } from "./banner.js";
+import "./clicks.js";
+import { flowsView } from "./flows.js";
+import { usesLocalTime } from "./format.js";
+import { hostView } from "./host.js";
 import { hostsView } from "./hosts.js";
 import { incidentsView } from "./incidents.js";
-import { pulse, sensorView } from "./sensor.js";
-import { Refusal, api, link, loadKinds, route } from "./state.js";
+import { sensorView } from "./sensor.js";
+import { link, route } from "./state.js";
 import { suppressionsView } from "./suppressions.js";
+import { toast, undoLast } from "./toast.js";
 
 const POLL_MS = 2000;
-const views = new Map(
-  Object.entries({ incidents: incidentsView(), hosts: hostsView(), suppressions: suppressionsView(), sensor: sensorView() }),
-);
+const tabs = new Map(Object.entries({
+  incidents: incidentsView(), hosts: hostsView(), flows: flowsView(), suppressions: suppressionsView(), sensor: sensorView(),
+}));
+const oneHost = hostView();
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
-const viewName = () => (views.has(route().view) ? route().view : "incidents");
+const tabName = () => (tabs.has(route().view) ? route().view : "incidents");
+const currentView = () => (tabName() === "hosts" && route().params.address ? oneHost : tabs.get(tabName()));
 let newest = 0;
 let timer;
+let place; // where the reader is: at a new one, the page starts from its top
 
-function showHealth([tone, words], problems) {
-  byId("pulse").className = tone;
-  byId("pulse").textContent = visible(words);
-  byId("banner").hidden = !problems.length;
-  fill(byId("banner"), problems.map(([what, why]) => h("p", {}, h("strong", {}, what), " ", visible(why))));
+function showFrame(view, status) {
+  const { id, address, cursor } = route().params;
+  const now = [tabName(), id, address, cursor].join();
+  if (main.firstChild !== view.element) main.replaceChildren(view.element);
+  if (now !== place) scrollTo(0, 0);
+  place = now;
+  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === link(tabName()) ? "page" : null;
+  const waiting = status.census.reduce((sum, each) => sum + (each.attention === "new" && each.severity !== "low" ? each.alerts : 0), 0);
+  document.title = waiting ? `(${waiting}) oddflow` : "oddflow";
+  byId("zone").textContent = usesLocalTime() ? "Local" : "UTC";
+  showStatus(status, tabName());
 }
 
 async function update() {
   clearTimeout(timer);
-  const [turn, name] = [++newest, viewName()];
+  const [turn, view] = [++newest, currentView()];
   try {
+    if (view.element.isConnected) view.open?.(route().params);
     const [status] = await Promise.all([api("status"), loadKinds()]);
-    const draw = await views.get(name).load(route().params, status);
     if (turn !== newest) return;
-    if (main.firstChild !== views.get(name).element) main.replaceChildren(views.get(name).element);
-    for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === link(name) ? "page" : null;
-    const waiting = status.census.reduce((sum, each) => sum + (each.attention === "new" && each.severity !== "low" ? each.alerts : 0), 0);
-    document.title = waiting ? `(${waiting}) oddflow` : "oddflow";
-    byId("zone").textContent = usesLocalTime() ? "Local" : "UTC";
-    showHealth(pulse(status), Object.entries(status.failing).map(([part, why]) => [`${title(part)} is failing:`, why]));
+    const draw = await view.load(route().params, status);
+    if (turn !== newest) return;
+    showFrame(view, status);
     draw();
   } catch (error) {
     if (turn !== newest) return;
-    const problem = error instanceof Refusal ? ["The server refused:", error.message] : ["The server does not answer.", "What you see may be stale. Retrying."];
-    showHealth(["bad", "Disconnected"], [problem]);
+    if (error instanceof Refusal) showLost("The server refused:", error.message);
+    else showLost("The server does not answer.", "What you see may be stale. Retrying.");
     console.warn(error);
   }
   timer = setTimeout(update, document.hidden ? 10 * POLL_MS : POLL_MS);
@@ -50,10 +62,11 @@ async function update() {
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-  if (event.target.matches("input, select")) return event.key === "Escape" && event.target.blur();
+  if (event.target.matches("input, select, textarea")) return event.key === "Escape" && event.target.blur();
   if (event.repeat && !"jk".includes(event.key)) return; // a held key must not judge a whole list
-  const tabs = Object.fromEntries([...views.keys()].map((name, at) => [at + 1, () => (location.hash = link(name))]));
-  const action = { ...tabs, "?": () => byId("keys").showModal(), u: undoLast, ...views.get(viewName()).keys }[event.key];
+  const tabKeys = Object.fromEntries([...tabs.keys()].map((name, at) => [at + 1, () => (location.hash = link(name))]));
+  const { element, keys } = currentView();
+  const action = { ...tabKeys, "?": () => byId("keys").showModal(), u: undoLast, ...(element.isConnected && keys) }[event.key];
   if (!action) return;
   event.preventDefault();
   action();
@@ -74,7 +87,10 @@ byId("zone").onclick = () => {
 };
 byId("help").onclick = () => byId("keys").showModal();
 addEventListener("keydown", onKey);
-addEventListener("unhandledrejection", (event) => toast(`That did not work: ${event.reason.message}`));
+addEventListener("unhandledrejection", (event) => {
+  toast(`That did not work: ${event.reason.message}`);
+  if (event.reason instanceof Refusal) event.preventDefault(); // it is no fault of the page
+});
 for (const name of ["hashchange", "refresh", "resize", "visibilitychange"]) addEventListener(name, update);
 applyTheme();
 update();

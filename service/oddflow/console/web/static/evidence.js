@@ -1,8 +1,12 @@
 // Why an incident was raised, and what to do next.
+import { kinds } from "./api.js";
 import { ceiling, level, timeAxis } from "./axes.js";
-import { copyable, h, meter, svg, table } from "./dom.js";
-import { endpoint, number, protocol, stamp, title, visible } from "./format.js";
-import { kinds } from "./state.js";
+import { h, svg } from "./dom.js";
+import { hasPorts, number, protocol, stamp, title, visible } from "./format.js";
+import { hostLink } from "./names.js";
+import { copyable, meter, table } from "./widgets.js";
+
+export const section = (heading, ...content) => h("section", { "data-key": heading }, h("h3", {}, heading), content);
 
 function seriesChart(series, width) {
   const [left, right, top, baseline] = [52, width - 6, 8, 112];
@@ -35,18 +39,20 @@ function measureRow({ label, observed, usual }) {
   return [title(label), h("strong", {}, number(observed)), usual === null ? unknown : number(usual), bars, times];
 }
 
-function flowRow(flow) {
-  const ported = [6, 17, 132].includes(flow.protocol);
-  const party = (address, port) => h("code", {}, ported ? endpoint(address, port) : address);
-  const community = h("code", { class: "muted whole" }, flow.community_id);
-  return [stamp(flow.time).slice(11), party(flow.src, flow.src_port), party(flow.dst, flow.dst_port), protocol(flow.protocol), community];
+function sampleFlows(flows, nameOf) {
+  function row(flow) {
+    const party = (address, port) => hostLink(address, nameOf(address, flow.time), { port: hasPorts(flow.protocol) ? port : null });
+    const community = h("code", { class: "muted whole" }, flow.community_id);
+    return [stamp(flow.time), party(flow.src, flow.src_port), party(flow.dst, flow.dst_port), protocol(flow.protocol), community];
+  }
+  const keys = flows.map((flow) => flow.time + flow.community_id);
+  return h("div", { class: "unbroken" }, table(["Time", "Client", "Server", "Protocol", "Community ID"], flows.map(row), { keys }));
 }
 
 const shellWord = (text) => (/^\w[\w.-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
-export function evidence(alert, width) {
+export function evidence(alert, width, nameOf) {
   const { measures, series, flows, bpf, technique, scores } = alert.evidence;
-  const section = (heading, ...content) => h("section", {}, h("h3", {}, heading), content);
   const key = (name) => h("span", { class: `key ${name}` }, name);
   const detector = (name) => title(name) + (Object.hasOwn(scores, name) ? ` (score ${number(scores[name])})` : "");
   const foreign = measures.find((measure) => measure.usual_from)?.usual_from;
@@ -59,16 +65,13 @@ export function evidence(alert, width) {
           series.some((point) => point.usual !== null) && key("usual")),
         h("div", { class: "plot" }, seriesChart(series, width)),
       ],
-      table(["Measure", "Observed", "Usual", "", ""], measures.map(measureRow), [1, 2, 4]),
+      table(["Measure", "Observed", "Usual", "", ""], measures.map(measureRow), { numeric: [1, 2, 4] }),
       foreign && h("p", { class: "muted" }, `Usual is from ${visible(foreign)}, not from this site.`),
     ),
     kinds.has(alert.kind) && section("What to check", h("p", {}, kinds.get(alert.kind).advice)),
-    flows.length > 0 && section(
-      "Sample flows",
-      h("div", { class: "unbroken" }, table(["Time", "Client", "Server", "Protocol", "Community ID"], flows.map(flowRow))),
-    ),
-    section("Its packets", bpf && copyable(bpf), copyable(`oddflow extract ${shellWord(alert.id)} CAPTURE -o incident.pcapng`)),
-    h("p", { class: "muted" }, `Found by: ${alert.detectors.map(detector).join(", ")}. `,
+    flows.length > 0 && section("Sample flows", sampleFlows(flows, nameOf)),
+    section("Its packets in a capture", bpf && copyable(bpf), copyable(`oddflow extract ${shellWord(alert.id)} CAPTURE -o incident.pcapng`)),
+    h("p", { class: "muted" }, "Incident ", h("code", { class: "whole" }, alert.id), `, found by: ${alert.detectors.map(detector).join(", ")}. `,
       technique && ["ATT&CK: ", h("a", { href: attack, target: "_blank", rel: "noreferrer" }, visible(`${technique.id} ${technique.name}`))]),
   ];
 }

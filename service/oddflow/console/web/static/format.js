@@ -8,11 +8,8 @@ export function stamp(time) {
   return shifted.toISOString().slice(0, 19).replace("T", " ");
 }
 
-export function shortStamp(time) {
-  const text = stamp(time);
-  const day = new Date(text.slice(0, 10)).toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" });
-  return `${day}, ${text.slice(11)}`;
-}
+/** The time of a stamp in the chosen zone. */
+export const fromStamp = (text) => Date.parse(usesLocalTime() ? text : `${text}Z`);
 
 export function period(from, to) {
   const [start, end] = [stamp(from), stamp(to)];
@@ -37,13 +34,18 @@ export function scaled(value, unit) {
   return `${+(value / 1000 ** power).toPrecision(3)} ${["", "k", "M", "G", "T"][power]}${unit}`;
 }
 
+export const bytes = (count) => scaled(count, "B");
+
 /** Characters that would reorder or hide text are spelt out. */
 export const visible = (text) => text.replace(/\p{C}/gu, (found) => `\\u{${found.codePointAt(0).toString(16)}}`);
 
 export function title(name) {
-  const words = visible(name).replaceAll("_", " ").replace(/\b(dns|icmp|ga-ldof)\b/g, (word) => word.toUpperCase());
-  return (words.charAt(0).toUpperCase() + words.slice(1)).replace(/\bdos\b/, "DoS");
+  const words = visible(name).replaceAll("_", " ").replace(/\b(arp|dga|dhcp|dns|icmp|ntlm|ga-ldof)\b/g, (word) => word.toUpperCase());
+  const spelt = words.replace(/\b(dos|mdns|netbios)\b/, (word) => ({ dos: "DoS", mdns: "Multicast DNS", netbios: "NetBIOS" })[word]);
+  return spelt.charAt(0).toUpperCase() + spelt.slice(1);
 }
 
 export const protocol = (value) => ({ 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6" })[value] ?? `IP ${value}`;
+export const hasPorts = (value) => [6, 17, 132].includes(value);
+export const service = (value, port) => (hasPorts(value) ? `${protocol(value)} ${port}` : protocol(value));
 export const endpoint = (address, port) => (address.includes(":") ? `[${address}]:${port}` : `${address}:${port}`);

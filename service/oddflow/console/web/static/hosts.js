@@ -1,84 +1,66 @@
-// The busiest hosts, and one host's traffic and incidents.
-import { empty, fill, h, meter, table, tile } from "./dom.js";
-import { scaled, whole } from "./format.js";
-import { incidentRow } from "./incident.js";
-import { Refusal, api, link } from "./state.js";
-import { askForSuppression } from "./suppressions.js";
-import { fetchTraffic, timeFilter, timeRange, timeline } from "./timeline.js";
+// The hosts, by risk.
+import { api, slowQuestion } from "./api.js";
+import { fill, h } from "./dom.js";
+import { bytes, title, visible, whole } from "./format.js";
+import { hostLink, operator } from "./names.js";
+import { change, link } from "./state.js";
+import { badge, empty, meter, missing, muted, table } from "./widgets.js";
 
-const card = (heading, ...content) => h("section", { class: "card" }, h("div", { class: "card-head" }, h("h2", {}, heading)), content);
-const incidentLink = (alert) => link("incidents", { id: alert.id });
+const [FRESH_MS, PAGE, MOST] = [5000, 50, 500];
+const isAddress = (text) => /^\d+(\.\d+){3}$/.test(text) || (/^[\da-f.:]+$/i.test(text) && /::|(.*:){7}/.test(text));
 
-function busiest(hosts, alerts) {
-  if (!hosts.length) return empty("No hosts yet", "They appear as soon as there is traffic.");
-  const most = hosts[0].sent + hosts[0].received;
-  const rows = hosts.map(({ address, sent, received, flows }) => {
-    const worst = alerts.find((alert) => alert.src === address || alert.dst === address);
-    return [
-      h("a", { href: link("hosts", { address }), "data-key": address }, h("code", {}, address)),
-      worst && h("a", { href: incidentLink(worst), class: `badge ${worst.severity}` }, worst.severity),
-      scaled(sent, "B"), scaled(received, "B"), whole(flows), meter((sent + received) / most),
-    ];
-  });
-  return h("div", { class: "unbroken" }, table(["Host", "Worst incident", "Sent", "Received", "Flows", ""], rows, [2, 3, 4]));
+function hostRow(host) {
+  const { address, name, local, users, risk, worst, incidents } = host;
+  const kept = (value, format) => (value === null ? h("span", { class: "muted", title: "Its traffic was not kept" }, "–") : format(value));
+  return [
+    [hostLink(address, name), h("small", { class: "below" }, local ? visible(users.join(", ")) : ["Outside", operator(host)].filter(Boolean).join(" · "))],
+    risk > 0 && h("span", { class: `risk ${worst?.severity ?? ""}` }, risk, meter(risk / 100, "observed")),
+    worst && [h("a", { href: link("incidents", { id: worst.id }) }, badge(worst.severity), " ", title(worst.kind)), incidents > 1 && muted(` and ${whole(incidents - 1)} more`)],
+    kept(host.sent, bytes), kept(host.received, bytes), kept(host.flows, whole),
+  ];
+}
+
+function hostList(hosts, q) {
+  if (hosts.length) {
+    const headings = ["Host", "Risk", "Worst incident", "Sent", "Received", "Flows"];
+    return table(headings, hosts.map(hostRow), { numeric: [3, 4, 5], keys: hosts.map(({ address }) => address), stacks: true });
+  }
+  if (!q) return empty("No hosts yet", "They appear as soon as there is traffic.");
+  const elsewhere = isAddress(q) ? link("hosts", { address: q }) : link("flows", { name: q });
+  return empty("No host matches", h("a", { href: elsewhere }, "Look for it in the stored flows"));
 }
 
 export function hostsView() {
-  const chart = timeline(incidentLink);
-  const search = h("input", { type: "search", placeholder: "Look up an address", "aria-label": "Address", spellcheck: "false" });
-  const heading = h("h1", { class: "grow" });
-  const actions = h("span");
-  const tiles = h("div", { class: "tiles" });
-  const lists = h("div", { class: "columns" });
+  const search = h("input", { type: "search", placeholder: "Name, user, MAC, address or CIDR", "aria-label": "Search hosts", spellcheck: "false" });
+  const list = h("section", { class: "card", "aria-label": "Hosts" });
+  const ask = slowQuestion();
+  let typing = null;
 
   function lookUp(event) {
-    event.preventDefault();
-    location.hash = link("hosts", { address: search.value.trim() });
-    search.value = "";
+    event?.preventDefault();
+    clearTimeout(typing);
+    typing = null;
+    const q = search.value.trim();
+    if (event && isAddress(q)) location.hash = link("hosts", { address: q });
+    else change({ q, limit: null });
   }
 
-  function draw(title, totals, content, action) {
-    fill(heading, title);
-    fill(actions, action);
-    fill(tiles, totals);
-    fill(lists, content);
-    chart.element.hidden = !totals;
-  }
+  search.addEventListener("input", () => {
+    clearTimeout(typing);
+    typing = setTimeout(lookUp, 300);
+  });
 
-  async function load(params, status) {
-    const { address } = params;
-    if (!address) {
-      const query = { order: "worst", verdict: "none,acknowledged", limit: 200 };
-      const [hosts, alerts] = await Promise.all([api("hosts"), api("alerts", { query })]);
-      return () => draw("Hosts", null, card("The busiest lately", busiest(hosts.items, alerts.items)));
-    }
-    const range = timeRange(params, status);
-    const as = (role) => api("alerts", { query: { [role]: address, suppressed: "show", ...timeFilter(range) } });
-    const answers = await Promise.all([fetchTraffic(range, address), as("src"), as("dst")]).catch((error) => {
-      if (!(error instanceof Refusal)) throw error;
-    });
-    if (!answers) return () => draw("Hosts", null, card(address, empty("Not an address", "Give one such as 192.0.2.7 or 2001:db8::7.")));
-    const [traffic, acting, targeted] = answers;
-    const sum = (name) => traffic.bars.reduce((total, bar) => total + bar[name], 0);
-    const rows = ({ items, next }, none) =>
-      items.length
-        ? [h("ol", { class: "list" }, items.map((alert) => incidentRow(alert, incidentLink(alert)))),
-           next && h("a", { class: "list-foot", href: link("incidents", { q: address, show: "all" }) }, "Show more")]
-        : empty("None", none);
-    return () => {
-      draw(
-        [h("a", { href: link("hosts") }, "Hosts"), " / ", h("code", {}, address)],
-        [tile("Sent", scaled(sum("sent"), "B")), tile("Received", scaled(sum("received"), "B")),
-         tile("Packets", whole(sum("packets"))), tile("Flows", whole(sum("flows")))],
-        [card("Incidents that it caused", rows(acting, "It was the source of no incident in this time.")),
-         card("Incidents against it", rows(targeted, "It was the target of no incident in this time.")),
-         h("p", { class: "muted wide" }, "Traffic is kept for the 100 busiest hosts of each moment, and for hosts in incidents.")],
-        h("button", { "data-key": address, onclick: () => askForSuppression({ src: address }) }, "Suppress…"),
-      );
-      chart.show(range, traffic, [...acting.items, ...targeted.items]);
+  async function load({ q, limit = PAGE }) {
+    const { value, earlier, problem } = ask([q, limit], () => api("hosts", { query: { q, limit } }), FRESH_MS);
+    const hosts = (value ?? earlier)?.items;
+    return function draw() {
+      if (document.activeElement !== search && !typing) search.value = q ?? "";
+      list.ariaBusy = Boolean(earlier);
+      const more = hosts?.length >= limit && limit < MOST && h("a", { class: "list-foot", href: link("hosts", { q, limit: MOST }) }, "Show more");
+      fill(list, hosts ? hostList(hosts, q) : missing(problem), more);
     };
   }
 
-  const head = h("div", { class: "page-head" }, heading, actions, h("form", { onsubmit: lookUp }, search));
-  return { element: h("div", { class: "page" }, head, tiles, chart.element, lists), load, keys: { "/": () => search.focus() } };
+  const head = h("div", { class: "page-head" }, h("h1", { class: "grow" }, "Hosts"), h("form", { class: "lookup", onsubmit: lookUp }, search));
+  return { element: h("div", { class: "page" }, head, list), load, keys: { "/": () => search.focus() } };
 }

@@ -1,68 +1,37 @@
-// The list of suppressions, and the dialog that makes one.
-import { empty, fill, h, table, toast } from "./dom.js";
+// The list of suppressions.
+import { api } from "./api.js";
+import { fill, h } from "./dom.js";
 import { counted, stamp, visible, whole } from "./format.js";
-import { api, kinds, link, refresh } from "./state.js";
+import { PARTS, addRule, askForSuppression, removeRule, ruleParts } from "./rules.js";
+import { link, refresh } from "./state.js";
+import { forgetUndo, toast } from "./toast.js";
+import { sendVerdict } from "./triage.js";
+import { empty, table, tag } from "./widgets.js";
 
-const PARTS = { kind: "Kind", src: "Source", dst: "Target", dst_port: "Port", domain: "Domain" };
-const HINTS = { kind: "Any kind", src: "Any address or CIDR", dst: "Any address or CIDR", dst_port: "Any port", domain: "Any domain" };
-const HOURS = { Never: 0, "In 1 hour": 1, "In 1 day": 24, "In 7 days": 168, "In 30 days": 720 };
-
-const remove = (rule) => api(`suppressions/${rule.id}`, { method: "DELETE" }).then(refresh);
-const add = (body) => api("suppressions", { method: "POST", body });
-
-/** Resolves to whether one was made. */
-export function askForSuppression(like) {
-  const field = (label, control, wide) => h("label", { class: wide && "wide" }, label, control);
-  const problem = h("p", { class: "problem wide", role: "alert" });
-  const form = h(
-    "form",
-    { class: "fields", onsubmit: submit },
-    Object.entries(PARTS).map(([name, label]) =>
-      field(label, h("input", { name, value: like[name], placeholder: HINTS[name], list: name === "kind" && "kinds", spellcheck: "false", autocomplete: "off" }))),
-    field("Expires", h("select", { name: "hours" }, Object.entries(HOURS).map(([text, value]) => h("option", { value }, text)))),
-    field("Reason", h("input", { name: "reason", required: true, autofocus: true, placeholder: "Why this is harmless" }), true),
-    h("datalist", { id: "kinds" }, [...kinds.keys()].map((value) => h("option", { value }))),
-    problem,
-    h("div", { class: "buttons wide" },
-      h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), h("button", { class: "primary" }, "Suppress")),
-  );
-  const advice = "Hides past and future alerts that match every field. Empty a field to widen the match.";
-  const dialog = h("dialog", { "aria-label": "Suppress" }, h("h2", {}, "Suppress"), h("p", { class: "muted" }, advice), form);
-
-  async function submit(event) {
-    event.preventDefault();
-    const { hours, ...parts } = Object.fromEntries([...new FormData(form)].filter(([, value]) => value.trim()));
-    try {
-      const rule = await add({ ...parts, expires: +hours ? new Date(Date.now() + hours * 3600000) : null });
-      toast(`Suppressed. ${counted(rule.hits, "stored alert")} hidden.`, () => remove(rule));
-      dialog.close("made");
-      refresh();
-    } catch (error) {
-      problem.textContent = error.message;
-    }
-  }
-
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => (dialog.remove(), resolve(dialog.returnValue === "made"))));
+async function remove(rule) {
+  const { back, still_hidden, verdict_taken_back } = await removeRule(rule);
+  const sameRule = Object.fromEntries([...Object.keys(PARTS), "reason", "expires"].map((name) => [name, rule[name]]));
+  const restore = () => (verdict_taken_back ? sendVerdict(rule.alert_id, "false") : addRule(sameRule)).then(refresh);
+  const words = [
+    verdict_taken_back ? "Removed, and its verdict taken back." : "Removed.",
+    `${counted(back, "alert")} ${back === 1 ? "is" : "are"} back.`,
+    still_hidden > 0 && `Other rules still hide ${whole(still_hidden)}.`,
+  ];
+  forgetUndo();
+  toast(words.filter(Boolean).join(" "), rule.active || verdict_taken_back ? restore : null);
+  refresh();
 }
 
 function ruleRow(rule) {
-  const labels = { ...PARTS, incident: "Only incident" };
-  const parts = Object.keys(labels).filter((name) => rule[name] !== null);
-  async function undo() {
-    await remove(rule);
-    const again = Object.fromEntries([...parts, "reason", "expires"].map((name) => [name, rule[name]]));
-    toast("Removed. The alerts that it hid are back.", () => add(again).then(refresh));
-  }
   const verdict = rule.alert_id && h("a", { href: link("incidents", { id: rule.alert_id }) }, "A verdict");
   return [
-    parts.map((name) => h("span", { class: "part" }, h("small", {}, labels[name]), h("code", {}, visible(`${rule[name]}`)))),
+    `#${rule.id}`,
+    ruleParts(rule),
     visible(rule.reason),
-    whole(rule.hits),
-    !rule.expires ? "Never" : rule.active ? stamp(rule.expires).slice(0, 16) : h("span", { class: "tag" }, "Expired"),
+    rule.hits && h("a", { href: link("incidents", { rule: rule.id }) }, whole(rule.hits)),
+    !rule.expires ? "Never" : rule.active ? stamp(rule.expires).slice(0, 16) : tag("Expired"),
     verdict || (rule.origin === "settings" ? "Settings file" : stamp(rule.created).slice(0, 10)),
-    rule.origin !== "settings" && h("button", { "data-key": rule.id, onclick: undo }, "Remove"),
+    rule.origin !== "settings" && h("button", { "data-once": true, onclick: () => remove(rule) }, "Remove"),
   ];
 }
 
@@ -72,12 +41,20 @@ export function suppressionsView() {
   const head = h("div", { class: "page-head" },
     h("h1", { class: "grow" }, "Suppressions"),
     h("a", { href: link("incidents", { show: "suppressed" }) }, "See what they hide"),
-    h("button", { class: "primary", onclick: create }, "New suppression"));
+    h("button", { class: "primary", "data-once": true, onclick: create }, "New suppression"));
 
-  async function load() {
+  async function load({ id }) {
     const { items } = await api("suppressions");
-    const none = empty("Nothing is suppressed", "Suppress your own scanners, backups and monitors, so that they do not bury the rest.");
-    return () => fill(card, items.length ? table(["Matches", "Reason", "Hits", "Expires", "Made", ""], items.map(ruleRow), [2, 5]) : none);
+    const asked = items.filter((rule) => `${rule.id}` === id);
+    const rules = asked.length ? asked : items;
+    const headings = ["Rule", "Matches", "Reason", "Hits", "Expires", "Made", ""];
+    return () => fill(
+      card,
+      rules.length
+        ? table(headings, rules.map(ruleRow), { numeric: [3, 6], keys: rules.map((rule) => rule.id), stacks: true })
+        : empty("Nothing is suppressed", "Suppress your own scanners, backups and monitors, so that they do not bury the rest."),
+      rules.length < items.length && h("a", { class: "list-foot", href: link("suppressions") }, `Show all ${whole(items.length)}`),
+    );
   }
   return { element: h("div", { class: "page" }, head, card), load, keys: { s: create } };
 }

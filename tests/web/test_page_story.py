@@ -1,0 +1,159 @@
+"""From an incident to the whole story, in a real browser on real sensors."""
+
+import csv
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browsing import PHONE, browser, button, client, downloaded, fits, health, link, page_on, poll  # noqa: F401
+from tests.serving import Process, eventually, sign_in_link, write_scans
+from tests.stored import alert, save
+
+# ruff: noqa: F811
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with Process("demo", "--port", 0, "--speed", 1e6, "--no-browser") as process:
+        process.said("Still serving")
+        yield process.client()
+
+
+def only(client, kind):
+    (found,) = client.get("/alerts", params={"kind": kind}).json()["items"]
+    return found
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def count(locator):
+    return int(re.sub(r"\D", "", locator.text_content()))
+
+
+def test_the_demos_intrusion_leads_to_the_named_host_its_flows_and_its_report(browser, demo):
+    moved = only(demo, "lateral_movement")
+    victim, name = moved["dst"], moved["dst_name"]
+    with page_on(browser, demo, signed_in=False) as page:
+        page.goto(sign_in_link(demo))
+        page.get_by_role("searchbox").fill(name.lower())
+        expect(page.locator(".row", has_text="Flood")).to_have_count(0)
+        page.locator(".row", has_text="Lateral movement").click()
+        article = page.get_by_role("article")
+        expect(article.locator(".leads")).to_contain_text(f"Target{name} {victim} Local")
+        report = downloaded(page, link(page, "Report")).read_text()
+        assert name in report and moved["src_name"] in report
+
+        link(page, "Its flows").click()
+        flows = region(page, "Flows").locator("tbody tr")
+        expect(flows.first).to_contain_text(f"{name} {victim}:445")
+        button(page, "Just after").click()
+        controller = demo.get("/alerts", params={"kind": "command_and_control", "src": victim}).json()["items"][0][
+            "dst"
+        ]
+        expect(flows.filter(has_text=controller).first).to_be_visible()
+
+        region(page, "Incident").get_by_role("link", name=name).click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(f"Hosts / {name} {victim}")
+        told = region(page, "Story").locator("li:has(.badge) a").evaluate_all("links => links.map((a) => a.hash)")
+        kinds = [demo.get(f"/alerts/{each.partition('id=')[2]}").json()["kind"] for each in told]
+        assert kinds[-3:] == ["lateral_movement", "command_and_control", "exfiltration"]
+        peer = region(page, "Peers").locator("tr", has_text=controller)
+        expect(peer).to_contain_text("Rare")
+        calls = count(peer.get_by_role("link").last)
+        peer.get_by_role("link").last.click()
+        expect(page.locator("[data-key=sums]")).to_contain_text(f"{calls} flows")
+        with downloaded(page, link(page, "CSV")).open() as export:
+            assert [(row["src"], row["dst"]) for row in csv.DictReader(export)] == [(victim, controller)] * calls
+
+
+def test_flows_narrow_by_a_click_turn_by_key_and_fit_a_dark_phone(browser, demo):
+    scan = only(demo, "port_scan")
+    with page_on(browser, demo, viewport=PHONE, color_scheme="dark") as page:
+        page.goto(f"/#/incidents?id={scan['id']}")
+        ports = page.locator("[data-key='Ports that answered'] a")
+        expect(ports).to_have_count(int(re.search(r"(\d+) of its probes", scan["summary"])[1]))
+        ports.first.click()
+        flows = region(page, "Flows").locator("tbody tr")
+        expect(flows).to_have_count(1)
+
+        link(page, "Clear").click()
+        page.get_by_label("Host", exact=True).fill(only(demo, "exfiltration")["src"])
+        page.keyboard.press("Enter")
+        expect(region(page, "Top peers")).to_be_visible()
+        region(page, "Top applications").get_by_role("link", name="DNS").first.click()
+        expect(region(page, "Top ports").get_by_role("link").first).to_contain_text("UDP 53")
+        page.reload()
+        expect(page.get_by_label("Application", exact=True)).to_have_value("DNS")
+        first = flows.first.text_content()
+        assert fits(page)
+        page.keyboard.press("j")
+        expect(flows.first).not_to_have_text(first)
+        page.keyboard.press("k")
+        expect(flows.first).to_have_text(first)
+        page.get_by_label("Port", exact=True).fill("70000")
+        page.keyboard.press("Enter")
+        expect(page.locator(".empty")).to_contain_text("port:")
+
+
+def test_hosts_rank_by_risk_and_their_pages_count_what_they_show(browser, demo):
+    guessing, moved = only(demo, "password_guessing"), only(demo, "lateral_movement")
+    with page_on(browser, demo) as page:
+        page.goto("/#/hosts")
+        hosts = region(page, "Hosts").locator("tbody tr")
+        expect(hosts.first).to_contain_text("critical")
+        risks = [int(each) for each in hosts.locator(".risk").all_text_contents()]
+        assert len(risks) > 2 and risks == sorted(risks, reverse=True)
+        page.get_by_role("searchbox").fill(moved["src_name"])
+        expect(hosts).to_have_count(1)
+        hosts.get_by_role("link").first.click()
+
+        packets = page.locator(".tile", has_text="Packets")
+        whole, plot = count(packets), page.locator(".zoomable")
+        plot.drag_to(plot, source_position={"x": 420, "y": 120}, target_position={"x": 450, "y": 120})
+        expect(packets).not_to_contain_text(f"{whole:,}")
+        zoomed = count(packets)
+        page.keyboard.press("l")
+        expect(page.locator("[data-key=sums]")).to_contain_text(f"flows, {zoomed:,} packets")
+
+        page.set_viewport_size(PHONE)
+        page.goto(f"/#/hosts?address={guessing['dst']}")
+        expect(region(page, "Incidents against it")).to_contain_text("Password guessing")
+        expect(region(page, "Services")).to_contain_text(f"TCP {guessing['dst_port']}")
+        assert fits(page)
+
+
+def test_a_host_that_was_not_kept_shows_no_zero_and_one_of_many_targets_shows_its_incident(browser, client, database):
+    save(database, alert(kind="password_guessing", dst=None, targets=["10.0.0.8", "10.0.0.9"]))
+    with page_on(browser, client) as page:
+        page.goto("/#/hosts?address=10.0.0.9")
+        expect(page.locator(".tile", has_text="Packets")).to_have_text("Packets\u2013Not kept")
+        expect(region(page, "Incidents against it")).to_contain_text("Password guessing")
+
+
+def test_a_paced_replay_counts_what_was_due_and_a_cut_capture_warns_on_the_first_view(browser, tmp_path):
+    capture = write_scans(tmp_path / "cut.pcap", count=4, apart=3, ports=5)
+    capture.write_bytes(capture.read_bytes()[:-10])
+    with Process("replay", capture, "--serve", "--port", 0, "--speed", 2) as process:
+        client, seen = process.client(), set()
+        with page_on(browser, client) as page:
+            page.goto("/#/sensor")
+
+            def has_finished():
+                poll(page)
+                cells = page.locator(".tile:first-child strong, [aria-label=Packets] td.number").all_text_contents()
+                assert not cells or int(cells[0]) == sum(map(int, cells[1:]))
+                seen.update(cells[:1])
+                return "finished" in page.locator("#pulse").text_content()
+
+            eventually(has_finished)
+            assert len(seen - {"0"}) >= 3
+            link(page, "Incidents").click()
+            expect(page.get_by_text("No incidents in what could be seen")).to_be_visible()
+            expect(page.locator("#warnings")).to_contain_text("cut.pcap")
+            button(page, "Dismiss").click()
+            expect(page.locator("#warnings")).to_be_hidden()
+            page.locator("#pulse", has_text="1 warning").click()
+            expect(page.locator("#warnings")).to_contain_text("cut.pcap")
