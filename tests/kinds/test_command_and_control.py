@@ -116,7 +116,7 @@ def test_a_claimed_name_excuses_nothing(tmp_path, name, server):
 def test_calling_strangers_excuses_no_channel(tmp_path, peers_answer):
     site, traffic = new_site(6, HOUR)
     host, server = traffic.local(), traffic.remote()
-    for time in site.dice.beats(site.start, site.end, 3):
+    for time in site.dice.beats(site.start, site.end, 3, most=HOUR):
         traffic.ask(time, host, traffic.remote(), 20_000 + int(time) % 9000, 60, 300 if peers_answer else None)
     if peers_answer:
         script = protocols.tls(0, OLD_SYSTEM, self_signed="x") + protocols.alternating(300, 100)
