@@ -237,7 +237,8 @@ def _client_of(state: State, row: Record) -> Record:
         client["since"] = clock["watched"]
     if client["pane"] != pane:
         for lately in (client["strangers"], client["dead_ends"]):
-            lately[1], lately[0] = lately[0] if client["pane"] == pane - 1 else 0, 0
+            # With a plain 0 the bits would pass through a float, and be rounded.
+            lately[1], lately[0] = lately[0] if client["pane"] == pane - 1 else np.uint64(0), 0
         client["pane"] = pane
     state.clients.worths[place] = clock["watched"] + REPEAT_BONUS_MS * (client["servers"] != 0)
     return client
