@@ -52,12 +52,15 @@ def test_a_replay_gives_the_same_alerts_paced_stored_or_repeated(oddflow, captur
 
 def test_a_plain_replay_imports_nothing_of_the_service_yet_suppresses(capture, tmp_path):
     (tmp_path / "o.toml").write_text('[[suppress]]\nsrc = "10.9.0.1"\nreason = "ours"')
+    with (tmp_path / "o.toml").open("a") as settings:
+        settings.write('\n[[suppress]]\nkind = "Port scan"\nreason = "misspelt"')
     heavy = {"sqlalchemy", "alembic", "fastapi", "prometheus_client", "apprise", "httpx", "polars", "sklearn", "scapy"}
     script = f"import sys, oddflow.cli; oddflow.cli.run(sys.argv[1:]); sys.exit({heavy} & set(sys.modules) or 0)"
     arguments = ["replay", capture, "--json", "--config", tmp_path / "o.toml"]
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["src"] == "10.9.0.2" and "1 suppressed" in done.stderr
+    assert "Suppression 2 of the settings cannot match" in done.stderr
 
 
 def test_a_capture_and_a_log_are_replayed_exported_and_cut_together(oddflow, capture, tmp_path):

@@ -28,7 +28,9 @@ def incidents(database, stored_traffic):
     tunnel = {"kind": "dns_tunnel", "severity": "critical", "src": "2001:db8::7", "dst": "2001:db8::53", "dst_port": 53}
     save(
         database,
-        alert(TUNNEL, 30, summary=f"To {HOSTILE}", domain=HOSTILE, src_name=HOSTILE, **tunnel),
+        alert(
+            TUNNEL, 30, summary=f"To {HOSTILE}", domain=HOSTILE, src_name=HOSTILE, src_network="2001:db8::/64", **tunnel
+        ),
         alert("scan", 300, dst_name="Printer"),
         alert("ping", severity="low", dst_port=22, domain="far.below.example"),
     )

@@ -125,7 +125,7 @@ def test_hosts_rank_by_risk_and_their_pages_count_what_they_show(browser, demo):
         assert fits(page)
 
 
-def test_a_host_that_was_not_kept_shows_no_zero_and_one_of_many_targets_shows_its_incident(browser, client, database):
+def test_a_host_that_was_not_kept_shows_no_zero_but_its_incident(browser, client, database):
     save(database, alert(kind="password_guessing", dst=None, targets=["10.0.0.8", "10.0.0.9"]))
     with page_on(browser, client) as page:
         page.goto("/#/hosts?address=10.0.0.9")
@@ -157,3 +157,14 @@ def test_a_paced_replay_counts_what_was_due_and_a_cut_capture_warns_on_the_first
             expect(page.locator("#warnings")).to_be_hidden()
             page.locator("#pulse", has_text="1 warning").click()
             expect(page.locator("#warnings")).to_contain_text("cut.pcap")
+
+
+def test_a_capture_without_a_readable_packet_does_not_pass_for_a_clean_one(browser, tmp_path):
+    capture = write_scans(tmp_path / "sealed.pcap", count=1, ports=5)
+    capture.write_bytes(capture.read_bytes().replace(b"\x08\x00\x45", b"\x88\xe5\x45"))  # as MACsec
+    with Process("replay", capture, "--serve", "--port", 0) as process:
+        process.said("Still serving")
+        with page_on(browser, process.client()) as page:
+            page.goto("/")
+            expect(page.get_by_text("Nothing could be examined")).to_be_visible()
+            expect(page.locator("#warnings")).to_contain_text("none of its packets is readable IP traffic")

@@ -40,7 +40,7 @@ export function flowFilters() {
   function show(params) {
     const chip = ([name, label]) => params[name] && h("a", { class: "part", href: narrowedTo({ [name]: null }), title: "Remove this filter" },
       h("small", {}, label), h("code", {}, visible(name === "protocol" && +params[name] ? protocol(params[name]) : params[name])), "×");
-    fill(chips, Object.entries(CHIPS).map(chip));
+    fill(chips, Object.entries({ ...CHIPS, last: "The last" }).map(chip));
     const times = ["from", "to"].map((name) => [name, +params[name] ? stamp(+params[name]).replace(" ", "T") : ""]);
     const values = JSON.stringify([params, times]);
     if (values === shown) return; // what is being typed stays

@@ -40,7 +40,7 @@ export const bytes = (count) => scaled(count, "B");
 export const visible = (text) => text.replace(/\p{C}/gu, (found) => `\\u{${found.codePointAt(0).toString(16)}}`);
 
 export function title(name) {
-  const words = visible(name).replaceAll("_", " ").replace(/\b(arp|dga|dhcp|dns|icmp|ntlm|ga-ldof)\b/g, (word) => word.toUpperCase());
+  const words = visible(name).replaceAll("_", " ").replace(/\b(arp|dga|dhcp|dns|icmp|ip|ntlm|ga-ldof)\b/g, (word) => word.toUpperCase());
   const spelt = words.replace(/\b(dos|mdns|netbios)\b/, (word) => ({ dos: "DoS", mdns: "Multicast DNS", netbios: "NetBIOS" })[word]);
   return spelt.charAt(0).toUpperCase() + spelt.slice(1);
 }

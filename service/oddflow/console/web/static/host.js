@@ -2,17 +2,16 @@
 import { api, slowQuestion } from "./api.js";
 import { fill, h } from "./dom.js";
 import { bytes, counted, period, service, stamp, title, visible, whole } from "./format.js";
-import { hostLink, named, operator } from "./names.js";
+import { facts, hostLink, named, operator } from "./names.js";
 import { incidentRow } from "./row.js";
 import { askForSuppression } from "./rules.js";
 import { link } from "./state.js";
 import { story } from "./story.js";
 import { fetchTraffic, rangeParams, timeFilter, timeRange, timeline } from "./timeline.js";
-import { card, empty, folded, missing, muted, table, tag, tile } from "./widgets.js";
+import { card, empty, folded, missing, muted, none, table, tag, tile } from "./widgets.js";
 
 const FRESH_MS = 5000;
 const incidentLink = (alert) => link("incidents", { id: alert.id });
-const none = (words) => h("p", { class: "none muted" }, words);
 
 function peers({ address, peers: all, peer_count: count }, range) {
   const row = (peer) => [
@@ -62,11 +61,10 @@ export function hostView() {
   const ask = slowQuestion();
 
   function showHead(address, host, range) {
-    const facts = host && [host.local ? "Local" : "Outside", host.users.length > 0 && `User ${visible(host.users.join(", "))}`, host.mac && `MAC ${host.mac}`, operator(host)];
     fill(head,
       h("div", { class: "grow" },
         h("h1", {}, h("a", { href: link("hosts") }, "Hosts"), " / ", named(visible(address), host?.name)),
-        h("p", { class: "muted" }, facts?.filter(Boolean).join(" · "))),
+        h("p", { class: "muted" }, host && facts(host))),
       host && h("div", { class: "buttons" },
         h("a", { class: "button", "data-key": "flows", href: link("flows", { address, ...range }) }, "Its flows"),
         h("button", { "data-once": true, onclick: () => askForSuppression({ src: address }) }, "Suppress…")));

@@ -3,7 +3,7 @@ import { alertPath, api, slowQuestion } from "./api.js";
 import { h } from "./dom.js";
 import { section } from "./evidence.js";
 import { service, visible } from "./format.js";
-import { hostLink, named, namesOf, operator } from "./names.js";
+import { facts, hostLink, named, namesOf } from "./names.js";
 import { link } from "./state.js";
 import { folded, missing, muted } from "./widgets.js";
 
@@ -11,10 +11,7 @@ const FRESH_MS = 10000; // of an incident that is still growing
 const PROBING = ["port_scan", "host_sweep"];
 const MOST_SERVICES = 1000;
 
-function party(role, host) {
-  const facts = [host.users.length > 0 && `User ${visible(host.users.join(", "))}`, host.mac && `MAC ${host.mac}`, operator(host)];
-  return [h("dt", {}, role), h("dd", {}, hostLink(host.address, host.name), " ", muted([host.local ? "Local" : "Outside", ...facts].filter(Boolean).join(" · ")))];
-}
+const party = (role, host) => [h("dt", {}, role), h("dd", {}, hostLink(host.address, host.name), " ", muted(facts(host)))];
 
 function answered(alert, services, nameOf) {
   const chip = ({ address, port, protocol: number, application, last_seen }) =>

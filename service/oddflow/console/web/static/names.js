@@ -16,6 +16,13 @@ export const hostLink = (address, name, { port, range } = {}) =>
 export const operator = ({ provider, organisation, asn, country }) =>
   visible([provider ?? organisation, asn && `AS${asn}`, country].filter(Boolean).join(" · "));
 
+/** A host in one line. */
+export function facts(host) {
+  const { local, users, mac } = host;
+  const parts = [local ? "Local" : "Outside", users.length > 0 && `User ${visible(users.join(", "))}`, mac && `MAC ${mac}`, operator(host)];
+  return parts.filter(Boolean).join(" · ");
+}
+
 /**
  * Takes [address, time] pairs, and resolves to a function from such a pair to the name that the address had then.
  * Without their names, the addresses still say enough.

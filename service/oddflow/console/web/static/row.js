@@ -13,7 +13,7 @@ export function parties(alert, host) {
   const source = alert.src ? host(alert.src, alert.src_name) : many(alert.sources, "sources");
   const target = alert.dst ? host(alert.dst, alert.dst_name) : !alert.domain && (alert.network ? muted(alert.network) : many(alert.targets, "hosts"));
   const domain = alert.domain && alert.domain !== alert.dst_name && `${alert.dst ? " · " : ""}${visible(alert.domain)}`;
-  return h("span", { class: "parties" }, source, muted(" → "), target, alert.dst_port > 0 && ` port\u00a0${alert.dst_port}`, domain);
+  return h("span", { class: "parties" }, source, alert.src_network && muted(` of ${alert.src_network}`), muted(" → "), target, alert.dst_port > 0 && ` port\u00a0${alert.dst_port}`, domain);
 }
 
 export function incidentRow(alert, href, selected) {

@@ -2,13 +2,13 @@
 import { h } from "./dom.js";
 import { counted, stamp, title, visible } from "./format.js";
 import { link } from "./state.js";
-import { badge, card } from "./widgets.js";
+import { badge, card, none } from "./widgets.js";
 
-/** Neighbours in the list for which `belongs` holds form one run. Every other item is a run by itself. */
-function runs(items, belongs) {
+/** Neighbours of one sort form a run. An item of no sort is a run by itself. */
+function runs(items, sortOf) {
   const found = [];
   for (const item of items) {
-    if (belongs(item) && found.length && belongs(found.at(-1)[0])) found.at(-1).push(item);
+    if (sortOf(item) && found.length && sortOf(item) === sortOf(found.at(-1)[0])) found.at(-1).push(item);
     else found.push([item]);
   }
   return found;
@@ -16,8 +16,9 @@ function runs(items, belongs) {
 
 export function story({ address, story: events, incidents }, range) {
   const parties = new Set(incidents.flatMap(({ src, dst }) => [src, dst]));
-  // Contacts that no incident names are folded, so that the incidents stay in sight.
-  const isAside = (event) => incidents.length > 0 && event.what === "peer" && !parties.has(event.address);
+  // Runs of services, and of contacts that no incident names, are folded so that the incidents stay in sight.
+  const isAside = ({ what, address: peer }) => what === "peer" && incidents.length > 0 && !parties.has(peer);
+  const foldsAs = (event) => (event.what === "service" ? "service" : isAside(event) && "new and rare peer");
   const entry = ({ time, severity, text, alert_id }, ...content) =>
     h("li", { class: severity, "data-key": `${time} ${alert_id ?? text.slice(0, 40)}` }, h("time", { datetime: time }, stamp(time)), h("div", {}, content));
 
@@ -28,7 +29,7 @@ export function story({ address, story: events, incidents }, range) {
     return h("p", {}, href ? h("a", { href }, words) : words);
   }
 
-  const fold = (run) => h("details", {}, h("summary", { class: "muted" }, counted(run.length, "new and rare peer")), run.map(sentence));
-  const entries = runs(events, isAside).map((run) => entry(run[0], isAside(run[0]) ? fold(run) : sentence(run[0])));
-  return card("Story", null, entries.length ? h("ol", { class: "story" }, entries) : h("p", { class: "none muted" }, "Nothing of note in this time."));
+  const fold = (run) => h("details", {}, h("summary", { class: "muted" }, counted(run.length, foldsAs(run[0]))), run.map(sentence));
+  const entries = runs(events, foldsAs).map((run) => entry(run[0], run.length > 1 ? fold(run) : sentence(run[0])));
+  return card("Story", null, entries.length ? h("ol", { class: "story" }, entries) : none("Nothing of note in this time."));
 }

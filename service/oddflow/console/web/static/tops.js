@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { narrowedTo } from "./flowfilters.js";
 import { bytes, service, visible, whole } from "./format.js";
 import { named, namesOf } from "./names.js";
-import { card, meter } from "./widgets.js";
+import { card, meter, none } from "./widgets.js";
 
 const LISTED = 6;
 const NAME_SERVICES = [53, 137, 5353, 5355]; // the name in such a flow is a question, and not its server's
@@ -38,6 +38,6 @@ export function tops(top, { address, rank = "bytes" }) {
         h("a", { href: narrowedTo(filter) }, h("span", { class: "label" }, label),
           h("span", { class: "muted" }, rank === "bytes" ? bytes(item.bytes) : whole(item[rank])), meter(item[rank] / top.totals[rank])));
     };
-    return card(heading, null, items.length ? h("ol", { class: "top" }, items.map(entry)) : h("p", { class: "none muted" }, "None."));
+    return card(heading, null, items.length ? h("ol", { class: "top" }, items.map(entry)) : none("None."));
   });
 }

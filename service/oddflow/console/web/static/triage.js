@@ -45,7 +45,9 @@ export function triageBar(moveOnFrom) {
 
   async function suppress({ byKey = false } = {}) {
     const before = alert;
-    if (before && (await askForSuppression({ ...before, dst: before.dst ?? before.network })) && byKey) moveOnFrom(before.id);
+    if (!before) return;
+    const isMade = await askForSuppression({ ...before, src: before.src_network ?? before.src, dst: before.dst ?? before.network });
+    if (isMade && byKey) moveOnFrom(before.id);
   }
 
   function show(next) {

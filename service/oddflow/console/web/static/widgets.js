@@ -25,6 +25,7 @@ export function card(heading, advice, ...content) {
 }
 
 export const empty = (title, ...advice) => h("div", { class: "empty" }, h("h3", {}, title), h("p", {}, advice));
+export const none = (words) => h("p", { class: "none muted" }, words);
 export const muted = (...content) => h("span", { class: "muted" }, content);
 export const tag = (text, tone = "") => h("span", { class: `tag ${tone}` }, text);
 export const badge = (severity) => h("span", { class: `badge ${severity}` }, severity);
@@ -33,7 +34,8 @@ export const badge = (severity) => h("span", { class: `badge ${severity}` }, sev
 export function missing(problem) {
   if (!problem) return empty("Loading…");
   const titles = { 401: "Not signed in", 404: "Not found", 409: "History is off", 422: "That is not valid" };
-  return empty(titles[problem.status] ?? "No answer", problem.message);
+  const words = problem.message.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
+  return empty(titles[problem.status] ?? "No answer", words);
 }
 
 export const tile = (label, value, note, tone = "") =>
