@@ -88,9 +88,10 @@ def test_search_takes_what_an_analyst_pastes_and_back_undoes_a_zoom(page):
     expect(rows).to_have_count(3)
 
 
-def test_an_update_keeps_the_readers_place_and_another_incident_starts_at_its_top(page, database):
+def test_an_update_keeps_the_readers_place_and_another_incident_starts_at_its_top(page, client, database):
     page.set_viewport_size({"width": 1000, "height": 720})
     save(database, alert("growing", 60, status="open", src="2001:db8::1"), alert("other"))
+    client.put("/alerts/growing/note", json={"note": "A line.\n" * 40})
     page.goto("/")
     article, flows = page.get_by_role("article"), page.locator(".unbroken .scroll")
     expect(link(page, "Report")).to_be_visible()

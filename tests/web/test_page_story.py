@@ -134,22 +134,22 @@ def test_a_host_that_was_not_kept_shows_no_zero_but_its_incident(browser, client
 
 
 def test_a_paced_replay_counts_what_was_due_and_a_cut_capture_warns_on_the_first_view(browser, tmp_path):
-    capture = write_scans(tmp_path / "cut.pcap", count=4, apart=3, ports=5)
+    capture = write_scans(tmp_path / "cut.pcap", count=200, apart=2, ports=2)
     capture.write_bytes(capture.read_bytes()[:-10])
-    with Process("replay", capture, "--serve", "--port", 0, "--speed", 2) as process:
+    with Process("replay", capture, "--serve", "--port", 0, "--speed", 3) as process:
         client, seen = process.client(), set()
         with page_on(browser, client) as page:
             page.goto("/#/sensor")
 
-            def has_finished():
+            def has_grown_twice():
                 poll(page)
                 cells = page.locator(".tile:first-child strong, [aria-label=Packets] td.number").all_text_contents()
                 assert not cells or int(cells[0]) == sum(map(int, cells[1:]))
                 seen.update(cells[:1])
-                return "finished" in page.locator("#pulse").text_content()
+                return len(seen - {"0"}) >= 3
 
-            eventually(has_finished)
-            assert len(seen - {"0"}) >= 3
+            eventually(has_grown_twice)
+            assert max(map(int, seen)) < 700  # of 799
             link(page, "Incidents").click()
             expect(page.get_by_text("No incidents in what could be seen")).to_be_visible()
             expect(page.locator("#warnings")).to_contain_text("cut.pcap")

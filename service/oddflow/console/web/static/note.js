@@ -9,6 +9,7 @@ export function noteField() {
   const state = h("small", { class: "muted", "aria-live": "polite" });
   const drafts = new Map(); // by incident, until they are saved: {text, was, saving, problem}
   let shown = { id: null, note: "" };
+  let fitted = null; // what the field's height was last fitted to
   const isFocused = () => document.activeElement === field;
 
   async function save(id, draft) {
@@ -37,6 +38,9 @@ export function noteField() {
     const draft = drafts.get(shown.id);
     const unsaved = draft?.problem ? `Not saved: ${draft.problem}` : "Enter saves. Shift-Enter starts a line.";
     state.textContent = draft ? unsaved : shown.isSaved ? "Saved." : "";
+    const content = `${field.clientWidth} ${field.value}`;
+    if (content === fitted) return; // measuring shrinks it for a moment, which can scroll the page
+    fitted = content;
     field.style.height = "auto";
     field.style.height = `${field.scrollHeight + 2}px`;
   }
