@@ -8,6 +8,7 @@ from typing import cast
 import polars as pl
 
 from oddflow.console.history import matching, tables
+from oddflow.console.history.columns import addresses
 from oddflow.console.history.filters import Filter, Order
 from oddflow.console.history.folder import OPEN, File, Folder, settled
 from oddflow.console.history.incident import Scope
@@ -15,9 +16,11 @@ from oddflow.console.history.open_flows import COUNTS
 
 FIRST_ROWS, MOST_ROWS = 1 << 18, 1 << 21  # of the files that are read together: few at first, as they may be enough
 MOST_LINKS = 100_000  # flows that are found by a name beside their own; the newest count
-STORED = tables.SCHEMAS["flows"].names()
-# What each order sorts by, largest first, and the most that a file can hold of it.
+# What a flow is shown from. Each column costs as much for one flow of a file as for all.
+NEEDED = ["first_seen", "last_seen", "state", *tables.KEY, *COUNTS, *tables.NAMES]
+# What each order sorts by, largest first.
 KEYS = {"newest": tables.FIRST_MS, "oldest": -tables.FIRST_MS, "largest": tables.BYTES}
+SIDES = ("src", "dst")
 TIES = [*tables.IDENTITY[1:], "last_seen", *COUNTS]
 
 
@@ -51,7 +54,8 @@ class Search:
         page, following = flows[given : given + limit], None
         if len(flows) > given + limit:
             following = f"{page['key'][-1]}_{(flows['key'][: given + limit] == page['key'][-1]).sum()}"
-        return tables.shown(page.drop("key")), following
+        ends = {side: addresses(page[f"{side}_high"].to_numpy(), page[f"{side}_low"].to_numpy()) for side in SIDES}
+        return tables.shown(page.drop("key").with_columns(**ends)), following
 
     def _best(self, order: Order, start: int | None, count: int) -> pl.DataFrame:
         """First the key that is good enough, from few columns, and then the flows that reach it."""
@@ -69,9 +73,9 @@ class Search:
             keys = keys.append(found["key"]).top_k(count)
             least = cast(int, keys.min()) if len(keys) == count else None
         holding = {path for path, most in highest.items() if least is None or most >= least}
-        flows = self._read([], [*STORED, "file"], []).with_columns(key)
+        flows = self._read([], [*NEEDED, "file"], []).with_columns(key)
         for group in in_groups([file for file in files if str(file.path) in holding]):
-            found = self._read(group, [*STORED, "file"], [_within(order, least, start)]).with_columns(key)
+            found = self._read(group, [*NEEDED, "file"], [_within(order, least, start)]).with_columns(key)
             flows = pl.concat([flows, found]).top_k(count, by=["key", *TIES])
         is_open = pl.col("file").is_in([str(file.path) for file in files if file.day == OPEN])
         status = pl.when(is_open).then(pl.lit("open")).otherwise(pl.lit("closed"))

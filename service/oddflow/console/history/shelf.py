@@ -58,7 +58,10 @@ class Shelf:
 
     def tidy(self) -> bool:
         """One step, and whether there may be more to do."""
-        self._make_room({}, [])
+        try:
+            self._make_room({}, [])
+        except NoRoom:  # which `store` reports, once it costs flows
+            return False
         for files in self._mergeable():
             with suppress(Overtaken, FileNotFoundError):  # by another worker
                 self._merge(files)
