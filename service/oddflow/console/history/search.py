@@ -14,7 +14,7 @@ from oddflow.console.history.folder import OPEN, File, Folder, settled
 from oddflow.console.history.incident import Scope
 from oddflow.console.history.open_flows import COUNTS
 
-FIRST_ROWS, MOST_ROWS = 1 << 18, 1 << 21  # of the files that are read together: few at first, as they may be enough
+FIRST_ROWS, MOST_ROWS = 1 << 18, 1 << 20  # of the files that are read together: few at first, as they may be enough
 MOST_LINKS = 100_000  # flows that are found by a name beside their own; the newest count
 # What a flow is shown from. Each column costs as much for one flow of a file as for all.
 NEEDED = ["first_seen", "last_seen", "state", *tables.KEY, *COUNTS, *tables.NAMES]

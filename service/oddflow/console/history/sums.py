@@ -13,7 +13,7 @@ from oddflow.console.history.folder import File, settled
 from oddflow.console.history.search import Search, in_groups
 from oddflow.console.history.tables import FIRST_MS, LAST_MS, SECOND_COUNTS
 
-MOST_FLOWS = 3_000_000  # that are summed, from the newest files on, which bounds the time and the memory
+MOST_FLOWS = 2_000_000  # that are summed, from the newest files on, which bounds the time and the memory
 COUNTED = [f"{way}_{count}" for count in ("bytes", "packets") for way in ("sent", "received")]
 SUMS = [pl.col("flows", *COUNTED).sum(), pl.col("first_seen").min(), pl.col("last_seen").max()]
 column = pl.col
