@@ -67,7 +67,7 @@ class Search:
         for group in in_groups(sorted(files, key=lambda file: -ranges[file][1])):
             if least is not None and ranges[group[0]][1] < least:
                 break
-            enough = [] if least is None else [_within(order, least, None)]
+            enough: list[pl.Expr] = [] if least is None else [_within(order, least, None)]
             found = self._read(group, [*key.meta.root_names(), "file"], [*limits, *enough]).select(key, "file")
             highest |= dict(found.group_by("file").max().rows())
             keys = keys.append(found["key"]).top_k(count)
