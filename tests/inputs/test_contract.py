@@ -13,7 +13,7 @@ from oddflow.inputs.files import list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.opening import open_inputs
 from oddflow.inputs.source import Source
-from oddflow.signals import SIGNALS
+from oddflow.kinds.loading import signals_needed
 from tests.evaluation.made_up import record
 from tests.inputs.capture.forms import conversations, wrapped
 from tests.inputs.logs import samples
@@ -21,7 +21,7 @@ from tests.inputs.reading import read
 
 SAMPLES = {
     "capture": wrapped(conversations()),
-    "Zeek conn": samples.zeek_text(samples.CONNECTIONS).encode(),
+    "Zeek": samples.zeek_text(samples.CONNECTIONS).encode(),
     "Suricata EVE": samples.EVE.encode(),
     "Argus": samples.ARGUS.encode(),
     "nfdump": samples.NFDUMP.encode(),
@@ -58,7 +58,8 @@ def test_it_gives_only_the_signals_that_it_names_and_marks_what_it_cannot_see(sa
     with open_inputs([sample]) as source:
         batches = list(source)
     filled = {name for batch in batches for name, table in batch.tables.items() if len(table)}
-    assert filled & {signal.name for signal in SIGNALS} <= source.signals <= {signal.name for signal in SIGNALS}
+    known = {signal.name for signal in signals_needed()}
+    assert filled & known <= source.signals <= known
     summarised = np.concatenate([batch.rows["state"] & SUMMARISED != 0 for batch in batches])
     assert set(summarised) == {Unseen.TIMING in source.cannot_see}
 

@@ -8,21 +8,34 @@ from oddflow.common.flows import (
     CONVERSED,
     ESTABLISHED,
     GREETED,
+    LOGGED_FLOW,
     OPENED,
     REFUSED,
     REVERSED,
     RST,
     SERVER_SPOKE,
+    SUMMARISED,
     SYN,
     TCP,
 )
 from oddflow.common.ports import FIRST_EPHEMERAL_PORT, SERVICE, SYMMETRIC
-from oddflow.common.tables import Table
+from oddflow.common.tables import Record, Table
 from oddflow_detectors.compiled import inlined
 
 FIRST_UNPRIVILEGED_PORT = 1024  # of two service ports, the one that only root may listen on is the likelier server
 FEWEST_OF_A_STREAM = 3  # packets from one side; scans and most floods send one or two from each port
 LOPSIDED = 200  # datagrams for each reply, past which a flow is no conversation
+
+
+@inlined
+def is_carrier(row: Record) -> bool:
+    """Whether it is no flow, and only carries one of a log's protocol records."""
+    return bool(row["state"] & LOGGED_FLOW == SUMMARISED)
+
+
+def are_carriers(states: Table) -> Table:
+    carry: Table = states & LOGGED_FLOW == SUMMARISED
+    return carry
 
 
 @inlined

@@ -25,6 +25,8 @@ SERVER_SPOKE = 1 << 8
 CONVERSED = 1 << 9  # both sent payload
 GREETED = 1 << 10  # TCP: the server sent payload first, as login services do
 SUMMARISED = 1 << 11  # from a flow log: one row for the whole flow, and the packet-level counts are missing
+# Without FINAL, a SUMMARISED row is no flow. It counts nothing, and only carries one of a log's protocol records.
+LOGGED_FLOW = SUMMARISED | FINAL
 SOLICITED = 1 << 12  # ICMP errors about a flow that was seen
 LOCAL_CLIENT, LOCAL_SERVER = 1 << 13, 1 << 14  # in `state` only, and set by the engine
 # Only one side's packets have been seen, and what the state says of the other is inferred.
@@ -109,6 +111,9 @@ LABEL = np.dtype([("row", "i8"), ("label", "S120")], align=True)
 
 # The rows of a capture from its first VLAN tag on.
 TAGGED = np.dtype([("row", "i8")])
+
+# The flows of a log that also has protocol records, from the first of those on.
+DETAILED = np.dtype([("row", "i8")])
 
 # In a cluster, a row goes to the partition of its source and to that of its destination, each time with a share.
 SOURCE_SIDE, DESTINATION_SIDE = 1, 2

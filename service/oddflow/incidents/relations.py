@@ -61,7 +61,10 @@ def explains(strong: Finding, weak: Finding) -> bool:
 
 def second_sign(finding: Finding, other: Finding) -> str | None:
     """What else the same host was doing, if that is related in time or party and makes the finding graver."""
-    if not kind_named(finding.kind).takes_second_signs or other.kind == finding.kind or other.severity == "low":
+    if not kind_named(finding.kind).takes_second_signs or other.kind == finding.kind:
+        return None
+    is_witness = kind_named(other.kind).is_witness and other.is_suspect and same_target(finding, other)
+    if other.severity == "low" and not is_witness:
         return None
     if kind_named(finding.kind).graver_kind and not finding.is_suspect:  # a taken host still runs its harmless timers
         return None

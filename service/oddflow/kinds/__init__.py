@@ -17,6 +17,7 @@ from oddflow.kinds import (
     flood,
     host_sweep,
     icmp_tunnel,
+    ids_alert,
     lateral_movement,
     name_poisoning,
     password_guessing,
@@ -47,6 +48,7 @@ KINDS: list[Kind] = [
     spam.KIND,
     arp_spoofing.KIND,
     name_poisoning.KIND,
+    ids_alert.KIND,
     exfiltration.KIND,
     anomaly.KIND,
 ]

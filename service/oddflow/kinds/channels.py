@@ -35,4 +35,5 @@ def contacts_of(channel: Record) -> str:
     span = duration((channel["last"] - channel["first"]) / 1000)
     if channel["rhythm"] == MESSAGES and channel["beats"] > channel["contacts"]:
         return f"with {channel['beats']:,.0f} messages in {span}"
-    return f"with {channel['contacts']:,.0f} connection{'s' * bool(channel['contacts'] != 1)} in {span}"
+    contacts = max(channel["contacts"], 1)  # a log has a connection's record only once it has ended
+    return f"with {contacts:,.0f} connection{'s' * bool(contacts != 1)} in {span}"

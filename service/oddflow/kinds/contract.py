@@ -19,6 +19,7 @@ class Kind:
     takes_second_signs: bool = False  # a related attack by the same host makes it graver
     graver_kind: str | None = None  # whose name it then takes
     as_second_sign: str | None = None  # ends "the host is also behind ...", if it makes others graver
+    is_witness: bool = False  # though `low`, a suspect one is a second sign for the same two hosts
     is_background: bool = False  # the Internet does it to every public address, all day
     fits_own_traffic: bool = False  # oddflow's own connections can look like it, and are then not reported
     forges_source: bool = False  # its packets bear its target's address, and not its source's

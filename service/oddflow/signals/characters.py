@@ -20,6 +20,12 @@ def is_digit(character: Any) -> bool:
 
 
 @inlined
+def hex_digit(character: int) -> int:
+    """Negative, even after a shift and an `or` with another, if it is no hex digit."""
+    return character - 48 if is_digit(character) else lower(character) - 87 if 97 <= lower(character) <= 102 else -1
+
+
+@inlined
 def printable(character: Any) -> int:
     return int(int64(character) if SPACE <= character < 127 else UNPRINTABLE)
 

@@ -18,7 +18,7 @@ class Count(NamedTuple):
     scopes: Collection[Scope]
     # A window is worth judging once its counts, each over its amount here, add up to 1.
     notable: Mapping[Scope, float] = {}
-    needs_packets: bool = False  # a flow log leaves it NaN: missing, not zero. Every signal's counts are so.
+    needs_packets: bool = False  # a flow log leaves it NaN: missing, not zero. Signals' counts are so.
     only_new: bool = False  # counted only if the client has not shown the record's `item` for 12 hours
 
 
@@ -64,6 +64,7 @@ class Signal:
     in_domain: Callable[[Table], Table] | None = None
     private: tuple[str, ...] = ()  # people's names or their hashes, which a cluster's sensor blanks or keys
     is_site_wide: bool = False  # in a cluster all its records meet in one partition, on rows that count for no side
+    is_in_logs: bool = False  # a log with protocol records tells its counts, so there they are not missing
 
     def __post_init__(self) -> None:
         if (self.table.names or ("",))[0] != "row" or self.table["row"] != np.int64 or self.table.itemsize % 8:

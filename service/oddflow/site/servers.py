@@ -9,6 +9,7 @@ import numpy as np
 
 from oddflow.common import flows, keyed, traces
 from oddflow.common.batch import FlowBatch
+from oddflow.common.conversation import is_carrier
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of, prefetch
 from oddflow.common.ports import PORT_ROLES, SERVICE
@@ -313,17 +314,22 @@ def _may_be_spoofed(state: State, row: Record) -> bool:
 def _note_row(state: State, row: Record, told: Record) -> int:
     """Gives the place of the row's channel, if it has one."""
     clock, is_contact = state.clock[0], _is_contact(row)
-    if not _counts(row):
+    is_told = is_carrier(row) and told["traits"] != 0  # before the log has its flow
+    if not (_counts(row) or is_told):
         return keyed.NONE
     client, address = _client_key(row), _address_key(row)
     if is_contact and _may_be_spoofed(state, row):
         clock["newcomers"] += 1
         if clock["newcomers"] > MOST_NEWCOMERS:
             return keyed.NONE
-    named = _name_of(state, client, address, told, is_contact)
+    named = _name_of(state, client, address, told, is_contact or is_told)
     identity = address if named == keyed.NONE else state.server_names.records[named]["name_hash"]
     key = _channel_key(client, identity, row)
-    place = keyed.claim(state.channels, key) if is_contact or told["name"][0] else keyed.find(state.channels, key)
+    place = (
+        keyed.claim(state.channels, key)
+        if is_contact or is_told or told["name"][0]
+        else keyed.find(state.channels, key)
+    )
     if place == keyed.NONE:
         return place
     life = state.channels.records[place]
@@ -331,6 +337,8 @@ def _note_row(state: State, row: Record, told: Record) -> int:
     if not channel["key"] or channel["stream"] != clock["stream"]:
         _begin(state, place, key, row, named)
     _note_told(state, channel, row, told)
+    if is_contact or is_told:
+        _note_ends(state, channel, row, named)
     if is_contact:
         _note_contact(state, channel, row, named)
         for which in (CONTACTS, BURSTS):
@@ -406,18 +414,23 @@ def _note_told(state: State, channel: Record, row: Record, told: Record) -> None
 
 
 @inlined
+def _note_ends(state: State, channel: Record, row: Record, named: int) -> None:
+    flow = row["state"]
+    channel["traits"] |= (
+        (state.server_names.records[named]["traits"] if named != keyed.NONE else 0)
+        | traits.INSIDE * (flow & flows.LOCAL_SERVER != 0)
+        | traits.LOGGED * (flow & (flows.SUMMARISED | flows.HALF_SEEN) != 0)  # either way, look-ups may not show
+        | traits.BEGUN * (flow & flows.OPENED != 0)
+    )
+
+
+@inlined
 def _note_contact(state: State, channel: Record, row: Record, named: int) -> None:
     flow, address = row["state"], _address_key(row)
     is_dead_end = bool(flow & flows.OPENED and not flow & (flows.ANSWERED | flows.CLIENT_SPOKE))
     channel["contacts"] += 1
     channel["unanswered"] += is_dead_end
     channel["addresses"] |= prevalence.bit_of(address)
-    channel["traits"] |= (
-        (state.server_names.records[named]["traits"] if named != keyed.NONE else 0)
-        | traits.INSIDE * (flow & flows.LOCAL_SERVER != 0)
-        | traits.LOGGED * (flow & (flows.SUMMARISED | flows.HALF_SEEN) != 0)  # either way, look-ups do not show
-        | traits.BEGUN * (flow & flows.OPENED != 0)
-    )
     if named == keyed.NONE and not flow & flows.LOCAL_SERVER and channel["contacts"] == 1:
         client = _client_of(state, row)
         if not PORT_ROLES[row["dst_port"]] & SERVICE:

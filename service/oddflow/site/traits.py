@@ -4,7 +4,7 @@ import numpy as np
 
 from oddflow.common import risks
 from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import HALF_SEEN
+from oddflow.common.flows import HALF_SEEN, SUMMARISED
 from oddflow.common.tables import Table
 from oddflow.signals import http, tls
 from oddflow.site import channel as traits
@@ -38,6 +38,11 @@ def told_of(batch: FlowBatch) -> tuple[Table, Table]:
             np.bitwise_or.at(told["traits"], at, shown)
     # nDPI knows many protocols only by their replies.
     told["traits"][places[rows[batch.rows["state"][rows] & HALF_SEEN != 0]]] &= ~traits.UNKNOWN_PROTOCOL
+    # A log has few of a request's headers and no hello's extensions, and names a flow's server without nDPI.
+    is_logged = batch.rows["state"] & SUMMARISED != 0
+    told["traits"][places[rows[is_logged[rows]]]] &= ~(traits.FALSE_BROWSER | traits.NO_ALPN)
+    has_name = is_logged[named["row"]] & (named["server_name"] != b"")
+    _copy(told, places[named["row"]], has_name, name=named["server_name"])
     return told, places
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddflow.common.batch import FlowBatch
+from oddflow.common.flows import DETAILED
 from oddflow.common.hashing import mix
 from oddflow.common.scopes import Scope
 from oddflow.common.tables import Table
@@ -40,7 +41,10 @@ def count_signals(
     layout: Layout, batch: FlowBatch, row_keys: Table, row_counts: Table, seen_items: dict[str, Table]
 ) -> DomainRecords:
     parts = [(np.zeros(0, np.int64), np.zeros(0, np.uint64), np.zeros(0, f"S{NAME_SIZE}"), row_counts[:0])]
+    detailed = batch.table("detailed", DETAILED)["row"]
     for signal in layout.signals:
+        if signal.is_in_logs and len(detailed):  # its records count on rows of their own
+            row_counts[detailed[:, None], [layout.place(count.name) for count in signal.counts]] = 0
         records = batch.table(signal.name, signal.table)
         if not (signal.counts and len(records)):
             continue

@@ -31,7 +31,7 @@ def is_backwards(row: Record) -> bool:
 @helper
 def is_reported_again(row: Record) -> bool:
     """A log's later record of a long flow."""
-    return bool(row["state"] & flows.SUMMARISED and not row["events"] & flows.FIRST)
+    return bool(row["state"] & flows.SUMMARISED and row["events"] & (flows.FIRST | flows.FINAL) == flows.FINAL)
 
 
 @helper
@@ -74,7 +74,7 @@ def summarise(
         if not keys[index, DESTINATION]:  # it counts in no window
             keys[index, SOURCE] = 0
         _summarise_row(rows[index], setting, out[index])
-        if rows[index]["state"] & flows.SUMMARISED:
+        if rows[index]["state"] & flows.LOGGED_FLOW == flows.LOGGED_FLOW:
             for place in packet_places:
                 out[index, place] = np.nan
     for total in totals:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from oddflow.common import flows
+from oddflow.common.conversation import is_carrier
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of
 from oddflow.common.ports import SERVICE, WEB
@@ -132,7 +133,7 @@ def is_lone_probe(row: Record) -> bool:
 
 @inlined
 def may_open(state: State, which: int, row: Record, is_signalled: bool) -> bool:
-    packets = row["up_packets"] + row["down_packets"]
+    packets = row["up_packets"] + row["down_packets"] + (is_carrier(row) and row["state"] & flows.CLIENT_SPOKE != 0)
     if not row["state"] & flows.CONVERSED or which in (SOURCE, CHANNEL, DOMAIN):
         return bool(packets)
     # Most traffic is plain conversation, which opens no window whose only use is to find trouble.
@@ -173,7 +174,7 @@ def _add(state: State, which: int, index: int, counts: Table, row: Record, share
         term = state.notable[which, number]
         count = counts[term["place"]]
         notability += (count if count > 0 else np.float32(0)) * term["weight"]  # NaN counts as nothing
-    has_packets = row["up_packets"] + row["down_packets"] > 0
+    has_packets = row["up_packets"] + row["down_packets"] > 0 or is_carrier(row)
     notabilities, firsts = slot["notability"], slot["first"]
     for horizon in range(HORIZONS):
         notabilities[CURRENT, horizon] += notability

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from oddflow.inputs.ledger import Ledger
-from oddflow.inputs.logs import ordering, reading
+from oddflow.inputs.logs import interleaving, ordering, reading
 from oddflow.inputs.logs.parsing import LogParser
 from oddflow.inputs.opening import open_inputs
 from tests.inputs.logs.samples import NFDUMP, zeek_lines, zeek_text
@@ -96,6 +96,7 @@ def test_rows_depend_on_neither_batch_nor_block_size(small_buffer, monkeypatch, 
 def test_overlapping_logs_are_read_side_by_side(small_buffer, monkeypatch, tmp_path):
     monkeypatch.setattr(reading, "BLOCK_BYTES", 1 << 14)
     monkeypatch.setattr(reading, "GLANCE_BYTES", 1 << 14)
+    monkeypatch.setattr(interleaving, "RUN", 20)
     for name, seconds in {"a": range(3000, 4000), "b": range(0, 3000, 2), "c": range(1, 3000, 2)}.items():
         (tmp_path / name).write_text(zeek_text(ending_at(seconds)))
     assert (read(tmp_path).rows["tick"] // 1000 - START).tolist() == list(range(1, 4001))

@@ -8,7 +8,8 @@ import polars as pl
 
 from oddflow.common.batch import FlowBatch
 from oddflow.common.community import digests
-from oddflow.common.flows import SUMMARISED
+from oddflow.common.conversation import are_carriers
+from oddflow.common.flows import LOGGED_FLOW
 from oddflow.common.tables import Table, chained
 from oddflow.console.history import columns, fairness, tables
 from oddflow.console.history.naming import Naming
@@ -49,6 +50,8 @@ class Assembly:
         if len(batch.applications):
             self._naming.name_applications(batch.applications, flows, places)
         signals = {name: batch.tables[name] for name in ("tls", "http") if name in batch.tables}
+        # A log's are on rows that are no flows. Its flows have their names from the input.
+        signals = {name: own[~are_carriers(batch.rows["state"][own["row"]])] for name, own in signals.items()}
         for table, records in (signals | {"dns": self._naming.look_up(batch, flows, places)}).items():
             self._hold(table, records, batch.rows, records["row"], places)
         return places
@@ -67,7 +70,8 @@ class Assembly:
         flows = self._open.flows
         order = tables.stored_order(flows["src_low"], flows["dst_low"])
         # A cluster's second sensor can report the end of a flow whose packets all counted as the first's.
-        order = order[((flows["up_packets"] + flows["down_packets"] > 0) | (flows["state"] & SUMMARISED != 0))[order]]
+        is_logged = flows["state"] & LOGGED_FLOW == LOGGED_FLOW
+        order = order[((flows["up_packets"] + flows["down_packets"] > 0) | is_logged)[order]]
         is_over, is_surplus = flows["is_over"].copy(), flows["is_surplus"].copy()
         parts = [
             Part("flows", kind, self.flows(order[(is_over & (is_surplus == kind))[order]])) for kind in (False, True)

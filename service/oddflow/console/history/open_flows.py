@@ -4,6 +4,7 @@ import secrets
 
 import numpy as np
 
+from oddflow.common.conversation import is_carrier
 from oddflow.common.flows import (
     ARP,
     ARP_PORT,
@@ -187,7 +188,7 @@ def _count(flow: Record, row: Record) -> None:
         row["sampling"],
         max(flow["last"], row["last"]),
     )
-    flow["is_over"] = row["events"] & FINAL != 0
+    flow["is_over"] = row["events"] & FINAL != 0 or is_carrier(row)
     flow["up_packets"] += row["up_packets"]
     flow["down_packets"] += row["down_packets"]
     flow["up_bytes"] += row["up_bytes"]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from oddflow.inputs.contract import Unseen
-from oddflow.inputs.logs import NOT_IN_ANY_LOG, LogType
+from oddflow.inputs.logs import IN_PROTOCOL_LOGS, NOT_IN_ANY_LOG, LogType
 
 if TYPE_CHECKING:
     from oddflow.inputs.logs.records import Format
@@ -15,4 +15,9 @@ def _load_format() -> "Format":
     return FORMAT
 
 
-EVE = LogType("Suricata EVE", _load_format, cannot_see=NOT_IN_ANY_LOG | {Unseen.PAYLOAD_SIZE, Unseen.FIRST_SPEAKER})
+EVE = LogType(
+    "Suricata EVE",
+    _load_format,
+    cannot_see=NOT_IN_ANY_LOG | {Unseen.PAYLOAD_SIZE, Unseen.FIRST_SPEAKER},
+    signals=IN_PROTOCOL_LOGS | {"ids_alerts"},
+)

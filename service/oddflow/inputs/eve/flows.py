@@ -3,6 +3,7 @@
 import polars as pl
 
 from oddflow.common.flows import ACK
+from oddflow.inputs.eve.protocols import EVENTS, INNER_OBJECTS, TELLINGS
 from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.records import Columns, Format, labels, without_ethernet
 
@@ -44,7 +45,10 @@ def _other_events(cells: Cells) -> pl.Series:
 
 
 def _json_keys(name: str) -> tuple[str, ...]:
-    return tuple(name.split("_", 1)) if name.startswith(("flow_", "netflow_", "tcp_")) else (name,)
+    for outer in (*INNER_OBJECTS, *EVENTS, "flow", "netflow", "tcp", "oddflow"):
+        if name.startswith(f"{outer}_"):
+            return *outer.split("_"), name.removeprefix(f"{outer}_")
+    return (name,)
 
 
 FORMAT = Format(
@@ -60,4 +64,7 @@ FORMAT = Format(
     _other_events,
     "other_event",
     json_keys=_json_keys,
+    tellings=TELLINGS,
+    may_tell=lambda cells: cells.text("event_type").is_in(EVENTS),
+    if_useless="switch on `flow`, `dns`, `http` and `tls` under eve-log's `types` in suricata.yaml",
 )

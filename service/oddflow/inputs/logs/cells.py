@@ -45,6 +45,10 @@ class Cells:
         self.first_fault: tuple[int, str] | None = None
         self.has_local_times = False
 
+    def lenient(self) -> "Cells":
+        """The same cells, for those whose being unreadable is no fault of their row."""
+        return Cells(self._table, self._source)
+
     def _raw(self, names: tuple[str, ...]) -> pl.Series:
         present = [self._table[name] for name in names if name in self._table.columns]
         if not present:
@@ -136,7 +140,9 @@ class Cells:
         columns: dict[str, pl.Series] = {}
         for side, text in (("src", src), ("dst", dst)):
             distinct = self.required(text).unique()
-            halves = np.frombuffer(b"".join(map(_packed, distinct.to_list())), ">u8").astype(np.uint64)
+            halves = np.frombuffer(b"".join(packed(each) or _NO_ADDRESS for each in distinct.to_list()), ">u8").astype(
+                np.uint64
+            )
             known = pl.DataFrame({"text": distinct, "high": halves[::2], "low": halves[1::2]})
             found = text.to_frame("text").join(known, on="text", how="left", maintain_order="left")
             columns |= {f"{side}_high": found["high"], f"{side}_low": found["low"]}
@@ -165,13 +171,13 @@ def _trimmed(text: pl.Series) -> pl.Series:
     return text.set(text.is_in(MISSING), None)
 
 
-def _packed(address: str | None) -> bytes:
+def packed(address: str | None) -> bytes | None:
     try:
         if address and ":" in address:
             return socket.inet_pton(socket.AF_INET6, address)
         return _IPV4_START + socket.inet_pton(socket.AF_INET, address or "")
     except (OSError, ValueError):
-        return _NO_ADDRESS
+        return None
 
 
 def _spelled_counts(text: pl.Series) -> pl.Series:

@@ -4,8 +4,8 @@ import codecs
 import csv
 import json
 import re
-from collections.abc import Iterator
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache, reduce
 from typing import Any, Protocol
 
 import polars as pl
@@ -13,6 +13,7 @@ import polars as pl
 from oddflow.common.text import plain_name
 from oddflow.inputs import INPUTS
 from oddflow.inputs.logs import LogType
+from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.lines import stretches
 from oddflow.inputs.logs.records import Format
 
@@ -105,7 +106,7 @@ class Delimited:
         is_zeek_text = self._header.startswith(ZEEK_FIELDS)
         if is_zeek_text and b"   " in self._header:
             text = text.replace(b"   ", self._separator.encode())
-        places = {name: self._names.index(name) for name in self.format.columns.intersection(self._names)}
+        places = {name: self._names.index(name) for name in self.format.all_columns.intersection(self._names)}
         width = len(self._names) + 1  # one to spare shows a line that is too long
         try:
             cells = self._split(text, width, None if is_zeek_text else '"')
@@ -118,7 +119,7 @@ class Delimited:
             pl.all().is_not_null()
         )
         if not self.format.fits(set(self._names)):  # another of Zeek's logs, joined on
-            return cells.filter(is_record).with_columns(pl.lit(False).alias(BROKEN), path=pl.lit("other"))
+            return cells.filter(is_record).with_columns(pl.lit(False).alias(BROKEN))
         is_broken = pl.nth(-1).str.strip_chars().fill_null("") != ""
         if is_zeek_text:  # which never leaves a cell empty
             is_broken |= pl.nth(max(places.values(), default=0)).is_null()
@@ -163,8 +164,9 @@ class Json:
 
     def __init__(self, log_format: Format, is_array: bool, example: dict[str, Any]) -> None:
         self.format, self.record_end = log_format, b"}" if is_array else b"\n"
-        self._keys = {name: log_format.json_keys(name) for name in sorted(log_format.columns)}
+        self._keys = {name: log_format.json_keys(name) for name in sorted(log_format.all_columns)}
         self._keys |= {name: keys for name, keys in _flattened(example).items() if name in self._keys}
+        self._has_told = log_format.may_tell is None
 
     def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
         if self.record_end == b"}":
@@ -172,20 +174,31 @@ class Json:
             text = b"".join(each.lstrip(b"[], \t\r") + b"}\n" for each in objects if each.strip(b"[], \t\r"))
         if not text or text.isspace():
             return
-        groups: dict[str, dict[str, Any]] = {}
-        for first, *rest in self._keys.values():
-            groups.setdefault(first, {}).update(dict.fromkeys(rest, pl.String))
-        schema = {key: pl.Struct(fields) if fields else pl.String() for key, fields in groups.items()}
-        try:
-            table = pl.read_ndjson(text, schema=schema, ignore_errors=True)
-        except pl.exceptions.PolarsError:
-            sound = (json.dumps(_object(line)).encode() for line in text.split(b"\n") if line.strip())
-            table = pl.read_ndjson(_SURROGATES.sub(b"?", b"\n".join(sound)), schema=schema, ignore_errors=True)
-        cells = table.select(
-            (pl.col(keys[0]).struct.field(keys[1]) if keys[1:] else pl.col(keys[0])).alias(name)
-            for name, keys in self._keys.items()
-        )
-        yield cells.with_columns(pl.all_horizontal(pl.all().is_null()).alias(BROKEN))
+        if not self._has_told and self.format.may_tell:
+            table = _json_table(text, {name: self._keys[name] for name in sorted(self.format.columns)})
+            self._has_told = self.format.may_tell(Cells(table, "")).any()
+        yield _json_table(text, self._keys) if self._has_told else table
+
+
+def _schema(paths: Iterable[tuple[str, ...]]) -> dict[str, pl.DataType]:
+    inner: dict[str, list[tuple[str, ...]]] = {}
+    for first, *rest in paths:
+        inner.setdefault(first, []).extend([tuple(rest)] if rest else [])
+    return {key: pl.Struct(_schema(below)) if below else pl.String() for key, below in inner.items()}
+
+
+def _json_table(text: bytes, keys: dict[str, tuple[str, ...]]) -> pl.DataFrame:
+    schema = _schema(keys.values())
+    try:
+        table = pl.read_ndjson(text, schema=schema, ignore_errors=True)
+    except pl.exceptions.PolarsError:
+        sound = (json.dumps(_object(line)).encode() for line in text.split(b"\n") if line.strip())
+        table = pl.read_ndjson(_SURROGATES.sub(b"?", b"\n".join(sound)), schema=schema, ignore_errors=True)
+    cells = table.select(
+        reduce(lambda outer, key: outer.struct.field(key), path[1:], pl.col(path[0])).alias(name)
+        for name, path in keys.items()
+    )
+    return cells.with_columns(pl.all_horizontal(pl.all().is_null()).alias(BROKEN))
 
 
 _SURROGATES = re.compile(rb"(?<!\\)\\ud[89a-f]..")
@@ -206,7 +219,7 @@ def _flattened(example: dict[str, Any]) -> dict[str, tuple[str, ...]]:
         for key, value in example.items()
         for inner in ([(name,) for name in value] if isinstance(value, dict) else [()])
     ]
-    return {plain_name("_".join(path)): path for path in paths}
+    return {plain_name("_".join(path)): path for path in paths if path != ("_path",)}  # the log's name, and no share's
 
 
 def _json_layout(head: bytes) -> Layout | None:

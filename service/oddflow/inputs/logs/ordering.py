@@ -15,7 +15,7 @@ from oddflow.common.flows import TICK_MS
 from oddflow.common.tables import Table
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.pairing import paired
-from oddflow.inputs.logs.records import RECORD
+from oddflow.inputs.logs.records import NO_RECORDS, joined
 from oddflow.inputs.logs.sampling import Rates
 from oddflow.inputs.logs.ticks import Ticks
 
@@ -42,7 +42,7 @@ class Sorter:
 
     def __init__(self, ledger: Ledger, batch_rows: int) -> None:
         self._ledger, self._ticks = ledger, Ticks(ledger, batch_rows)
-        self._held = self._arrived = RECORD.to_frame()
+        self._held = self._arrived = NO_RECORDS
         self._present = self._shift = 0
         self._leads: deque[int] = deque(maxlen=AHEAD_RECORDS)  # of the latest records over the wall clock
         self._middles: deque[int] = deque(maxlen=SHORTEST_RUN)  # of the latest runs
@@ -51,7 +51,7 @@ class Sorter:
 
     def add(self, records: pl.DataFrame, wall_ms: int) -> Iterator[FlowBatch]:
         self._leads.extend(end - wall_ms for end in records["end"].tail(AHEAD_RECORDS))
-        self._arrived = pl.concat([self._arrived, records])
+        self._arrived = joined([self._arrived, records])
         while len(self._arrived) >= STEP:
             step, self._arrived = self._arrived[:STEP], self._arrived[STEP:]
             yield from self._take_step(step)
@@ -98,8 +98,8 @@ class Sorter:
             slack = 0  # where most are late, even a little is for good
         shifts = np.concatenate([self._shifts(ends[at : at + size], slack) for at in range(0, len(ends), size)])
         self._present = int(np.median(ends + shifts))
-        self._held = pl.concat([self._held, records.with_columns(pl.col("start", "end") + pl.Series(shifts))])
-        self._rates.learn(records)
+        self._held = joined([self._held, records.with_columns(pl.col("start", "end") + pl.Series(shifts))])
+        self._rates.learn(_apart(records)[0])
 
     def _shifts(self, ends: Table, slack: float) -> Table:
         """A log that goes back for good is made to follow on. Counted in one tick, it would look like a flood."""
@@ -126,6 +126,13 @@ class Sorter:
             is_near = pl.col("one_way").fill_null(False) & END.lt(until + PAIRING_MS)
             self._held = pl.concat([self._held.filter(~is_near), paired(self._held.filter(is_near))])
         due, self._held = self._held.filter(END.lt(until)), self._held.filter(END.ge(until))
-        if len(due):
-            due = self._rates.with_sampling(due.sort("end", "start", maintain_order=True))
-        yield from self._ticks.batches(due, until)
+        due, messages = _apart(due.sort("end", "start", maintain_order=True))
+        yield from self._ticks.batches(self._rates.with_sampling(due) if len(due) else due, until, messages=messages)
+
+
+def _apart(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+    """The flows, and the messages."""
+    if "message" not in records.columns:
+        return records, None
+    is_flow = records["message"].is_null()
+    return records.filter(is_flow).drop("message", "fields", "is_answered"), records.filter(~is_flow)

@@ -1,6 +1,8 @@
 """From one log's bytes to records, with every line accounted for."""
 
 import codecs
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import polars as pl
 
@@ -11,10 +13,28 @@ from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.layouts import BROKEN, Layout, find_layout
 from oddflow.inputs.logs.lines import stretches
 from oddflow.inputs.logs.local_time import RepeatedHour
-from oddflow.inputs.logs.records import RECORD, to_records
+from oddflow.inputs.logs.records import NO_RECORDS, Format, joined, to_records
+from oddflow.inputs.logs.telling import to_messages
 
 MAX_LINE_BYTES = 1 << 20  # no record comes near; a file without line ends must not be held whole
-NO_RECORDS = RECORD.to_frame()
+
+
+class Part(NamedTuple):
+    """What some of a table's rows gave."""
+
+    records: pl.DataFrame
+    places: pl.Series
+    sound_places: pl.Series  # of the records
+    fault: tuple[int, str] | None  # the first, with its place
+
+
+def _sound_part(records: pl.DataFrame, places: pl.Series, cells: Cells) -> Part:
+    fault = cells.first_fault and (places[cells.first_fault[0]], cells.first_fault[1])
+    return Part(records.filter(~cells.faulty), places, places.filter(~cells.faulty), fault)
+
+
+def _distinct(places: list[pl.Series]) -> int:
+    return pl.concat(places).n_unique() if places else 0
 
 
 class LogParser:
@@ -27,6 +47,11 @@ class LogParser:
         self._in_long_line = False
         self._repeated_hour = RepeatedHour()
         self.read = self.used = 0
+
+    @property
+    def why_useless(self) -> str:
+        advice = self._layout and self._layout.format.if_useless
+        return "none of its entries is a flow, or anything else of use" + (f"; {advice}" if advice else "")
 
     def feed(self, piece: bytes, at_end: bool = False) -> pl.DataFrame:
         text = self._unread + piece
@@ -50,22 +75,42 @@ class LogParser:
         if len(self._unread) > MAX_LINE_BYTES:
             self._unread, self._in_long_line = b"", True
             self._count(1, 1, (0, f"it is longer than {MAX_LINE_BYTES >> 20} MiB"))
-        return pl.concat(parts) if parts else NO_RECORDS
+        return joined(parts)
 
     def _convert(self, layout: Layout, table: pl.DataFrame) -> pl.DataFrame:
         log_format, read = layout.format, len(table)
-        table = table.with_row_index("place")
-        if log_format.others:
-            table = table.filter(~log_format.others(Cells(table, self._name)))
-            self._ledger.ignored[log_format.others_reason] += read - len(table)
+        table, parts = table.with_row_index("place"), []
+        if log_format.others and (is_other := log_format.others(Cells(table, self._name)) & ~table[BROKEN]).any():
+            parts = list(self._messages(log_format, table.filter(is_other)))
+            table = table.filter(~is_other)
+        if len(table):
+            parts.append(self._flows(log_format, table))
+        # One entry can give several messages.
+        taken = len(table) if len(table) == read else _distinct([part.places for part in parts])
+        used = len(parts[0].records) if len(table) == read else _distinct([part.sound_places for part in parts])
+        self._count(read, taken - used, min(filter(None, (part.fault for part in parts)), default=None))
+        self._ledger.ignored[log_format.others_reason] += read - taken
+        self.used += used
+        self._ledger.used += used
+        if len(parts) == bool(len(table)):
+            return joined([part.records for part in parts])
+        in_order = pl.concat([part.sound_places for part in parts]).to_numpy().argsort(kind="stable")
+        return pl.concat([NO_RECORDS, *(part.records for part in parts)], how="diagonal")[in_order]
+
+    def _flows(self, log_format: Format, table: pl.DataFrame) -> Part:
         cells = Cells(table, self._name)
         cells.reject(table[BROKEN], lambda _: f"it is no whole {log_format.name} record")
-        records = to_records(log_format.convert(cells)).filter(~cells.faulty)
-        fault = cells.first_fault and (table["place"][cells.first_fault[0]], cells.first_fault[1])
-        self._count(read, len(table) - len(records), fault)
-        self.used += len(records)
-        self._ledger.used += len(records)
-        return self._repeated_hour.unfolded(records) if cells.has_local_times else records
+        part = _sound_part(to_records(log_format.convert(cells)), table["place"], cells)
+        return part._replace(records=self._repeated_hour.unfolded(part.records)) if cells.has_local_times else part
+
+    def _messages(self, log_format: Format, table: pl.DataFrame) -> Iterator[Part]:
+        everything = Cells(table, self._name)
+        for telling in log_format.tellings:
+            if any(table[name].count() for name in telling.columns if name in table.columns):
+                own = table.filter(telling.chooses(everything))
+                if len(own):
+                    cells = Cells(own, self._name)
+                    yield _sound_part(to_messages(telling.message, telling.convert(cells)), own["place"], cells)
 
     def _count(self, read: int, malformed: int, fault: tuple[int, str] | None) -> None:
         if fault:

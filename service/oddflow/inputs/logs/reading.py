@@ -5,7 +5,6 @@ import time
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 
-import numpy as np
 import polars as pl
 
 from oddflow.common.batch import FlowBatch
@@ -14,8 +13,10 @@ from oddflow.inputs.contract import Input, Options, Unseen
 from oddflow.inputs.files import File
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs import LogType
+from oddflow.inputs.logs.interleaving import Lane, in_turn, time_of
 from oddflow.inputs.logs.ordering import Sorter
-from oddflow.inputs.logs.parsing import NO_RECORDS, LogParser
+from oddflow.inputs.logs.parsing import LogParser
+from oddflow.inputs.logs.records import NO_RECORDS
 from oddflow.inputs.streams import WAIT_SECONDS, Stream
 from oddflow.inputs.wall_clock import WallClock
 
@@ -25,14 +26,14 @@ PATIENCE_SECONDS = 0.5  # how long a pipe's records wait for a block to fill
 
 
 class Log:
-    """One file. `time` is about how far it has been read, and `caught_up` that its writer has to go on first."""
+    """One file. `caught_up` says that its writer has to go on first."""
 
     def __init__(self, file: File, ledger: Ledger, follow: bool) -> None:
         self._file, self._ledger = file, ledger
         self._waits_for_more = follow and not (file.pipe or file.is_compressed)
         self._stream: Stream | None = None
         self._parser = LogParser(file.name, ledger)
-        self.time = 0 if file.pipe else _first_end(file)
+        self.lane = Lane(0 if file.pipe else _first_end(file))
         self.caught_up = self.ended = False
 
     @property
@@ -62,13 +63,11 @@ class Log:
             self.caught_up = True
             return self._parser.feed(piece) if piece else self._follow_rotation(stream)
         records = self._parser.feed(piece, at_end)
-        if len(records):
-            self.time = int(np.median(records["end"].to_numpy()))
         if at_end:
             self.ended = True
             self.close()
             if not self._parser.used and not self._ledger.stopping and self._parser.read:
-                self._ledger.report(stream.name, "no flow records among its entries")
+                self._ledger.report(stream.name, self._parser.why_useless)
         return records
 
     def _follow_rotation(self, stream: Stream) -> pl.DataFrame:
@@ -101,7 +100,7 @@ def _first_end(file: File) -> int:
     records = parser.feed(piece)
     if scratch.ignored["malformed"] > 1 and not len(records):
         raise OddflowError(scratch.problems[file.name])
-    return int(np.median(records["end"].to_numpy())) if len(records) else 0
+    return time_of(records)
 
 
 class Logs(Input):
@@ -110,6 +109,7 @@ class Logs(Input):
         self._logs, self._options = [Log(file, ledger, options.follow) for file in files], options
         self._types = {file.type for file in files if isinstance(file.type, LogType)}
         self.live = options.follow and not all(file.is_compressed for file in files)
+        self._are_spare = all(file.is_spare for file in files)
         ledger.has_backlog = True
 
     @property
@@ -121,7 +121,11 @@ class Logs(Input):
         return frozenset[Unseen]().union(*(each.cannot_see for each in self._types))
 
     def batches(self) -> Generator[FlowBatch, None, None]:
-        return _batches(self._logs, self.ledger, self._options.follow, self._options.batch_rows)
+        ledger = self.ledger
+        yield from _batches(self._logs, ledger, self._options.follow, self._options.batch_rows)
+        is_in_vain = ledger.ignored["other_event"] and not (self._are_spare or ledger.stopping)
+        if not ledger.used and (ledger.ignored["malformed"] or is_in_vain):
+            raise OddflowError(next(iter(ledger.problems.values())))
 
 
 def _batches(logs: list[Log], ledger: Ledger, follow: bool, batch_rows: int) -> Generator[FlowBatch, None, None]:
@@ -130,17 +134,23 @@ def _batches(logs: list[Log], ledger: Ledger, follow: bool, batch_rows: int) -> 
     with ExitStack() as stack:
         for log in logs:
             stack.enter_context(closing(log))
-        while (logs := [log for log in logs if not log.ended]) and not ledger.stopping:
-            behind = [log for log in logs if not log.caught_up]
+        while any(not log.ended for log in logs) and not ledger.stopping:
+            logs = [log for log in logs if log.lane.runs or not log.ended]
+            behind = [log for log in logs if not (log.caught_up or log.ended)]
             ledger.has_backlog = bool(behind)
             if follow and not behind:
                 time.sleep(WAIT_SECONDS)
             size = max(GLANCE_BYTES, BLOCK_BYTES // max(1, sum(log.is_open for log in logs)))
-            for log in [min(behind, key=lambda log: log.time)] if behind else logs:
-                if len(records := log.read(size)):
-                    yield from sorter.add(records, clock.read_ms())
-            if all(log.caught_up for log in logs) and (follow or sorter.is_about_now()):
+            for log in [min(behind, key=lambda log: log.lane.time)] if behind else logs:
+                if not log.ended:
+                    log.lane.add(log.read(size), is_all=log.caught_up or log.ended or len(logs) == 1)
+            awaited = [log.lane for log in logs if not (log.caught_up or log.ended)]
+            slowest = min(awaited, key=lambda lane: lane.time, default=None)
+            if len(records := in_turn([log.lane for log in logs], slowest)):
+                yield from sorter.add(records, clock.read_ms())
+            if not slowest and any(not log.ended for log in logs) and (follow or sorter.is_about_now()):
                 yield from sorter.keep_up(clock.read_ms())
+        for log in logs:  # after a stop
+            log.lane.add(NO_RECORDS, is_all=True)
+        yield from sorter.add(in_turn([log.lane for log in logs], None), clock.read_ms())
         yield from sorter.flush()
-    if ledger.ignored["malformed"] and not ledger.used:
-        raise OddflowError(next(iter(ledger.problems.values())))

@@ -1,6 +1,6 @@
 """The one table that every log format fills, and the FlowBatch rows that follow from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UDP
 from oddflow.common.tables import Table
 from oddflow.inputs.logs.cells import Cells, by_distinct
+from oddflow.inputs.logs.telling import Telling
 
 BENIGN, BACKGROUND = "benign", "background"
 ETHERNET_HEADER = 14  # bytes; formats that count whole frames are taken to have seen plain Ethernet
@@ -40,6 +41,7 @@ RECORD = pl.Schema(
         "label": pl.String,
     }
 )
+NO_RECORDS = RECORD.to_frame()
 _OPPOSITES = {"src": "dst", "dst": "src", "up": "down", "down": "up"}
 
 Columns = dict[str, pl.Series | pl.Expr]
@@ -66,6 +68,10 @@ class Format:
     implied_header: Callable[[list[str]], list[str] | None] = lambda cells: None  # if a line is a headless record
     aligned_text: tuple[bytes, str] | None = None  # patterns of a header, and of a line with a group for each column
     json_keys: Callable[[str], tuple[str, ...]] = lambda name: (name,)  # a column's path, if the first object lacks it
+    tellings: tuple[Telling, ...] = ()  # its protocol records, which are among the `others`
+    # The rows that may be such, going by the flows' columns. No more of a JSON log is parsed until it has had one.
+    may_tell: Callable[[Cells], pl.Series] | None = None
+    if_useless: str = ""  # what to do about a log in which nothing is of use
 
     @property
     def choices(self) -> list[tuple[str, ...]]:
@@ -75,8 +81,19 @@ class Format:
     def columns(self) -> set[str]:
         return {*self.wants, *(name for names in self.choices for name in names)}
 
+    @property
+    def all_columns(self) -> set[str]:
+        return self.columns.union(*(telling.columns for telling in self.tellings))
+
     def fits(self, names: set[str]) -> bool:
-        return all(names.intersection(choices) for choices in self.choices)
+        has_flows = all(names.intersection(choices) for choices in self.choices)
+        return has_flows or any(telling.fits(names) for telling in self.tellings)
+
+
+def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Messages have a few columns more than flows, which a log without any is spared."""
+    tables = [table for table in tables if len(table)]
+    return pl.concat(tables, how="diagonal") if len(tables) > 1 else tables[0] if tables else NO_RECORDS
 
 
 def to_records(columns: Columns) -> pl.DataFrame:

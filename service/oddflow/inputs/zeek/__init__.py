@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from oddflow.inputs.logs import NOT_IN_ANY_LOG, LogType
+from oddflow.inputs.logs import IN_PROTOCOL_LOGS, NOT_IN_ANY_LOG, LogType
 
 if TYPE_CHECKING:
     from oddflow.inputs.logs.records import Format
@@ -14,4 +14,4 @@ def _load_format() -> "Format":
     return FORMAT
 
 
-ZEEK = LogType("Zeek conn", _load_format, cannot_see=NOT_IN_ANY_LOG)
+ZEEK = LogType("Zeek", _load_format, cannot_see=NOT_IN_ANY_LOG, signals=IN_PROTOCOL_LOGS)

@@ -7,7 +7,10 @@ import polars as pl
 from oddflow.common.flows import ACK, FIN, PSH, RST, SYN, TCP
 from oddflow.inputs.logs.cells import Cells, by_distinct
 from oddflow.inputs.logs.records import IP_HEADER, Columns, Format, labels, packets_for
+from oddflow.inputs.logs.telling import filled
+from oddflow.inputs.zeek.protocols import TELLINGS
 
+LOGS = "conn, dns, ssl, x509, http, smb_mapping, smb_files, dce_rpc, kerberos, ntlm and dhcp"
 # Capital letters are the originator's.
 FLAGS = {"s": SYN, "h": SYN | ACK, "a": ACK, "d": PSH | ACK, "f": FIN, "r": RST, "q": SYN, "i": FIN | RST}
 # For logs without a history: the shortest one that each state implies.
@@ -88,25 +91,32 @@ def _application(services: str) -> str:
 
 def _other_logs(cells: Cells) -> pl.Series:
     """One JSON stream may hold all of Zeek's logs."""
-    return (cells.text("path") != "conn").fill_null(False) & cells.text("conn_state").is_null()
+    lacks_state = cells.text("conn_state").is_null()
+    return lacks_state & ~filled(cells, "history", "orig_pkts") if lacks_state.any() else lacks_state
+
+
+def _json_keys(name: str) -> tuple[str, ...]:
+    return (name.replace("_", ".", 1) if name.startswith(("id_", "certificate_")) else name,)
 
 
 def _advice(_: str, head: bytes) -> str | None:
     if found := re.search(rb"^#path\t([a-z0-9_]{1,40})$", head, re.M):
-        return f"this is Zeek's {found[1].decode()} log; oddflow reads conn logs with their usual fields"
+        return f"this is Zeek's {found[1].decode()} log; oddflow reads {LOGS}, with their usual fields"
     return None
 
 
 FORMAT = Format(
-    "Zeek conn",
+    "Zeek",
     ("ts", "id_orig_h", "id_resp_h", "id_orig_p", "id_resp_p", "proto", "conn_state"),
     (
-        *("path", "ip_proto", "duration", "service", "history", "label", "detailed_label", "detailedlabel"),
+        *("ip_proto", "duration", "service", "history", "label", "detailed_label", "detailedlabel"),
         *(f"{party}_{count}" for party in ("orig", "resp") for count in ("bytes", "pkts", "ip_bytes")),
     ),
     _convert,
     _other_logs,
     "other_event",
     advice=_advice,
-    json_keys=lambda name: ("_path",) if name == "path" else (name,),
+    json_keys=_json_keys,
+    tellings=TELLINGS,
+    may_tell=_other_logs,
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddflow.common.flows import LOCAL_SERVER, TCP
+from oddflow.common.flows import LOCAL_SERVER, SUMMARISED, TCP
 from oddflow.common.ports import DNS_PORT, HOUSEKEEPING, LOGIN, OTHER_SERVICE_PORTS, PORT_ROLES, WEB
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import duration, every
@@ -53,6 +53,7 @@ class Channels:
         self.of = readings
         self._traits = np.ascontiguousarray(readings["traits"])
         self.port, self.is_tcp = rows["dst_port"], rows["protocol"] == TCP
+        self.is_from_log = rows["state"] & SUMMARISED != 0
         self.roles = PORT_ROLES[self.port]
         self.is_outside = ~self.has(traits.INSIDE) & (rows["state"] & LOCAL_SERVER == 0)
         self.has_packets = ~self.has(traits.LOGGED)
@@ -248,7 +249,10 @@ def _excuses(channels: Channels) -> list[Sign]:
     in_a_swarm &= ~(is_no_peer & channels.checks_in)
     is_common = (each["server_hosts"] >= 3) & ~channels.has_false_name
     is_common &= each["server_seconds"] >= np.minimum(each["site_seconds"] / 2, NEW_SECONDS)
+    # Odd but harmless apps are mostly excused by their name, which a log cannot tell. An implant keeps calling.
+    may_be_known = channels.is_from_log & has(traits.TLS | traits.HTTP) & (each["contacts"] < 3)
     return [
+        Sign("unvouched", -1.5 * may_be_known, "a log shows only a call or two"),
         Sign("known_application", -5 * is_known, "it is a known application"),
         Sign("provider", -1 * is_hosted, "a large provider hosts the server"),
         Sign("browser", -1.5 * is_browser, "the client is a browser"),

@@ -6,7 +6,8 @@ import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.bits import bits_in
-from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER
+from oddflow.common.conversation import is_carrier
+from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER, SERVER_SPOKE
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.keyed import NONE, Keyed, claim, fetch_record, fetch_set, find, new_table, used
 from oddflow.common.pointers import address_of, prefetch
@@ -116,10 +117,11 @@ def _client(row: Record) -> Any:
 @inlined
 def _note_server(hosts: Keyed, row: Record) -> None:
     key = mix_address(0, row["dst_high"], row["dst_low"])
-    place = claim(hosts, key) if row["down_payload"] and row["state"] & LOCAL_SERVER else find(hosts, key)
-    if place != NONE and key != _client(row) and row["up_payload"] + row["down_payload"]:
+    replies = row["down_payload"] > 0 or (is_carrier(row) and row["state"] & SERVER_SPOKE != 0)
+    place = claim(hosts, key) if replies and row["state"] & LOCAL_SERVER else find(hosts, key)
+    if place != NONE and key != _client(row) and (replies or row["up_payload"] > 0 or is_carrier(row)):
         hosts.records[place]["served_at"] = hosts.worths[place] = row["tick"]
-        hosts.records[place]["serves"] |= row["down_payload"] > 0
+        hosts.records[place]["serves"] |= replies
 
 
 @inlined

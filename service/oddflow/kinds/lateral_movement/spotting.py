@@ -6,6 +6,7 @@ import numpy as np
 
 from oddflow.common import keyed
 from oddflow.common.batch import FlowBatch
+from oddflow.common.conversation import are_carriers
 from oddflow.common.flows import CONVERSED, LOCAL_CLIENT, OPENED, SOURCE_SIDE, SUMMARISED, TCP
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.tables import Table
@@ -152,6 +153,7 @@ def _in_acts(acts: Table) -> Iterator[Table]:
 def _in_flows(all_rows: Table, inside: Table) -> Iterator[Table]:
     ports = (*SMB_PORTS, WINRM_PORT, WINRM_TLS_PORT, MAPPER_PORT, RDP_PORT, SSH_PORT)
     inside = inside[np.isin(all_rows["dst_port"][inside["row"]], ports) & (all_rows["protocol"][inside["row"]] == TCP)]
+    inside = inside[~are_carriers(all_rows["state"][inside["row"]])]
     if not len(inside):
         return
     rows = all_rows.take(inside["row"])

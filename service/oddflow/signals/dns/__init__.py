@@ -49,4 +49,5 @@ SIGNAL = Signal(
     amounts=_amounts,
     item="name_hash",
     in_domain=lambda questions: questions["prefix_length"] >= LEAST_DATA_PREFIX,
+    is_in_logs=True,
 )

@@ -40,8 +40,7 @@ def read(packet: Record) -> bool:
         if length:
             question, end = new_record(packet, _QUESTION), HEADER_SIZE + length + 1
             question["type"], question["longest_label"] = message[end + 1] << 8 | message[end + 2], longest
-            keep_tail(question["name"][:], name[:length])
-            _digest(name[:length], domain_start(name[:length], lookup_of(packet, np.int64)), question)
+            describe(question, name[:length], domain_start(name[:length], lookup_of(packet, np.int64)))
     return True
 
 
@@ -69,7 +68,9 @@ def spell(message: Table, name: Table) -> tuple[int, int]:
 
 
 @helper
-def _digest(name: Table, domain: int, question: Record) -> None:
+def describe(question: Record, name: Table, domain: int) -> None:
+    """`domain` is where the registered domain starts in the name."""
+    keep_tail(question["name"][:], name)
     symbols = 0
     for at in range(domain):
         character = int(np.int64(name[at]))

@@ -85,11 +85,16 @@ def _read_reply(packet: Record, message: Table) -> None:
 @helper
 def _new_answer(packet: Record, message: Table, name: Table, domain: int, hashes: tuple[Any, Any]) -> Record:
     answer = new_record(packet, _ANSWER)
+    name_answer(answer, name, domain, hashes)
+    answer["type"], answer["code"] = be16(message, HEADER_SIZE + len(name) + 2), message[3] & 15
+    return answer
+
+
+@inlined
+def name_answer(answer: Record, name: Table, domain: int, hashes: tuple[Any, Any]) -> None:
     keep_tail(answer["name"][:], name)
     answer["name_hash"], answer["domain_hash"] = hashes
     answer["name_length"], answer["domain_length"] = len(name), len(name) - domain
-    answer["type"], answer["code"] = be16(message, HEADER_SIZE + len(name) + 2), message[3] & 15
-    return answer
 
 
 @inlined

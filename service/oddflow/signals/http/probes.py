@@ -5,7 +5,7 @@ import numpy as np
 from oddflow.common.pointers import stack_bytes
 from oddflow.common.raw import byte, int64
 from oddflow.common.tables import Record, Table
-from oddflow.signals.characters import SPACE, find, has_at, is_digit, lower
+from oddflow.signals.characters import SPACE, find, has_at, hex_digit, is_digit, lower
 from oddflow.signals.http.message import SLASH, extended
 from oddflow_detectors.compiled import helper, inlined
 
@@ -93,12 +93,6 @@ def _shows(text: Table, at: int, sign: int) -> bool:
     return True
 
 
-@inlined
-def _hex(character: int) -> int:
-    """Negative, even after a shift and an `or` with another, if it is no hex digit."""
-    return character - 48 if is_digit(character) else lower(character) - 87 if 97 <= lower(character) <= 102 else -1
-
-
 @helper
 def _decode(raw: Table, text: Table) -> int:
     """Undo the usual disguises: percent signs, even nested, and case, spacing and empty comments."""
@@ -106,7 +100,7 @@ def _decode(raw: Table, text: Table) -> int:
     while at < len(raw):
         character, at = byte(raw, at), at + 1
         while character == PERCENT and at + 1 < len(raw):
-            value = _hex(byte(raw, at)) << 4 | _hex(byte(raw, at + 1))
+            value = hex_digit(byte(raw, at)) << 4 | hex_digit(byte(raw, at + 1))
             if value < 0:
                 break
             character, at = value, at + 2

@@ -47,4 +47,5 @@ SIGNAL = Signal(
     amounts=_amounts,
     item="item",
     private=("account", "service", "item", "account_name"),
+    is_in_logs=True,
 )

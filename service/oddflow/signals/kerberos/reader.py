@@ -70,10 +70,16 @@ def read(packet: Record) -> bool:
 def _error(packet: Record, note: Record, message: Table, fields: int) -> None:
     error = _number(message, fields, 6)
     if error > 0:
-        answer, is_refusal = _new_answer(packet, note), error in REFUSALS
-        answer["request"] = note["request"] or LOGIN * (is_refusal or error == NEEDS_PROOF)
-        answer["error"], answer["account"] = error, note["account"] or _name_hash(message, _field(message, fields, 8))
-        answer["item"] = mix(answer["account"], REFUSALS[0] if is_refusal else error)
+        account = note["account"] or _name_hash(message, _field(message, fields, 8))
+        note_error(_new_answer(packet, note), note["request"], error, account)
+
+
+@inlined
+def note_error(answer: Record, request: int, error: int, account: Any) -> None:
+    is_refusal = error in REFUSALS
+    answer["request"] = request or LOGIN * (is_refusal or error == NEEDS_PROOF)
+    answer["error"], answer["account"] = error, account
+    answer["item"] = mix(account, REFUSALS[0] if is_refusal else error)
 
 
 @inlined
@@ -84,9 +90,15 @@ def _ticket(packet: Record, note: Record, message: Table, fields: int, request: 
     if request == SERVICE_TICKET:
         ticket = content_of(message, content_of(message, _field(message, fields, 5), APPLICATION + 1), SEQUENCE)
         name, sealed = _field(message, ticket, 2), content_of(message, _field(message, ticket, 3), SEQUENCE)
-        answer["cipher"] = max(_number(message, sealed, 0), 0)
-        answer["service"], answer["is_machine"] = _name_hash(message, name), _is_machine(message, name)
-        answer["item"] = mix(answer["service"], answer["cipher"])
+        start, end = extent(message, _parts(message, name)[0])
+        of_machine = start < end <= len(message) and is_machine(message[start:end])
+        note_service(answer, _name_hash(message, name), max(_number(message, sealed, 0), 0), of_machine)
+
+
+@inlined
+def note_service(answer: Record, service: Any, cipher: int, of_machine: bool) -> None:
+    answer["service"], answer["cipher"], answer["is_machine"] = service, cipher, of_machine
+    answer["item"] = mix(service, answer["cipher"])
 
 
 @helper
@@ -147,12 +159,10 @@ def _spell(message: Table, name: int, text: Table) -> None:
 
 
 @inlined
-def _is_machine(message: Table, name: int) -> bool:
-    start, end = extent(message, _parts(message, name)[0])
-    if not start < end <= len(message):
-        return False
-    first_part = hash_name(0, message[start:end])
+def is_machine(first_part: Table) -> bool:
+    """By the first part of a service's name."""
+    digest = hash_name(0, first_part)
     for known in range(len(MACHINE_SERVICES)):
-        if hash_name(0, MACHINE_SERVICES[known]) == first_part:
+        if hash_name(0, MACHINE_SERVICES[known]) == digest:
             return True
-    return bool(message[end - 1] == DOLLAR)
+    return bool(len(first_part) and first_part[len(first_part) - 1] == DOLLAR)

@@ -21,4 +21,5 @@ SIGNAL = Signal(
     amounts=_amounts,
     item="item",
     private=("account", "item", "account_name"),
+    is_in_logs=True,
 )

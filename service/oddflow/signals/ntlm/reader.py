@@ -1,6 +1,7 @@
 """Finds the names in an NTLM challenge and authentication, and the verdict in the server's next message."""
 
 import string
+from typing import Any
 
 import numpy as np
 
@@ -80,14 +81,19 @@ def read(packet: Record) -> bool:
     verdict = _verdict(note["carrier"], payload)
     if verdict != UNTOLD and note["is_pending"]:
         login, note["is_pending"] = new_record(packet, _LOGIN), False
-        login["account"], login["is_refused"] = note["account"], verdict == REFUSED
-        login["item"], login["is_anonymous"] = mix(note["account"], verdict == REFUSED), note["is_anonymous"]
-        keep_name(login["account_name"][:], note["account_name"][: len(note["account_name"]) * (verdict == ACCEPTED)])
+        login["is_anonymous"] = note["is_anonymous"]
+        note_verdict(login, note["account"], note["account_name"][:], verdict == REFUSED)
         keep_name(login["host_name"][:], note["host_name"][:])
         keep_name(login["server_name"][:], note["server_name"][:])
     elif note["carrier"] != HTTP:
         _find_server(note, payload)
     return bool(note["carrier"] != HTTP or verdict != ACCEPTED)
+
+
+@inlined
+def note_verdict(login: Record, account: Any, name: Table, is_refused: bool) -> None:
+    login["account"], login["is_refused"], login["item"] = account, is_refused, mix(account, is_refused)
+    keep_name(login["account_name"][:], name[: 0 if is_refused else len(name)])
 
 
 @inlined

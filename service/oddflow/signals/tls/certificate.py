@@ -42,6 +42,12 @@ def advance(note: Record) -> None:
 
 
 @inlined
+def note_validity(record: Record, not_before: int, not_after: int, now_ms: int) -> None:
+    record["validity_days"] = (not_after - not_before + 1) // 86400  # both ends count
+    record["is_expired"] = not_after < now_ms // 1000
+
+
+@inlined
 def _enter(note: Record, size: int) -> None:
     at, tag = int64(note["at"]), note["tag"]
     if at > note["part_end"]:  # one of the certificate's own fields, and no part of one

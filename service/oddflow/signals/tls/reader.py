@@ -188,5 +188,4 @@ def _report(packet: Record, note: Record) -> None:
         name[at % COMMON_NAME_SIZE] = note["text"][at]
     record["is_self_signed"] = note["is_self_signed"]
     if note["field"] == certificate.SUBJECT:
-        record["validity_days"] = (note["not_after"] - note["not_before"] + 1) // 86400  # both ends count
-        record["is_expired"] = note["not_after"] < packet["time"] // 1000
+        certificate.note_validity(record, note["not_before"], note["not_after"], packet["time"])

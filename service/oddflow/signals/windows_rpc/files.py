@@ -29,15 +29,20 @@ CLASSES = np.array([[int.from_bytes(end.encode()), file] for file, ends in ENDIN
 def connect(packet: Record, note: Record, path: Table, width: int) -> None:
     """`path` has characters of `width` bytes, and is empty if the capture cut it."""
     act = new_act(packet, Act.CONNECT.value)
-    name = act["name"][: _last_part(path, width, act["name"][:])]
-    share, ending = Share.ORDINARY.value, _ending(name)
-    if not len(name):
-        share = Share.UNKNOWN.value
-    elif ending == IPC:
-        share = Share.PIPES.value
-    elif ending == ADMIN or (len(name) == 2 and name[1] == DOLLAR):
-        share = Share.ADMINISTRATIVE.value
+    share = name_share(path, width, act["name"][:])
     act["share"], note["awaited"] = share, 1 + share
+
+
+@helper
+def name_share(path: Table, width: int, space: Table) -> int:
+    """Spell the share's name, and give its Share."""
+    name = space[: _last_part(path, width, space)]
+    if not len(name):
+        return Share.UNKNOWN.value
+    if _ending(name) == IPC:
+        return Share.PIPES.value
+    is_administrative = _ending(name) == ADMIN or (len(name) == 2 and name[1] == DOLLAR)
+    return Share.ADMINISTRATIVE.value if is_administrative else Share.ORDINARY.value
 
 
 @helper
@@ -57,20 +62,31 @@ def share_of(note: Record, tree: int) -> int:
 
 @helper
 def open_file(packet: Record, share: int, path: Table, width: int, creates: bool) -> None:
-    space = stack_bytes(NAME_SIZE)
-    name = space[: _last_part(path, width, space)]
-    is_pipe = share == Share.PIPES.value
-    file = File.OTHER.value if is_pipe else _class_of(name)
-    if is_pipe or (file == File.SECRETS.value and not creates):
-        act = new_act(packet, Act.OPEN.value)
-    elif creates and (file != File.OTHER.value or share == Share.ADMINISTRATIVE.value):
-        act = new_act(packet, Act.CREATE.value)
-    else:
-        return
-    act["share"], act["file"] = share, file
-    if is_pipe or file != File.OTHER.value:
-        for at in range(len(name)):
+    name = stack_bytes(NAME_SIZE)
+    length, file = name_file(share, path, width, name)
+    if which := act_of_opening(share, file, creates):
+        act = new_act(packet, which)
+        act["share"], act["file"] = share, file
+        for at in range(length):
             act["name"][at] = name[at]
+
+
+@helper
+def name_file(share: int, path: Table, width: int, space: Table) -> tuple[int, int]:
+    """Spell the file's name. Gives how much of that may be kept, and its File."""
+    name = space[: _last_part(path, width, space)]
+    if share == Share.PIPES.value:
+        return len(name), File.OTHER.value
+    file = _class_of(name)
+    return len(name) * (file != File.OTHER.value), file
+
+
+@inlined
+def act_of_opening(share: int, file: int, creates: bool) -> int:
+    """0 if it is of no interest."""
+    if share == Share.PIPES.value or (file == File.SECRETS.value and not creates):
+        return Act.OPEN.value
+    return Act.CREATE.value if creates and (file != File.OTHER.value or share == Share.ADMINISTRATIVE.value) else 0
 
 
 @helper
