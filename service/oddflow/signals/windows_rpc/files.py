@@ -64,7 +64,8 @@ def share_of(note: Record, tree: int) -> int:
 def open_file(packet: Record, share: int, path: Table, width: int, creates: bool) -> None:
     name = stack_bytes(NAME_SIZE)
     length, file = name_file(share, path, width, name)
-    if which := act_of_opening(share, file, creates):
+    which = act_of_opening(share, file, creates)
+    if which:
         act = new_act(packet, which)
         act["share"], act["file"] = share, file
         for at in range(length):
