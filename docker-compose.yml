@@ -1,5 +1,6 @@
 # The demo:          docker compose up
 # A live interface:  INTERFACE=eth0 docker compose --profile live up
+# NetFlow or sFlow:  LISTEN=0.0.0.0:2055 docker compose --profile collect up
 # A cluster:         INTERFACE=eth0 docker compose --profile cluster up
 # The page is on 127.0.0.1:8400, Grafana on 3000 and Prometheus on 9090. See docs/deployment.md.
 name: oddflow
@@ -120,9 +121,17 @@ services:
     security_opt: [] # no-new-privileges can void the capability that python-capture carries
     volumes: ["token:/secrets/oddflow:ro", "kernels:/var/cache/oddflow", "state:/var/lib/oddflow"]
 
+  # On the host's network too: a published port can hide the exporters' addresses behind Docker's own.
+  oddflow-collect:
+    <<: *oddflow
+    profiles: [collect]
+    network_mode: host
+    command: [collect, --listen, "${LISTEN:-127.0.0.1:2055}", --state, /var/lib/oddflow]
+    volumes: ["token:/secrets/oddflow:ro", "kernels:/var/cache/oddflow", "collect-state:/var/lib/oddflow"]
+
   prometheus-live:
     <<: *prometheus
-    profiles: [live]
+    profiles: [live, collect]
     network_mode: host
     command:
       - --config.file=/etc/prometheus/prometheus.yml
@@ -132,7 +141,7 @@ services:
 
   grafana-live:
     <<: *grafana
-    profiles: [live]
+    profiles: [live, collect]
     network_mode: host
     environment:
       <<: *grafana-environment
@@ -209,6 +218,7 @@ volumes:
   token:
   grafana-password:
   state:
+  collect-state:
   history:
   kernels:
   prometheus:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from oddflow.console.notify.courier import Notifier
     from oddflow.engine.engine import Engine
     from oddflow.inputs.capture.ring import Ring
+    from oddflow.inputs.netflow import Collecting
     from oddflow.inputs.source import Source, SourceStats
     from oddflow.runtime.sensor import Listener, Sensor
 
@@ -57,6 +58,7 @@ class Traffic:
     bpf: str | None = None
     follow: bool = False
     speed: float | None = None
+    collecting: "Collecting | None" = None
 
     def __post_init__(self) -> None:
         if self.speed is not None and not self.speed > 0:
@@ -64,7 +66,24 @@ class Traffic:
 
     @property
     def name(self) -> str:
-        return " ".join([*self.interfaces, *(path.name for path in self.paths)][:3])
+        return " ".join(self.names[:3])
+
+    @property
+    def names(self) -> list[str]:
+        port = [f"udp:{self.collecting.port}"] if self.collecting else []
+        return [*self.interfaces, *port, *(path.name for path in self.paths)]
+
+
+def collecting(settings: Settings, state: Path | None = None) -> "Collecting | None":
+    """`state` is where detection goes on from. A cluster's sensor has none, and never begins in the past."""
+    if not settings.listen:
+        return None
+    from oddflow.console.store.folder import StateFolder
+    from oddflow.inputs.netflow import Collecting
+
+    host, _, port = settings.listen.rpartition(":")
+    is_first_run = state is not None and not StateFolder(state).baselines.exists()
+    return Collecting(host.strip("[]"), int(port), settings.exporters, settings.sampling_rate, is_first_run)
 
 
 def _open(traffic: Traffic, statistics: bool, ring: "Ring | None" = None) -> "Source":
@@ -74,6 +93,7 @@ def _open(traffic: Traffic, statistics: bool, ring: "Ring | None" = None) -> "So
     return open_inputs(
         traffic.paths,
         interfaces=traffic.interfaces,
+        collecting=traffic.collecting,
         bpf=traffic.bpf,
         follow=traffic.follow,
         signals=signals_needed(),
@@ -270,7 +290,7 @@ def _require_kafka_client() -> None:
 def _sensor_name(given: str | None, traffic: Traffic) -> str:
     from oddflow.cluster.wire import SENSOR_NAME
 
-    first_input = traffic.interfaces[0] if traffic.interfaces else traffic.paths[0].name
+    first_input = traffic.names[0]
     name = given or re.sub(r"[^A-Za-z0-9._:-]", "_", f"{socket.gethostname()[:31]}:{first_input[-32:]}")
     if not re.fullmatch(SENSOR_NAME, name):
         raise OddflowError("--name takes up to 64 letters, digits and . _ : -, with a letter or digit first")

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import formats, live, replay
+from tests.benchmarks import collect, formats, live, replay
 
 with tempfile.TemporaryDirectory() as scratch:
     replay.main(["--keep", scratch])
@@ -13,3 +13,5 @@ with tempfile.TemporaryDirectory() as scratch:
     formats.main(["--only", "logs"])
     print()
     live.main()
+    print()
+    collect.main()

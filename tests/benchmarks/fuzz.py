@@ -33,6 +33,7 @@ from oddflow.meter.packets import PacketChunk
 from oddflow.simulate.wire import write_capture
 from tests.inputs.capture import forms
 from tests.inputs.logs import samples
+from tests.inputs.netflow import fuzzing
 from tests.inputs.reading import read
 from tests.replaying import batches_of, final_alerts
 
@@ -176,7 +177,12 @@ def json_logs(noise, case):
     return logs(noise, case, [samples.zeek_json(samples.CONNECTIONS), samples.EVE, nfdump])
 
 
-TARGETS = {target.__name__: target for target in (containers, frames, payloads, text_logs, json_logs)}
+def datagrams(noise, case):
+    """NetFlow, IPFIX and sFlow, through to batches."""
+    return fuzzing.rounds(noise, case)
+
+
+TARGETS = {target.__name__: target for target in (containers, frames, payloads, datagrams, text_logs, json_logs)}
 
 
 def run(name, seconds, seed, folder):

@@ -130,7 +130,8 @@ def fuzz(samples, flows, seed):
 def run_checked(*arguments, timeout=None):
     """Run Python with bounds checks. Its cache goes by the sources, since numba misses edits to what a reader calls."""
     package = Path(oddflow.__file__).parent
-    sources = sorted([*package.glob("signals/**/*.py"), *package.glob("common/*.py"), *package.glob("kinds/*/*.py")])
+    folders = ("signals/**", "common", "kinds/*", "inputs/netflow", "inputs/capture")
+    sources = sorted(path for folder in folders for path in package.glob(f"{folder}/*.py"))
     cache = ROOT / ".pytest_cache/fuzzing" / hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
     if not cache.exists():
         shutil.rmtree(cache.parent, ignore_errors=True)

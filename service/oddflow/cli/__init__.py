@@ -19,6 +19,7 @@ COMMANDS = {
         "demo": ("sensing", "Watch a simulated network under attack, in the browser."),
         "replay": ("sensing", "Find incidents in captures or flow logs."),
         "watch": ("sensing", "Find incidents on a live interface, and serve them."),
+        "collect": ("sensing", "Find incidents in NetFlow, IPFIX and sFlow, and serve them."),
         "serve": ("sensing", "Serve a state folder or a database without capturing."),
         "link": ("signing_in", "Print the link that signs a browser in."),
     },

@@ -13,6 +13,7 @@ from oddflow.cli.options import with_settings
 from oddflow.cli.sensing import INTERRUPTED, Speed
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import (
+    CollectSettings,
     DetectionSettings,
     HistorySettings,
     KafkaSettings,
@@ -24,10 +25,12 @@ from oddflow.common.settings import (
 log = logging.getLogger(__name__)
 
 
-@with_settings(KafkaSettings, PublisherSettings)
+@with_settings(KafkaSettings, PublisherSettings, CollectSettings)
 def sensor(
     settings: Settings,
-    inputs: Annotated[list[str], typer.Argument(help="Interfaces, captures, flow logs, folders of them or -.")],
+    inputs: Annotated[
+        list[str] | None, typer.Argument(help="Interfaces, captures, flow logs, folders of them or -.")
+    ] = None,
     name: Annotated[
         str | None, typer.Option(help="Shown on alerts; unique in the cluster. Default: host:input.")
     ] = None,
@@ -40,16 +43,19 @@ def sensor(
         bool, typer.Option("--statistics", help="Send each flow's statistics too, for workers with a --model.")
     ] = False,
 ) -> None:
-    """Meter an interface or captures, and publish the summaries to Kafka for `oddflow worker`."""
+    """Meter an interface or captures, or collect flows, and publish the summaries to Kafka for `oddflow worker`."""
+    inputs, collecting = inputs or [], wiring.collecting(settings)
+    if not (inputs or collecting):
+        raise typer.BadParameter("give an interface, files or --listen")
     known = ("any", *(each for _, each in socket.if_nameindex()))
     interfaces = [each for each in dict.fromkeys(inputs) if each in known and not (inputs[1:] and Path(each).exists())]
     paths = [Path(each) for each in inputs if each not in interfaces]
-    if (bpf and not interfaces) or (speed and interfaces) or (follow and not paths):
+    if (bpf and not interfaces) or (speed and (interfaces or collecting)) or (follow and not paths):
         raise OddflowError("--filter is for an interface, and --speed and --follow are for files")
     if settings.keep_packets:
         log.warning("A cluster's sensor keeps no packets, so keep_packets has no effect here.")
     terminal.announce_compiling()
-    done = wiring.publish(settings, wiring.Traffic(paths, interfaces, bpf, follow, speed), name, statistics)
+    done = wiring.publish(settings, wiring.Traffic(paths, interfaces, bpf, follow, speed, collecting), name, statistics)
     log.info("%s", terminal.accounts(done.stats.read, done.stats.used, done.stats.ignored, done.stats.flows))
     log.info("Sent %s bytes, and shed %s rows.", f"{done.sent_bytes:,}", f"{done.shed_rows:,}")
     if not done.live and done.interrupted:

@@ -15,6 +15,7 @@ from oddflow.cli.options import Inputs, with_settings
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import (
     AccessSettings,
+    CollectSettings,
     DetectionSettings,
     HistorySettings,
     NotifySettings,
@@ -24,8 +25,10 @@ from oddflow.common.settings import (
 
 ALL_SETTINGS = (DetectionSettings, StateSettings, HistorySettings, AccessSettings, NotifySettings)
 DEMO_SPEED = 15.0  # fast enough not to bore, and slow enough to watch each incident open
+DEFAULT_LISTEN = "127.0.0.1:2055"
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 Speed = Annotated[float | None, typer.Option(help="Pace by the timestamps: 1 is real time, 60 a minute each second.")]
+JsonLines = Annotated[bool, typer.Option("--json", help="Print new alerts as JSON, one a line.")]
 log = logging.getLogger(__name__)
 
 
@@ -82,15 +85,25 @@ def watch(
     bpf: Annotated[
         str | None, typer.Option("--filter", "--bpf", help="Capture only what this BPF filter passes.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print new alerts as JSON, one a line.")] = False,
+    as_json: JsonLines = False,
 ) -> None:
     """Find incidents on a live interface, and serve them. State is kept in your data folder, or in --state."""
-    terminal.announce_compiling()
     settings.state = settings.state or wiring.default_state()
-    traffic = wiring.Traffic(interfaces=[interface], bpf=bpf)
+    _watch(settings, wiring.Traffic(interfaces=[interface], bpf=bpf), as_json)
+
+
+@with_settings(CollectSettings, *ALL_SETTINGS)
+def collect(settings: Settings, as_json: JsonLines = False) -> None:
+    """Find incidents in NetFlow v5 and v9, IPFIX and sFlow, and serve them. It listens on 127.0.0.1:2055 by default."""
+    settings.state, settings.listen = settings.state or wiring.default_state(), settings.listen or DEFAULT_LISTEN
+    _watch(settings, wiring.Traffic(collecting=wiring.collecting(settings, settings.state)), as_json)
+
+
+def _watch(settings: Settings, traffic: wiring.Traffic, as_json: bool) -> None:
+    terminal.announce_compiling()
     console = terminal.print_json if as_json else terminal.print_lines
     with wiring.detecting(settings, traffic, serve=True, console=console) as detection:
-        log.info("Watching %s, with state in %s. Ctrl-C stops.", interface, settings.state)
+        log.info("Watching %s, with state in %s. Ctrl-C stops.", traffic.name, settings.state)
         detection.run()
         terminal.print_summary(detection.status())
 

@@ -86,6 +86,7 @@ class Publisher:
             **self.counts,
             "packets": stats.read,
             "packets_dropped": stats.dropped,
+            "exporter_gaps": sum(each.gaps for each in stats.exporters),
             "flows": stats.flows,
             "evicted_flows": stats.evicted_flows,
             "problems": len(stats.problems),

@@ -26,6 +26,24 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class ExporterStatus:
+    """One address that sends NetFlow, IPFIX or sFlow."""
+
+    address: str
+    formats: list[str]
+    silence_seconds: float
+    clock_error_seconds: float  # by which it is ahead, and is corrected
+    sampling_rate: int  # of its latest records
+    datagrams: int
+    records: int
+    malformed: int  # datagrams
+    waiting_sets: int  # of records whose template has not come
+    gaps: int  # in its sequence numbers
+    missed_records: int  # by those, for v5 and IPFIX
+    missed_datagrams: int  # for v9 and sFlow
+
+
+@dataclass(frozen=True)
 class SensorStatus:
     source: str
     live: bool
@@ -47,6 +65,7 @@ class SensorStatus:
     failing: dict[str, str]  # what is wrong now, by part
     warnings: list[str]  # about the input of a replay, and what the sensor cannot see
     local_networks: dict[str, str]  # how each is known: set, private or learned
+    exporters: list[ExporterStatus]
 
 
 class Health:

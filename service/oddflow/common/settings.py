@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from ipaddress import ip_network
@@ -77,6 +78,22 @@ class HistorySettings(BaseModel):
         return (self.history_folder or (state and state / "history")) if self.history else None
 
 
+class CollectSettings(BaseModel):
+    listen: str | None = Field(default=None, description="Take NetFlow, IPFIX and sFlow on this UDP HOST:PORT.")
+    exporters: list[IPvAnyNetwork] = Field(default=[], description="Take them only from this address or network.")
+    sampling_rate: int = Field(
+        default=1, ge=1, lt=1 << 32, description="One packet in so many is sampled by exporters that do not say."
+    )
+
+    @field_validator("listen", mode="before")
+    @classmethod
+    def _is_host_and_port(cls, value: Any) -> str:
+        found = re.fullmatch(r"(?:(\[[^\]]+\]|[^:\[\]]*):)?([0-9]{1,5})", str(value))
+        if not found or int(found[2]) > 65535:
+            raise ValueError("must be HOST:PORT, such as 0.0.0.0:2055 or [::]:2055")
+        return f"{found[1] or '127.0.0.1'}:{found[2]}"
+
+
 class AccessSettings(BaseModel):
     host: str = Field(
         default="127.0.0.1", min_length=1, description="The server's address. Beyond loopback it needs a token."
@@ -143,6 +160,7 @@ class Settings(
     DetectionSettings,
     StateSettings,
     HistorySettings,
+    CollectSettings,
     AccessSettings,
     NotifySettings,
     KafkaSettings,

@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label holds an address, a port or a name from the wire."""
+"""Prometheus metrics. No label holds an address, a port or a name from the traffic."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -45,12 +45,21 @@ METRICS: dict[str, tuple[tuple[str, ...], str]] = {
     "stored_alerts": (("kind", "severity", "attention"), "Alerts in the store: new, suppressed, or by verdict."),
     "notifications_total": (("notifier",), "Alerts that a notifier delivered."),
     "event_stream_clients": ((), "Clients of /alerts/stream."),
+    "exporter_silence_seconds": (("exporter",), "Time since a NetFlow, IPFIX or sFlow exporter was last heard."),
+    "exporter_clock_error_seconds": (("exporter",), "How far its clock is ahead."),
+    "exporter_datagrams_total": (("exporter",), "Datagrams that it sent."),
+    "exporter_records_total": (("exporter",), "Records or samples in them."),
+    "exporter_malformed_total": (("exporter",), "Datagrams that could not be read to their end."),
+    "exporter_gaps_total": (("exporter",), "Gaps in its sequence numbers."),
+    "exporter_missed_records_total": (("exporter",), "Records in those gaps, for v5 and IPFIX."),
+    "exporter_missed_datagrams_total": (("exporter",), "Datagrams in those gaps, for v9 and sFlow."),
     "sensor_silence_seconds": (("sensor",), "Time since a cluster's sensor was last heard."),
     "sensor_running": (("sensor",), "0 once it has stopped in good order."),
     "sensor_lag_seconds": (("sensor",), "How far it was behind its wall clock, if live."),
     "sensor_problems": (("sensor",), "Its inputs that have a fault."),
     "sensor_packets_total": (("sensor",), "Packets that it read."),
     "sensor_packets_dropped_total": (("sensor",), "Packets that its kernel dropped."),
+    "sensor_exporter_gaps_total": (("sensor",), "Gaps in the sequence numbers of its exporters."),
     "sensor_flows_total": (("sensor",), "Flows that it began."),
     "sensor_evicted_flows_total": (("sensor",), "Flows that its full table ended early."),
     "sensor_sent_bytes_total": (("sensor",), "Bytes that Kafka took from it."),
@@ -167,6 +176,9 @@ def _sensed(sensor: SensorStatus) -> Iterator[Metric]:
         "clock_seconds": sensor.clock / 1000 if sensor.clock else {},
         "live": sensor.live,
     }
+    for name in (name for name in METRICS if name.startswith("exporter_") and sensor.exporters):
+        figure = name.removeprefix("exporter_").removesuffix("_total")
+        values[name] = {each.address: getattr(each, figure) for each in sensor.exporters}
     return (_filled(name, value) for name, value in values.items())
 
 

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from oddflow.common.health import ExporterStatus
+
 MAX_PROBLEMS = 100  # files; a folder of damaged ones must not fill the summary
 SHED = ("evicted_flows", "unnamed_flows")
 SUMMED = ("read", "used", "dropped", "flows", "open_flows", "bytes_done", "busy_seconds", *SHED)
@@ -29,6 +31,7 @@ class SourceStats:
     outages: list[str] = field(default_factory=list)  # why a live input cannot be read now
     limits: list[str] = field(default_factory=list)  # what the traffic shows that its source does not see
     skipped: list[str] = field(default_factory=list)  # files in a folder that are neither captures nor flow logs
+    exporters: list[ExporterStatus] = field(default_factory=list)
 
     @property
     def skipping(self) -> list[str]:
@@ -53,6 +56,7 @@ class Ledger:
         self.outages: dict[str, str] = {}  # by the file or interface, for as long as they last
         self.limits: dict[str, str] = {}  # by their cause, for as long as they last
         self.skipped: list[str] = []
+        self.exporters: list[ExporterStatus] = []
 
     def branch(self) -> "Ledger":
         """One that stops with this one, and counts in its snapshots."""
@@ -69,6 +73,10 @@ class Ledger:
     @property
     def is_catching_up(self) -> bool:
         return any(each.has_backlog for each in self._with_branches())
+
+    def ignore(self, reason: str, count: int = 1) -> None:
+        self.read += count
+        self.ignored[reason] += count
 
     def report(self, name: str, problem: str) -> None:
         """Note a file's first problem. Later ones tend to follow from it."""
@@ -98,6 +106,7 @@ class Ledger:
             outages=outages,
             limits=[limit for each in ledgers for limit in each.limits.copy().values()],
             skipped=[name for each in ledgers for name in each.skipped],
+            exporters=[exporter for each in ledgers for exporter in each.exporters],
         )
 
     def _with_branches(self) -> Iterator["Ledger"]:

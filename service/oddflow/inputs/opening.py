@@ -12,6 +12,7 @@ from oddflow.inputs.contract import BATCH_ROWS, Input, Options, Unseen
 from oddflow.inputs.files import File, list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.merging import Merged
+from oddflow.inputs.netflow import Collecting
 from oddflow.inputs.source import Source
 from oddflow.inputs.streams import is_pipe
 from oddflow.signals import SIGNALS
@@ -25,6 +26,7 @@ def open_inputs(
     paths: Sequence[Path],
     *,
     interfaces: Sequence[str] = (),
+    collecting: Collecting | None = None,
     bpf: str | None = None,
     follow: bool = False,
     batch_rows: int = BATCH_ROWS,
@@ -33,13 +35,13 @@ def open_inputs(
     statistics: bool = True,
     keep: Callable[["Frames"], None] | None = None,
 ) -> Source:
-    """Captures and flow logs, from files, folders or `-`, and interfaces, as one stream in time order.
+    """Captures and flow logs, from files, folders or `-`, interfaces and exporters, as one stream in time order.
 
     An interface's capture starts now, and even a silent link gives a batch each second.
     A bad file is refused here. A bad pipe is refused by the iteration, so that waiting for it can be stopped.
     """
     ledger, options = Ledger(), Options(follow, batch_rows, name_all, signals, statistics, keep)
-    listed = list_files(paths) if paths or not interfaces else {}
+    listed = list_files(paths) if paths or not (interfaces or collecting) else {}
     pipes = [path for path in listed if is_pipe(path)]
     inputs: list[Input]
     if pipes and not follow:
@@ -48,7 +50,7 @@ def open_inputs(
         inputs = [_Pipes({pipe: listed.pop(pipe)}, ledger.branch(), options) for pipe in pipes]
     if listed:
         files = recognise(listed, ledger, follow)
-        if follow and not (pipes or interfaces or any(file.type.can_follow for file in files)):
+        if follow and not (pipes or interfaces or collecting or any(file.type.can_follow for file in files)):
             raise OddflowError("a capture cannot be followed; use `tail -c +1 -f FILE | oddflow replay -`")
         inputs += _open_files(files, ledger, options)
     with ExitStack() as on_failure:
@@ -56,6 +58,10 @@ def open_inputs(
             from oddflow.inputs.capture.live import Interface
 
             inputs.append(on_failure.enter_context(closing(Interface(name, bpf, ledger.branch(), options))))
+        if collecting:
+            from oddflow.inputs.netflow.collector import Collector
+
+            inputs.append(on_failure.enter_context(closing(Collector(collecting, ledger.branch(), options))))
         on_failure.pop_all()
     return Source(Merged(inputs, ledger))
 

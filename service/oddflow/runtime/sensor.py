@@ -91,6 +91,7 @@ class Sensor:
             failures=engine.failures if engine else {},
             failing=failing,
             local_networks=engine.local_networks if engine else {},
+            exporters=source.exporters,
             warnings=[
                 *(each for each in source.problems if each not in source.outages),
                 *source.limits,

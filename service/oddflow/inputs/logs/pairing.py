@@ -21,7 +21,7 @@ def paired(records: pl.DataFrame) -> pl.DataFrame:
     """From one-way records. Those that find no mate stay as they are. A pair has its first's extra columns."""
     records = _paired(records, _end("src"), _end("dst"))
     # A router that logs packets as they arrive has its own public address in what comes in for a private host.
-    is_single, is_leaving = column("one_way") & IS_IPV4 & ~_is_private("dst"), _is_private("src")
+    is_single, is_leaving = column("one_way") & IS_IPV4 & ~is_private("dst"), is_private("src")
     if records.filter(is_single).select(is_leaving.n_unique()).item() < 2:
         return records
     src = pl.when(is_leaving).then(_end("src", by_address=False)).otherwise(_end("src"))
@@ -29,7 +29,7 @@ def paired(records: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([records.filter(~is_single), _paired(records.filter(is_single), src, dst)])
 
 
-def _is_private(side: str) -> pl.Expr:
+def is_private(side: str) -> pl.Expr:
     address = column(f"{side}_low") % (1 << 32)
     return pl.any_horizontal(address.is_between(int(each[0]), int(each[-1])) for each in TRANSLATED_NETWORKS)
 

@@ -14,6 +14,9 @@ function sensorCards(sensor, shed) {
   const tables = Object.keys({ ...sensor.tables, ...shed }).map((name) =>
     [title(name), name in sensor.tables ? whole(sensor.tables[name]) : "", whole(shed[name] ?? 0)]);
   return [
+    ...(sensor.exporters.length ? [card("Exporters", "Gaps in the sequence numbers are datagrams lost on the way.",
+      table(["Address", "Sends", "Heard", "Records", "Gaps"], sensor.exporters.map((each) =>
+        [each.address, each.formats.join(", "), `${duration(each.silence_seconds * 1000)} ago`, whole(each.records), whole(each.gaps)]), [3, 4]))] : []),
     card("Warm-up", "Known attacks are named from the first packet. These stages first learn what is usual.",
       table(["Stage", "", "Learned"], warmUp, { numeric: [2] })),
     card("Local networks", "Uploads that leave them can be exfiltration. The setting local_networks overrides them.",
