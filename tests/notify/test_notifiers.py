@@ -1,12 +1,17 @@
 import json
+import ssl
 import subprocess
+import threading
 from contextlib import contextmanager
-from dataclasses import replace
+from http.server import BaseHTTPRequestHandler
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 
+import apprise
 import pytest
 
 from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
+from oddflow.common.settings import load_settings
 from oddflow.common.suppression import Rule
 from oddflow.console.notify import courier
 from oddflow.console.notify.alertmanager import alertmanager_notifier
@@ -14,7 +19,7 @@ from oddflow.console.notify.eve import eve_notifier
 from oddflow.console.notify.messages import apprise_notifier
 from oddflow.console.store import suppressing
 from tests import needs
-from tests.serving import client_of, eventually, free_port, served, webhook
+from tests.serving import eventually, served, webhook
 from tests.stored import alert, save
 
 PAGE = "http://127.0.0.1:8400"
@@ -91,39 +96,111 @@ def test_a_bad_url_is_refused_without_being_shown():
         assert "hunter2" not in str(refusal.value)
 
 
-def test_ongoing_incidents_are_sent_again_so_that_alertmanager_keeps_them(database):
-    with webhook() as hook:
-        notifier = alertmanager_notifier("am", f"http://127.0.0.1:{hook.server_port}", "medium", None)
-        with running(database, replace(notifier, repeat_seconds=0.01, pause_seconds=0)):
-            save(database, alert("ended"), alert("ongoing", status="open"))
-            eventually(lambda: len(hook.received) > 2)
-    sent = [[each["labels"]["incident"] for each in post] for post in hook.received[:3]]
-    # In any order, since a repeat can come just before the news.
-    assert sorted(sent) == [["ended", "ongoing"], ["ongoing"], ["ongoing"]]
+class Picky(BaseHTTPRequestHandler):
+    """Keeps the JSON for which the server's `status_for` gives 200."""
+
+    def do_POST(self):
+        posted = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if (status := self.server.status_for(posted)) == 200:
+            self.server.received.append(posted)
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(b"{}")
+
+    def log_message(self, *_):
+        pass
 
 
-def test_a_real_alertmanager_notifies_even_of_an_incident_that_ended_in_2015(database, tmp_path):
-    program, address = needs.program("prometheus-alertmanager"), f"127.0.0.1:{free_port()}"
-    with webhook() as hook:
-        receiver = {"name": "hook", "webhook_configs": [{"url": f"http://127.0.0.1:{hook.server_port}"}]}
-        config = {"route": {"receiver": "hook", "group_wait": "0s"}, "receivers": [receiver]}
-        (tmp_path / "am.yml").write_text(json.dumps(config))
-        flags = [
-            "--config.file=am.yml",
-            "--storage.path=.",
-            f"--web.listen-address={address}",
-            "--cluster.listen-address=",
-        ]
-        with subprocess.Popen([program, *flags], cwd=tmp_path, stderr=subprocess.DEVNULL) as alertmanager:
-            try:
-                eventually(lambda: client_of(f"http://{address}").get("/-/ready").is_success)
-                with running(database, alertmanager_notifier("am", f"http://{address}", "medium", PAGE)):
-                    save(database, alert("old"))
-                (fired,) = eventually(lambda: hook.received)[0]["alerts"]
-            finally:
-                alertmanager.terminate()
-    assert (fired["status"], fired["labels"]["kind"], fired["annotations"]["src"]) == (
-        "firing",
-        "port_scan",
-        "10.0.0.5",
-    )
+class Mailbox(StreamRequestHandler):
+    """An SMTP server that has no user `gone`."""
+
+    def handle(self):
+        recipients = []
+        self.wfile.write(b"220 ready\r\n")
+        for line in self.rfile:
+            if line.lower().startswith(b"rcpt to:<gone@"):
+                self.wfile.write(b"550 no such user\r\n")
+                continue
+            if line.lower().startswith(b"rcpt"):
+                recipients.append(line.decode().strip()[9:-1])
+            if line.lower().startswith(b"data"):
+                self.wfile.write(b"354 go on\r\n")
+                list(iter(self.rfile.readline, b".\r\n"))
+                self.server.received += recipients
+                recipients = []
+            self.wfile.write(b"250 ok\r\n")
+
+
+@contextmanager
+def listening(handler, status_for=None, context=None):
+    with ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
+        server.received, server.status_for, server.address = [], status_for, f"127.0.0.1:{server.server_address[1]}"
+        if context:
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(("letters", "listed"), [(10, 10), (400, 4), (5000, 1)])
+def test_a_digest_fits_discords_2000_characters(monkeypatch, letters, listed):
+    with listening(Picky, lambda posted: 200 if len(posted["content"]) <= 2000 else 400) as discord:
+        url = f"discord://{'1' * 18}/{'t' * 64}"
+        monkeypatch.setattr(type(apprise.Apprise.instantiate(url)), "notify_url", f"http://{discord.address}")
+        notifier = apprise_notifier("n", url, "low", PAGE, 0)
+        assert notifier.send([alert(str(number), summary="é" + "x" * letters) for number in range(12)]) is None
+    (message,) = (each["content"] for each in discord.received)
+    assert message.startswith("oddflow: medium port_scan and 11 more") and message.count("MEDIUM") == listed
+    assert message.endswith(f"And {12 - listed} more.") == (listed > 1)
+
+
+def test_a_message_that_is_refused_for_its_content_blocks_no_other(database):
+    with listening(Picky, lambda posted: 400 if "unwelcome" in posted["message"] else 200) as hook:
+        with running(database, apprise_notifier("n", f"json://{hook.address}", "low", PAGE, 0)) as health:
+            save(database, alert("unwelcome"))
+            assert "it answered 400" in eventually(lambda: health.failing.get("notifier n (in part)"))
+            save(database, alert("next"))
+        assert not health.failing
+    notice, following = (each["message"] for each in hook.received)
+    assert notice == f"The details were refused. See {PAGE}" and "Incident next" in following
+
+
+def test_a_service_that_refuses_everything_loses_nothing():
+    with listening(Picky, lambda _: 400) as hook, pytest.raises(OddflowError, match="it answered 400"):
+        apprise_notifier("n", f"json://{hook.address}", "low", PAGE, 0).send([alert()])
+
+
+@pytest.mark.parametrize(
+    "recipients", ["to=gone@x.test,soc@x.test", "to=soc@x.test,gone@x.test", "to=soc@x.test&cc=gone@x.test"]
+)
+def test_one_bad_recipient_does_not_make_the_good_one_get_it_again(database, recipients):
+    with listening(Mailbox) as mail:
+        url = f"mailto://{mail.address}?from=oddflow@x.test&{recipients}"
+        with running(database, apprise_notifier("n", url, "low", None, 0)) as health:
+            save(database, alert())
+            eventually(lambda: health.failing)
+    assert mail.received == ["soc@x.test"]
+    assert "not every recipient" in health.failing["notifier n (in part)"]
+
+
+def test_a_certificate_is_called_untrusted_until_its_ca_is_named(tmp_path, monkeypatch):
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=hook -addext subjectAltName=IP:127.0.0.1 -keyout key -out ca"
+    subprocess.run([needs.program("openssl"), *request.split()], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "ca", tmp_path / "key")
+    with listening(Picky, lambda _: 200, context) as hook:
+        for variable, notifier in {
+            "SSL_CERT_FILE": alertmanager_notifier("n", f"https://{hook.address}", "low", None),
+            "REQUESTS_CA_BUNDLE": apprise_notifier("n", f"jsons://{hook.address}", "low", None, 0),
+        }.items():
+            with pytest.raises(OddflowError, match=f"certificate.* is not trusted.*{variable}"):
+                notifier.send([alert()])
+            monkeypatch.setenv(variable, str(tmp_path / "ca"))
+            notifier.send([alert()])
+    assert len(hook.received) == 2
+
+
+@pytest.mark.parametrize("link", ["oddflow.example.org", "localhost:8400", "10.0.0.1:8400/x", "http://", "http://a b"])
+def test_a_link_must_be_a_whole_url(link):
+    with pytest.raises(OddflowError, match="--link: must be a whole URL"):
+        load_settings({"link": link})

@@ -14,6 +14,7 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    HttpUrl,
     IPvAnyNetwork,
     PrivateAttr,
     SecretStr,
@@ -125,6 +126,14 @@ class NotifySettings(BaseModel):
         default=30, ge=0, description="The least time between messages to one Apprise URL. What waits goes as one."
     )
     link: str | None = Field(default=None, description="The web page's public URL, for links in notifications.")
+
+    @field_validator("link")
+    @classmethod
+    def _is_a_url(cls, link: str | None) -> str | None:
+        try:
+            return str(HttpUrl(link)).rstrip("/") if link else None
+        except ValidationError:
+            raise ValueError("must be a whole URL, such as https://oddflow.example.org") from None
 
     def notifies(self) -> bool:
         return bool(self.eve_file or self.alertmanager or self.notify)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 from urllib.parse import quote
 
 from oddflow.common.alerts import Alert, Severity
@@ -21,14 +22,30 @@ ALERTS_PER_DELIVERY = 500  # bounds one request, and what a crash can repeat
 MOST_REPEATED = 1000  # ongoing incidents; bounds that request
 
 
+class Holder(Protocol):
+    """A destination that shows an incident for as long as it is told of it."""
+
+    repeat_seconds: float
+
+    def held(self) -> list[str]:
+        """The ids of the incidents that it shows."""
+
+    def repeat(self, alerts: list[Alert]) -> None:
+        """These are open, and nobody has judged them."""
+
+    def end(self, alerts: list[Alert]) -> None:
+        """These need no more attention."""
+
+
 @dataclass(frozen=True)
 class Notifier:
     name: str  # shown in logs and metrics, so it holds no secret
-    send: Callable[[list[Alert]], None]  # raises unless all arrived
+    # Raises if it is to be tried again. Returns what fell short, if trying again would do more harm than good.
+    send: Callable[[list[Alert]], str | None]
     lowest: Severity
     destination: str | None  # what its place in the queue is kept under; None starts from now in each run
     pause_seconds: float = 0.0  # after each delivery
-    repeat_seconds: float | None = None  # how often the open incidents that nobody has judged are sent again
+    holder: Holder | None = None
     reaches: Sequence[Destination] = ()  # over the network
 
 
@@ -74,7 +91,7 @@ class Courier(threading.Thread):
                 self._sent = max(self._sent, deliveries.enrol(connection, self._key))
             news, up_to = deliveries.news(connection, self._sent, notifier.lowest, ALERTS_PER_DELIVERY)
         if news:
-            notifier.send(records.to_alerts(news))
+            self._note(notifier.send(records.to_alerts(news)))
             self._health.sent[notifier.name] += len(news)
             self._unnoted = True
         self._sent = up_to  # before it is noted, so that a store that cannot be written causes no repeats
@@ -82,16 +99,26 @@ class Courier(threading.Thread):
             with self._database.writing() as connection:
                 deliveries.delivered(connection, self._key, up_to)
             self._unnoted = False
-        if notifier.repeat_seconds and time.monotonic() >= self._next_repeat:
-            self._repeat(but_for={each["id"] for each in news})
-            self._next_repeat = time.monotonic() + notifier.repeat_seconds
+        if notifier.holder:
+            self._keep_up(notifier.holder, but_for={each["id"] for each in news})
         return len(news)
 
-    def _repeat(self, but_for: set[str]) -> None:
+    def _note(self, shortfall: str | None) -> None:
+        """It shows until a delivery is whole again."""
+        part = f"{self._part} (in part)"
+        self._health.report(part, shortfall)
+        if shortfall:
+            self._health.failures[part] += 1
+
+    def _keep_up(self, holder: Holder, but_for: set[str]) -> None:
         with self._database.reading() as connection:
-            ongoing = deliveries.ongoing(connection, self._notifier.lowest, MOST_REPEATED)
-        if again := [each for each in ongoing if each["id"] not in but_for]:
-            self._notifier.send(records.to_alerts(again))
+            dismissed = deliveries.dismissed(connection, holder.held())
+        holder.end(records.to_alerts(dismissed))
+        if time.monotonic() >= self._next_repeat:
+            with self._database.reading() as connection:
+                ongoing = deliveries.ongoing(connection, self._notifier.lowest, MOST_REPEATED)
+            holder.repeat(records.to_alerts([each for each in ongoing if each["id"] not in but_for]))
+            self._next_repeat = time.monotonic() + holder.repeat_seconds
 
 
 @contextmanager

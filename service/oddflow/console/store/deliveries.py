@@ -7,6 +7,8 @@ from oddflow.console.store import records
 from oddflow.console.store.database import revision
 from oddflow.console.store.schema import alerts, deliveries
 
+IDS_PER_QUERY = 1000  # within the database's limit on parameters
+
 
 def enrol(connection: Connection, notifier: str) -> int:
     """Where a notifier stands. A new one starts from now, and spares its readers the history."""
@@ -39,6 +41,13 @@ def ongoing(connection: Connection, lowest: Severity, limit: int) -> list[record
     )
     worst = query.order_by((alerts.c.severity + 0).desc(), alerts.c.first_seen.desc()).limit(limit)
     return records.load(connection, connection.scalars(worst).all())
+
+
+def dismissed(connection: Connection, ids: list[str]) -> list[records.Document]:
+    """Those of these alerts that are suppressed, resolved or false."""
+    is_dismissed = (alerts.c.verdict + "").in_(("resolved", "false")) | (alerts.c.suppressed_by + 0).is_not(None)
+    chunks = (ids[start : start + IDS_PER_QUERY] for start in range(0, len(ids), IDS_PER_QUERY))
+    return [each for chunk in chunks for each in records.where(connection, alerts.c.id.in_(chunk) & is_dismissed)]
 
 
 def delivered(connection: Connection, notifier: str, up_to: int) -> None:
