@@ -124,9 +124,10 @@ class PostgreSQL(Server):
     def connect(self):
         return psycopg.connect(self._url("postgres"), autocommit=True)
 
-    def new_database(self, dump=None):
+    def new_database(self, dump=None, encoding="UTF8"):
+        name = f"test{next(self._numbers)}"
         with self.connect() as connection:
-            connection.execute(f"CREATE DATABASE {(name := f'test{next(self._numbers)}')}")
+            connection.execute(f"CREATE DATABASE {name} ENCODING {encoding} TEMPLATE template0")
         if dump:
             psql = [self._programs / "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", self._url(name)]
             subprocess.run(psql, input=dump.encode(), stdout=subprocess.DEVNULL, check=True)

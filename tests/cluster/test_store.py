@@ -9,7 +9,7 @@ from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
 from oddflow.common.own_traffic import Destination, OwnTraffic
 from oddflow.console.notify.courier import Notifier, delivering
-from oddflow.console.store import cluster
+from oddflow.console.store import cluster, triage
 from oddflow.console.store.database import open_postgresql
 from tests.serving import eventually
 from tests.store.test_database import test_the_migrations_build_the_declared_schema  # noqa: F401
@@ -84,3 +84,17 @@ def test_a_wrong_database_is_named_without_its_password(postgresql, url):
 
 def test_hosts_without_flows(database):
     check_a_store_without_flows(database)
+
+
+def test_a_database_in_sql_ascii_keeps_any_text(postgresql):
+    with open_postgresql(postgresql.new_database(encoding="SQL_ASCII")) as database:
+        save(database, alert(src_name="東京"))
+        with database.writing() as connection:
+            stored = triage.judge(connection, "a", "resolved", "geprüft ✓")
+    assert (stored["src_name"], stored["note"]) == ("東京", "geprüft ✓")
+
+
+def test_a_database_that_cannot_hold_every_name_is_refused(postgresql):
+    url = postgresql.new_database(encoding="LATIN1")
+    with pytest.raises(OddflowError, match=r"is in LATIN1.*--encoding UTF8"), open_postgresql(url):
+        pass

@@ -64,7 +64,7 @@ class Publisher:
         self._send_to_all()
         self._send_news(stats, FlowBatch(self._until))
         while self._producer.flush(0.2) and not self._stopping.is_set():
-            pass
+            self._kafka.require_same_topics()
         if left := self._producer.flush(LAST_FLUSH_SECONDS):
             raise OddflowError(f"{left:,} messages had not reached Kafka, and are lost")
 
@@ -109,6 +109,7 @@ class Publisher:
             self._kafka.note_error(error) if error else self._kafka.note_success()
 
         while True:
+            self._kafka.require_same_topics()
             self._producer.poll(0)
             try:
                 self._producer.produce(topic, message, partition=partition, on_delivery=delivered)

@@ -5,7 +5,14 @@ import threading
 import time
 from contextlib import suppress
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    TIMESTAMP_LOG_APPEND_TIME,
+    Consumer,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from oddflow.cluster.assignments import Assignment, FindingsAssignment, FlowsAssignment
 from oddflow.cluster.kafka import Kafka
@@ -25,7 +32,11 @@ class Worker:
     def __init__(self, settings: Settings, database: Database, health: Health, stopping: threading.Event) -> None:
         self._settings, self._database, self._health, self._stopping = settings, database, health, stopping
         self._kafka = Kafka(settings, health)
-        self._kafka.prepare_topics()
+        partitions = {self._kafka.flows: self._kafka.prepare_topics(), self._kafka.findings: 1}
+        with database.writing() as connection:
+            for topic, topic_id in self._kafka.topic_ids.items():
+                if cluster.follow_topic(connection, topic, topic_id, partitions[topic]):
+                    log.warning("Kafka had lost %s. What was unread is gone, and what was learned is kept.", topic)
         self._outbox = Outbox(self._kafka)
         self._own = OwnAddresses([*self._kafka.reaches, *database.reaches])
         self._assignments: dict[tuple[str, int], Assignment] = {}
@@ -65,6 +76,8 @@ class Worker:
             self._kafka.note_error(error)
             return
         self._kafka.note_success()
+        if message.timestamp()[0] != TIMESTAMP_LOG_APPEND_TIME:
+            raise self._kafka.wrong_timestamps(message.topic() or "")
         if assignment := self._assignments.get((message.topic() or "", message.partition() or 0)):
             assignment.take(message.value() or b"", message.timestamp()[1], message.offset() or 0)
             # Without a store, what is unread is safest in Kafka.
@@ -72,6 +85,7 @@ class Worker:
                 pass
 
     def _make_round(self, consumer: Consumer) -> None:
+        self._kafka.require_same_topics()
         self._outbox.poll()
         lags = {assignment: self._lag(consumer, assignment) for assignment in self._assignments.values()}
         for assignment, lag in lags.items():

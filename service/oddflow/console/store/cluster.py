@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Row, delete, select, update
+from sqlalchemy import Connection, Row, delete, func, select, update
 
 from oddflow.common.alerts import Alert
+from oddflow.common.errors import OddflowError
 from oddflow.common.own_traffic import OwnTraffic
 from oddflow.console.store import records
 from oddflow.console.store.database import now, revision, upsert
@@ -17,6 +18,7 @@ from oddflow.console.store.schema import alerts, checkpoints, members, own_traff
 
 FORGOTTEN_AFTER_MS = 7 * 86_400_000  # a member silent for a week was retired, and leaves the metrics
 OWN_FOR_MS = 3_600_000  # after its machine last told it: the address may soon be another host's
+WHOLE_TOPIC = -1  # in place of a partition's number: the row with Kafka's id of the topic that the offsets are in
 _OWN = TypeAdapter(OwnTraffic)
 
 
@@ -47,6 +49,23 @@ def replace_checkpoint(
     statement = first if known_offset is None else update(checkpoints).where(*known)
     if connection.execute(statement.values(values).returning(checkpoints.c.number)).first() is None:
         raise Superseded(f"the store holds another checkpoint for partition {number} of {topic}")
+
+
+def follow_topic(connection: Connection, topic: str, topic_id: str, partitions: int) -> bool:
+    """True if Kafka's topic was made again. Its offsets then start from 0, and so do the checkpoints'."""
+    of_topic = checkpoints.c.topic == topic
+    last = connection.scalar(select(func.max(checkpoints.c.number)).where(of_topic))
+    if last is not None and last >= partitions:
+        raise OddflowError(
+            f"the topic {topic} had {last + 1} partitions and now has {partitions}, which would part hosts from their "
+            f"baselines; delete it and give every command --partitions {last + 1}, or start a new --topic"
+        )
+    known = checkpoint(connection, topic, WHOLE_TOPIC)
+    is_another = known is not None and known.content != topic_id.encode()
+    if is_another:
+        connection.execute(update(checkpoints).where(of_topic).values(next_offset=0))
+    replace_checkpoint(connection, topic, WHOLE_TOPIC, 0 if known else None, 0, topic_id.encode())
+    return is_another
 
 
 def false_alerts(connection: Connection, after: int) -> tuple[list[Alert], int]:

@@ -1,5 +1,6 @@
 """Connections, transactions and the schema's version."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -21,8 +22,12 @@ LOCK_WAIT_MS = 2000  # for another writer of SQLite; after that the store counts
 MIGRATION_LOCK = 0x0DDF10  # any fixed key: PostgreSQL lets one process at a time upgrade the schema
 # So that a dead server is an error within seconds, and not a hang.
 POSTGRESQL_DEFAULTS = {"connect_timeout": "5", "tcp_user_timeout": "20000", "keepalives_idle": "10"}
+# Whatever the URL or PGCLIENTENCODING say. Left to a server in SQL_ASCII, psycopg would give bytes for text.
+POSTGRESQL_FIXED = {"client_encoding": "utf8"}
+ENCODINGS_FOR_ALL_TEXT = ("UTF8", "SQL_ASCII")  # the second keeps whatever bytes it is given
 POSTGRESQL_PORT = 5432
 LARGEST_CHECKED_PAGES = 25_000  # 100 MB. A check reads every page, which would hold up the start of a large store.
+log = logging.getLogger(__name__)
 
 
 class StoreError(OddflowError):
@@ -88,6 +93,8 @@ class Database:
                 raise OddflowError(f"{self.name} is some other program's database; it was left untouched")
             if connection.dialect.name == "sqlite":
                 self._check_pages(connection)
+            else:
+                self._check_encoding(connection, is_new=not tables)
             version = connection.scalar(text("SELECT version_num FROM alembic_version")) if tables else None
             if version != schema.VERSION:
                 self._migrate(connection, version)
@@ -99,6 +106,15 @@ class Database:
         small = connection.scalar(text("PRAGMA page_count")) <= LARGEST_CHECKED_PAGES
         if small and connection.scalar(text("PRAGMA quick_check(1)")) != "ok":
             raise OddflowError(f"{self.name} is damaged, and was left untouched; move it away to start afresh")
+
+    def _check_encoding(self, connection: Connection, is_new: bool) -> None:
+        if (encoding := connection.scalar(text("SHOW server_encoding"))) in ENCODINGS_FOR_ALL_TEXT:
+            return
+        problem = f"{self.name} is in {encoding}, which cannot hold every name and note"
+        remedy = "`createdb --encoding UTF8 --locale C --template template0 NAME`"
+        if is_new:
+            raise OddflowError(f"{problem}; make it with {remedy}")
+        log.warning("%s. Move it with pg_dump to a database made by %s.", problem, remedy)
 
     def _migrate(self, connection: Connection, version: str | None) -> None:
         from alembic import command
@@ -122,7 +138,8 @@ def open_postgresql(address: str) -> Database:
         raise OddflowError("the database must be a URL like postgresql://USER@HOST/NAME; for SQLite, give --state")
     if not find_spec("psycopg"):
         raise OddflowError("PostgreSQL needs more packages: pip install 'oddflow[cluster]'")
-    return Database(url.set(drivername="postgresql+psycopg", query={**POSTGRESQL_DEFAULTS, **url.query}))
+    query = {**POSTGRESQL_DEFAULTS, **url.query, **POSTGRESQL_FIXED}
+    return Database(url.set(drivername="postgresql+psycopg", query=query))
 
 
 def upsert(connection: Connection, table: Table) -> Any:
