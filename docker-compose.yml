@@ -17,14 +17,15 @@ x-hardened: &hardened
 x-oddflow: &oddflow
   <<: *hardened
   build: { context: ., dockerfile: deploy/Dockerfile }
-  environment:
+  # Settings go here, as NAME: value, and reach every oddflow service.
+  environment: &settings
     ODDFLOW_TOKEN_FILE: /secrets/oddflow/token
 
 x-cluster: &cluster
   <<: *oddflow
   profiles: [cluster]
   environment:
-    ODDFLOW_TOKEN_FILE: /secrets/oddflow/token
+    <<: *settings
     ODDFLOW_KAFKA: kafka:19092
     ODDFLOW_DATABASE: postgresql://oddflow@postgres/oddflow
     ODDFLOW_HISTORY_FOLDER: /var/lib/oddflow/history
@@ -165,6 +166,7 @@ services:
       KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,HOST://127.0.0.1:9092
       KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
       KAFKA_LOG_DIRS: /var/lib/kafka/data
     volumes: ["kafka:/var/lib/kafka/data"]
     healthcheck:

@@ -15,7 +15,7 @@ from oddflow.cli import run
 from oddflow.console.metrics import METRICS
 from oddflow.lab.scenes.scenario import START
 from tests import needs
-from tests.serving import Process, client_of, eventually, free_port, write_scans
+from tests.serving import ODDFLOW, Process, client_of, eventually, free_port, write_scans
 
 ROOT = Path(__file__).parents[2]
 DASHBOARDS = ROOT / "deploy/grafana/dashboards"
@@ -109,3 +109,18 @@ def test_compose_keeps_to_loopback_pinned_images_and_one_capability():
             ["NET_RAW"] if name in ("oddflow-live", "sensor") else None,
         )
         assert all((ROOT / volume.split(":")[0]).exists() for volume in service["volumes"] if volume.startswith("."))
+
+
+def test_a_setting_in_x_oddflow_reaches_every_oddflow_service():
+    before, after = (ROOT / "docker-compose.yml").read_text().split("    ODDFLOW_TOKEN_FILE", 1)
+    compose = yaml.safe_load(f"{before}    ODDFLOW_MEMORY_MB: 99\n    ODDFLOW_TOKEN_FILE{after}")
+    ours = [compose["x-oddflow"], *(service for service in compose["services"].values() if "build" in service)]
+    assert {service["environment"].get("ODDFLOW_MEMORY_MB") for service in ours} == {99}
+
+
+def test_systemd_passes_an_interfaces_name_on_as_it_is(tmp_path):
+    unit = (ROOT / "deploy/systemd/oddflow@.service").read_text().replace("/opt/oddflow/bin/oddflow", ODDFLOW)
+    (tmp_path / "oddflow@.service").write_text(unit)
+    verify = [needs.program("systemd-analyze"), "verify", "--man=no", tmp_path / "oddflow@br-lan.10.service"]
+    dump = subprocess.run(verify, env={"SYSTEMD_LOG_LEVEL": "debug"}, capture_output=True, text=True, check=True)
+    assert " watch br-lan.10 --state /var/lib/oddflow/br-lan.10 " in dump.stdout
