@@ -99,6 +99,29 @@ class Scorer(Estimator, ABC):
 
 
 @dataclass(eq=False, kw_only=True)
+class Classifier(Estimator, ABC):
+    """`fit` leaves the classes in `classes_`."""
+
+    @abstractmethod
+    def predict(self, X: ArrayLike) -> Array: ...
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Accuracy: the share of rows whose class is predicted."""
+        predicted, labels = self.predict(X), np.asarray(y)
+        if labels.shape != predicted.shape:
+            raise ValueError(f"expected one label for each of {len(predicted)} rows, got shape {labels.shape}")
+        weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight, float)
+        if not weights.any():
+            raise ValueError("there is no labelled row to score")
+        return float(np.average(predicted == labels, weights=weights))
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
+
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+
+
+@dataclass(eq=False, kw_only=True)
 class Selector(Estimator, ABC):
     """Chooses columns from labelled rows. `categorical` lists the columns whose numbers are only codes."""
 

@@ -37,6 +37,23 @@ def test_one_command_line_serves_every_method(capsys, table, method):
     assert np.isfinite(np.array(scores, float)).sum() == 200
 
 
+def test_score_keeps_ids_as_they_are_written_and_gives_the_top(capsys, tmp_path):
+    rows = [f"{row:03},={row},{a},{b},{c}" for row, (a, b, c) in enumerate(X)]
+    (path := tmp_path / "tickets.csv").write_text("\n".join(["Ticket No,score,a,b,c", *rows]))
+    expected = -LocalOutlierFactor(20).fit(minmax_scale(X)).negative_outlier_factor_
+    worst = np.argsort(-expected)[:3]
+
+    def printed(*flags):
+        return [line.split(",") for line in output(capsys, "score", str(path), *flags).splitlines()]
+
+    header, *top = printed("--id", "ticket_no", "--id", "score", "--top", "3")
+    assert header == ["Ticket No", "input_score", "score"]
+    assert [line[:2] for line in top] == [[f"{row:03}", f"'={row}"] for row in worst]
+    np.testing.assert_allclose([float(line[2]) for line in top], expected[worst])
+    assert [line[0] for line in printed("--id", "Ticket No")[1:]] == [f"{row:03}" for row in range(200)]
+    assert [line[0] for line in printed("--ignore", "Ticket No", "--top", "3")] == ["row", *map(str, worst + 1)]
+
+
 def test_parameters_and_services_reach_the_method(capsys, table):
     printed = output(capsys, "score", table, "--method", "proximity", "--service", "proto", "--set", "trees=5")
     expected = registry.scorer("proximity", trees=5).fit(minmax_scale(X), np.arange(200) % 3 == 0).scores_
@@ -61,6 +78,7 @@ def test_every_selector_runs_on_a_table(capsys, table, method):
         ("select {} --label a", "column 'a' is no label: it has 200 values"),
         ("select {} --method lof", "choose from ccfsrfg"),
         ("score {} --method magic", "choose from ga-ldof"),
+        ("score {} --id prot", "no column 'prot'; did you mean proto?"),
         ("score {} --k 0", "k must be at least 1"),
         ("score {} --set k=many", "k must be a whole number"),
         ("score {} --set depth=1", "no parameter 'depth'"),

@@ -5,7 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
@@ -140,6 +141,26 @@ def test_it_works_in_a_scikit_learn_pipeline(name):
     assert (
         make_pipeline(step, DecisionTreeClassifier(random_state=0)).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.9
     )
+
+
+@pytest.mark.parametrize("name", registry.CLASSIFIERS)
+def test_a_classifier_is_cross_validated_by_its_accuracy(name):
+    X, y = labelled(400)
+    few = {"trees": 5}
+    model = registry.classifier(name, **({"misuse": few} if name == "hybrid" else few))
+    if name == "fuzzy-lda":
+        y = (y != "normal").astype(int)
+    X[:, 1] += np.random.default_rng(1).normal(0, 1, len(X))  # so that some rows are missed
+    accuracy = cross_val_score(make_pipeline(model), X, y, cv=2, error_score="raise").mean()
+    assert is_classifier(model) and 0.7 < accuracy < 1
+    assert accuracy == pytest.approx((cross_val_predict(model, X, y, cv=2) == y).mean())
+
+
+def test_fuzzy_lda_is_scored_on_labelled_rows_and_any_kind_of_attack():
+    X, names = labelled(400)
+    y = np.select([names == "normal", names == "scan"], [0, 1], 2)
+    y[::2] = -1
+    assert registry.classifier("fuzzy-lda", trees=5).fit(X, y).score(X, y) > 0.95
 
 
 def test_unknown_names_list_the_known_ones():

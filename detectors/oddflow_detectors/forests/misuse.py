@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddflow_detectors.estimator import LARGEST, Array, Estimator, as_matrix
+from oddflow_detectors.estimator import LARGEST, Array, Classifier, as_matrix
 from oddflow_detectors.forests.flat import FlatForest
 from oddflow_detectors.numerics.rows import at_most
 
@@ -23,7 +23,7 @@ class _Tree(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class MisuseForest(Estimator):
+class MisuseForest(Classifier):
     """Balances the classes, drops unimportant features, and tunes `mtry` on out-of-bag error.
 
     `forest_` takes all the given columns and reads only those in `support_`. NaN is a missing value.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddflow_detectors.estimator import LARGEST, Array, Estimator, as_matrix
+from oddflow_detectors.estimator import LARGEST, Array, Classifier, as_matrix
 from oddflow_detectors.forests.misuse import MisuseForest
 from oddflow_detectors.forests.proximity import ProximityOutliers
 from oddflow_detectors.numerics.scaling import signed_log
@@ -22,7 +22,7 @@ class Verdicts(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class ForestHybrid(Estimator):
+class ForestHybrid(Classifier):
     """Both thresholds are set on runs of normal training rows that neither stage learns from."""
 
     normal: Any = "normal"

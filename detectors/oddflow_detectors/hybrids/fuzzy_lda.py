@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddflow_detectors.estimator import LARGEST, Array, Estimator, as_matrix, column_medians
+from oddflow_detectors.estimator import LARGEST, Array, Classifier, as_matrix, column_medians
 from oddflow_detectors.numerics.bins import Bins
 from oddflow_detectors.numerics.rows import at_most
 from oddflow_detectors.numerics.scaling import MinMax, signed_log
@@ -19,7 +19,7 @@ _BINS = 8  # values a column may take as a word for LDA; few, so that words recu
 
 
 @dataclass(eq=False, kw_only=True)
-class FuzzyLda(Estimator):
+class FuzzyLda(Classifier):
     """Labels are 0 for normal, higher numbers for kinds of attack, and -1 for none."""
 
     categorical: tuple[int, ...] = ()
@@ -37,6 +37,7 @@ class FuzzyLda(Estimator):
         known = labels != UNLABELLED
         if labels.shape != (len(rows),) or not (labels == 0).any() or not (labels > 0).any():
             raise ValueError("expected one label for each row, with normal rows (0) and attacks (above 0) among them")
+        self.classes_ = np.array([0, 1])
         self._medians = column_medians(rows)
         rows = self._finite(rows)
         self._codes = {column: np.unique(rows[:, column]) for column in self.categorical}
@@ -76,6 +77,12 @@ class FuzzyLda(Estimator):
     def predict(self, X: ArrayLike) -> Array:
         """1 for an attack, 0 otherwise."""
         return (self.decision_function(X) > self.threshold).astype(int)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Accuracy in telling attacks of any kind from normal rows, among those with a label."""
+        labels = np.asarray(y)
+        weights = (labels != UNLABELLED) * np.asarray(1 if sample_weight is None else sample_weight)
+        return super().score(X, labels > 0, weights)
 
     def _finite(self, rows: Array) -> Array:
         return np.asarray(np.where(np.isnan(rows), self._medians, rows).clip(-LARGEST, LARGEST))

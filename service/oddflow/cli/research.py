@@ -29,23 +29,30 @@ def score(
     scale: Annotated[bool, typer.Option(help="Min-max scale the numeric columns.")] = True,
     categories: Annotated[bool, typer.Option(help="Also use text columns with few values, one-hot.")] = False,
     service: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's service, for proximity.")] = None,
+    ids: Annotated[
+        list[str] | None,
+        typer.Option("--id", metavar="COLUMN", help="Print a column beside the score, unscored. May be repeated."),
+    ] = None,
+    top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the N strangest rows, worst first.")] = None,
     ignore: Ignore = None,
     settings: Settings = None,
     seed: Seed = 0,
 ) -> None:
     """Print one score a row, in row order. Higher is stranger. Ids and labels are left out."""
-    import polars as pl
+    from oddflow.lab.research.table_methods import score_rows, score_table, service_ids
+    from oddflow.lab.tables.datasets import features, require_column
+    from oddflow.lab.tables.numbers import with_numbers
+    from oddflow.lab.tables.reader import name_of, read_cells
 
-    from oddflow.lab.research.table_methods import score_rows, service_ids
-    from oddflow.lab.tables.datasets import features
-    from oddflow.lab.tables.reader import read_table
-
-    rows = read_table(table)
-    data = features(rows, [*(ignore or []), *([service] if service else [])], text=categories)
+    cells = read_cells(table)
+    id_names = dict.fromkeys(require_column(cells, name) for name in ids or [])
+    kept = cells.select(*id_names)  # as text: 007 is not 7
+    rows = cells.with_columns(with_numbers(cells.drop(kept.columns), name_of(table)))
+    data = features(rows, [*(ignore or []), *kept.columns, *([service] if service else [])], text=categories)
     services = service_ids(rows, service) if service else None
     scores = score_rows(data, method.lower(), settings or [], k=k, seed=seed, scale=scale, services=services)
-    sys.stdout.write(pl.DataFrame({"score": scores}).write_csv())
-    if unused := [name for name in rows.columns if name not in (*data.names, service)]:
+    sys.stdout.write(score_table(scores, kept, top).write_csv())
+    if unused := [name for name in rows.columns if name not in (*data.names, *kept.columns, service)]:
         print(printable(f"Not used: {', '.join(unused)}"), file=sys.stderr)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from oddflow.common.errors import OddflowError
+from oddflow.common.text import for_spreadsheet
 from oddflow.lab.tables.datasets import Features, features, labels, require_column
 from oddflow_detectors import registry
 from oddflow_detectors.estimator import LARGEST, Array, Estimator
@@ -54,6 +55,23 @@ def score_rows(
         if services is not None and method != "proximity":
             raise OddflowError("--service applies to --method proximity only")
         return scorer.fit(as_points(data, scale), services).scores_
+
+
+def score_table(scores: Array, ids: pl.DataFrame, top: int | None) -> pl.DataFrame:
+    """The scores after their rows' ids. The top rows are out of order, so without ids they get their numbers."""
+    if top and not ids.width:
+        ids = pl.DataFrame({"row": np.arange(1, len(scores) + 1)})
+    order = np.argsort(-scores, kind="stable")[:top] if top else np.arange(len(scores))
+    shown = [_as_text(column.gather(order).cast(pl.String)) for column in ids]
+    return pl.DataFrame([*shown, pl.Series("score", scores[order])])
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    """No cell becomes a formula or a terminal's command."""
+    words = column.filter(column.cast(pl.Float64, strict=False).is_null()).drop_nulls().unique()
+    changed = {word: safe for word in words if (safe := for_spreadsheet(word)) != word}
+    name = "input_score" if column.name == "score" else for_spreadsheet(column.name)
+    return (column.replace(changed) if changed else column).alias(name)
 
 
 def service_ids(table: pl.DataFrame, name: str) -> Array:

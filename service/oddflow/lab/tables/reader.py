@@ -41,7 +41,7 @@ class _Row(NamedTuple):
 
 def read_table(source: str | Path | bytes, name: str | None = None) -> pl.DataFrame:
     """As `read_cells`, with columns of numbers as Int64 or Float64."""
-    return with_numbers(read_cells(source, name), name or _name_of(source))
+    return with_numbers(read_cells(source, name), name or name_of(source))
 
 
 def read_cells(source: str | Path | bytes, name: str | None = None) -> pl.DataFrame:
@@ -50,7 +50,7 @@ def read_cells(source: str | Path | bytes, name: str | None = None) -> pl.DataFr
     Columns keep the header's spelling. Without a header they get the published names (UNSW-NB15's raw records,
     KDD 99, NSL-KDD) or column_1, column_2 and so on.
     """
-    name = name or _name_of(source)
+    name = name or name_of(source)
     data = _content(source, name)
     separator, rows = _head(data, name)
     width = max(len(row.cells) for row in rows)
@@ -99,7 +99,7 @@ def find_column(table: pl.DataFrame, *names: str) -> str | None:
     return next(filter(None, found), None)
 
 
-def _name_of(source: str | Path | bytes) -> str:
+def name_of(source: str | Path | bytes) -> str:
     return "the input" if isinstance(source, bytes) or str(source) == "-" else str(source)
 
 
