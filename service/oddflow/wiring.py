@@ -39,7 +39,10 @@ log = logging.getLogger(__name__)
 def default_state() -> Path:
     import platformdirs
 
-    return platformdirs.user_data_path("oddflow")
+    try:
+        return platformdirs.user_data_path("oddflow")
+    except RuntimeError:
+        raise OddflowError("this user has no home folder to keep state in; give --state") from None
 
 
 def provider_of(address: str) -> str | None:

@@ -63,18 +63,27 @@ def connect(settings: Settings, url: str | None) -> Iterator[Api]:
     try:
         # A proxy from the environment is for --url alone: it must not be handed a local server's token.
         with httpx.Client(base_url=address, headers=headers, timeout=60, trust_env=bool(url)) as client:
-            if url or _answers(client) or not default_state().exists():
+            if url or _answers(client) or not (state := _own_state()):
                 yield Api(client)
                 return
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise OddflowError(f"no oddflow answers at {address} ({error}); give its --url, or a --state folder") from None
-    with _over_folder(default_state(), settings) as client:
+    with _over_folder(state, settings) as client:
         yield Api(client)
 
 
 def running_keys(settings: Settings) -> dict[str, str]:
     """Of the server on --state, or else of all this user's."""
-    return keys_in(settings.state) if settings.state else keys_in(own_keys()) | keys_in(default_state())
+    folders = [settings.state] if settings.state else [own_keys(), _own_state()]
+    return {url: key for folder in folders if folder for url, key in keys_in(folder).items()}
+
+
+def _own_state() -> Path | None:
+    """The default folder, if there is one that this user can reach."""
+    try:
+        return state if (state := default_state()).exists() else None
+    except (OddflowError, PermissionError):
+        return None
 
 
 def _with_key(address: str, settings: Settings) -> tuple[str, str | None]:

@@ -214,12 +214,19 @@ class Settings(
         items = [value] if isinstance(value, str) else value
         if get_origin(annotation) is list and isinstance(items, list) and all(isinstance(item, str) for item in items):
             if annotation == list[Path]:
-                return [Path(path).expanduser() for item in items for path in item.split(",")]
+                return [_expanded(path) for item in items for path in item.split(",")]
             words = " ".join(items)
             return (words if annotation == list[SecretStr] else words.replace(",", " ")).split()
         if annotation == Path | None and isinstance(value, str):
-            return Path(value).expanduser()
+            return _expanded(value)
         return value.lower() if annotation == Severity and isinstance(value, str) else value
+
+
+def _expanded(path: str) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise ValueError("there is no home folder for its ~ to stand for") from None
 
 
 def load_settings(flags: Mapping[str, Any] = {}, config: Path | None = None) -> Settings:

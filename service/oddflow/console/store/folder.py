@@ -27,8 +27,12 @@ class StateFolder:
         """The kernel drops the lock with the process, so a crash leaves none behind."""
         if self.path.is_file():
             raise OddflowError(f"{self.path} is a file, and the state needs a folder")
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(self.path / "lock", "a", opener=_private) as lock:
+        with ExitStack() as stack:
+            try:
+                self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                lock = stack.enter_context(open(self.path / "lock", "a", opener=_private))
+            except OSError as error:
+                raise OddflowError(f"{self.path}: {error.strerror}; give a --state that can be written") from None
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

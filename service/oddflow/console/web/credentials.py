@@ -41,9 +41,12 @@ def lasting_token(state: Path) -> str | None:
     return token
 
 
-def own_keys() -> Path:
-    """Where all of this user's servers leave their keys, whatever their state folders."""
-    return platformdirs.user_state_path("oddflow")
+def own_keys() -> Path | None:
+    """Where all of this user's servers leave their keys, whatever their state folders. None without a home."""
+    try:
+        return platformdirs.user_state_path("oddflow")
+    except RuntimeError:
+        return None
 
 
 @contextmanager
