@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find service detectors -name '*.py')
 
-.PHONY: demo test test-cluster lint model bench product tools
+.PHONY: demo test test-cluster test-floors lint model bench product tools
 
 demo: product
 	$(BIN)/oddflow demo
@@ -14,6 +14,13 @@ test: tools
 
 test-cluster: tools
 	$(BIN)/pytest tests/cluster
+
+# The lowest versions that pyproject.toml allows. An installed copy, so that its kernels are compiled by their numba.
+test-floors: tools
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/floors
+	$(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python .venv/floors --resolution lowest-direct \
+		--requirements pyproject.toml --extra cluster .
+	nice .venv/floors/bin/python -m tests.floors
 
 lint: tools
 	$(BIN)/ruff check .
