@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,15 +19,19 @@ from oddflow.common.health import Health, SensorStatus
 from oddflow.common.settings import Settings
 from oddflow.common.suppression import Rule
 from oddflow.runtime.latest_alerts import LatestAlerts
-from oddflow.runtime.stopping import stop_on_signals
+from oddflow.runtime.lists import Lists
+from oddflow.runtime.reloading import reload, warn_of_flaws
+from oddflow.runtime.stopping import on_hangup, stop_on_signals
 
 if TYPE_CHECKING:
     from oddflow.common.batch import FlowBatch
     from oddflow.console.notify.courier import Notifier
+    from oddflow.console.store.database import Database
     from oddflow.engine.engine import Engine
     from oddflow.inputs.capture.ring import Ring
     from oddflow.inputs.netflow import Collecting
     from oddflow.inputs.source import Source, SourceStats
+    from oddflow.runtime.hindsight import Hindsight
     from oddflow.runtime.sensor import Listener, Sensor
 
 Console = Callable[[list[Alert]], None]
@@ -117,17 +122,22 @@ def _read(
     return source, paced(source, traffic.speed, stopping) if traffic.speed else source, stopping
 
 
-def _engine(settings: Settings) -> "Engine":
+def _engine(settings: Settings, lists: Lists) -> "Engine":
     from oddflow.engine.engine import Engine
-    from oddflow.kinds.matchable import flaws
 
-    for number, rule in enumerate(settings.suppress, 1):
-        for part, why in flaws(rule).items():
-            if not (part == "kind" and settings.model):
-                log.warning("Suppression %d of the settings cannot match. Its %s: %s.", number, part, why)
+    warn_of_flaws(settings)
     engine = Engine(settings)
     engine.follow(settings.suppress)
+    engine.consult(lists.current)
     return engine
+
+
+def _hindsight(
+    stack: ExitStack, history: Path | None, lists: Lists, database: "Database", health: Health
+) -> "Hindsight | None":
+    from oddflow.runtime.hindsight import Hindsight
+
+    return stack.enter_context(Hindsight(history, lists, database, health)) if history else None
 
 
 def _ring(settings: Settings) -> "Ring":
@@ -165,9 +175,15 @@ class Detection:
         health.sensor = self._sensor.status
         self._service: Service | None = None
         self._unkept: Exception | None = None
+        self._serves, self._lists = serve, Lists(settings, health, self.stopping, is_live=self.source.live)
+        if serve or self.source.live or Path("-") in traffic.paths:  # any other replay ends with its terminal
+            stack.enter_context(on_hangup(lambda: reload(settings, health, self._follow_rules, self._lists.reload)))
+        stack.enter_context(self._lists)
         try:
             if serve or settings.history_in(None) or settings.state or settings.notifies():
-                self._service = Service(stack, settings, health, self.stopping, serve=serve, console=console)
+                self._service = Service(
+                    stack, settings, health, self.stopping, self._lists, serve=serve, console=console
+                )
         except (OddflowError, OSError) as error:
             if serve or self.source.live or not is_disk_full(error):
                 raise
@@ -180,14 +196,28 @@ class Detection:
         """Returns once the traffic has ended or a signal has come, and all is stored and written."""
         with self._backfilling(openmetrics) as more:
             if self._service:
+                if self.source.live:
+                    self._service.look_back()
                 with self._service.keeping(self._batches, self.source.live, self.stopping) as batches:
                     self._service.detect(
                         self._sensor, batches, [*listeners, *more, *self._pinning], on_wire=not self._paths
                     )
+                if not (self.source.live or self.stopping.is_set()):
+                    self._service.look_back_once(listeners)
+                    if self._serves:
+                        self._service.look_back()
             else:
-                self._sensor.run(self._batches, lambda: _engine(self._settings), [*listeners, *more])
+                self._run_alone([*listeners, *more])
         if self._unkept:
             raise OddflowError(f"the disk is full, so nothing was stored or sent: {self._unkept}")
+
+    def _run_alone(self, listeners: Sequence["Listener"]) -> None:
+        engine = cache(lambda: _engine(self._settings, self._lists))
+        self._sensor.run(self._batches, engine, [*listeners, lambda *_: engine().follow(self._settings.suppress)])
+
+    def _follow_rules(self) -> None:
+        if self._service:
+            self._service.follow_rules()
 
     def status(self) -> SensorStatus:
         return self._sensor.status()
@@ -224,15 +254,21 @@ def replayed_alerts(settings: Settings, paths: Sequence[Path]) -> dict[str, Aler
     from oddflow.runtime.sensor import Sensor
 
     alerts = LatestAlerts()
-    with _open(Traffic(paths), statistics=bool(settings.model)) as source:
-        Sensor(source, "", Health()).run(source, lambda: _engine(settings), [alerts.take])
+    lists = Lists(settings, Health(), threading.Event(), is_live=False)
+    with lists, _open(Traffic(paths), statistics=bool(settings.model)) as source:
+        Sensor(source, "", Health()).run(source, lambda: _engine(settings, lists), [alerts.take])
     return alerts.by_id
 
 
 def serve(settings: Settings) -> None:
     """Until a signal."""
     with stop_on_signals() as stopping, ExitStack() as stack:
-        service = Service(stack, settings, Health(), stopping, serve=True, create=False)
+        lists = Lists(settings, health := Health(), stopping, is_live=True)
+        followers = [lists.reload]
+        stack.enter_context(on_hangup(lambda: reload(settings, health, *followers)))
+        service = Service(stack, settings, health, stopping, stack.enter_context(lists), serve=True, create=False)
+        followers.append(service.follow_rules)
+        service.look_back()
         if settings.database:
             service.tell_workers_until(stopping)
         stopping.wait()
@@ -258,6 +294,8 @@ def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: 
     name, health = _sensor_name(name, traffic), Health()
     with ExitStack() as stack:
         source, batches, stopping = _read(stack, traffic, statistics)
+        if source.live:
+            stack.enter_context(on_hangup(lambda: log.info("A cluster's sensor has no rules or lists to reload.")))
         kafka = Kafka(settings, health)
         publisher = Publisher(
             kafka, name, settings.buffer_mb, stopping, live=source.live, send_users=settings.send_users
@@ -281,8 +319,13 @@ def work(settings: Settings) -> None:
     from oddflow.cluster.worker import Worker
     from oddflow.console.store.database import open_postgresql
 
-    with stop_on_signals() as stopping, open_postgresql(settings.database.get_secret_value()) as database:
-        Worker(settings, database, Health(), stopping).run()
+    with stop_on_signals() as stopping, ExitStack() as stack:
+        lists = Lists(settings, health := Health(), stopping, is_live=True)
+        stack.enter_context(on_hangup(lambda: reload(settings, health, lists.reload)))
+        database = stack.enter_context(open_postgresql(settings.database.get_secret_value()))
+        if hindsight := _hindsight(stack, settings.history_in(None), stack.enter_context(lists), database, health):
+            hindsight.follow()
+        Worker(settings, database, health, stopping, lists).run()
 
 
 def _require_kafka_client() -> None:
@@ -309,6 +352,7 @@ class Service:
         settings: Settings,
         health: Health,
         stopping: threading.Event,
+        lists: Lists,
         *,
         serve: bool,
         create: bool = True,
@@ -316,14 +360,13 @@ class Service:
     ) -> None:
         from oddflow.console.web.listening import listen, url_of
 
-        self._settings, self._health = settings, health
+        self._settings, self._health, self._lists = settings, health, lists
         listener = stack.enter_context(listen(settings)) if serve else None
         self.url = url_of(*listener.getsockname()[:2]) if listener else None
         self.sign_in_link: str | None = None
         state: Path | None = None
 
         from oddflow.console.notify.courier import Notifier, delivering
-        from oddflow.console.store import suppressing
         from oddflow.console.store.database import open_postgresql
         from oddflow.console.store.folder import StateFolder
 
@@ -340,13 +383,11 @@ class Service:
             stack.enter_context(self._folder.locked())
             self._database = stack.enter_context(self._folder.open_database(create=create, is_locked=True))
         self._history = settings.history_in(state if serve else settings.state)
-        with self._database.reading() as connection:
-            is_in_step = suppressing.from_settings(connection).keys() == set(settings.suppress)
-        if not is_in_step:  # without a write, a full disk can still be served
-            with self._database.writing() as connection:
-                suppressing.follow_settings(connection, settings.suppress)
+        self._hindsight = _hindsight(stack, self._history, lists, self._database, health)
+        self.follow_rules()
 
         self._reaches = [*self._database.reaches, *(each for notifier in notifiers for each in notifier.reaches)]
+        self._reaches += lists.reaches()
 
         def last_delivery_seconds() -> float:
             return HURRIED_DELIVERY_SECONDS if stopping.is_set() else LAST_DELIVERY_SECONDS
@@ -354,6 +395,28 @@ class Service:
         stack.enter_context(delivering(notifiers, self._database, health, last_delivery_seconds))
         if listener:
             self._serve(stack, listener, state)
+
+    def follow_rules(self) -> None:
+        """Those of the settings."""
+        from oddflow.console.store import suppressing
+
+        with self._database.reading() as connection:
+            is_in_step = suppressing.from_settings(connection).keys() == set(self._settings.suppress)
+        if not is_in_step:  # without a write, a full disk can still be served
+            with self._database.writing() as connection:
+                suppressing.follow_settings(connection, self._settings.suppress)
+
+    def look_back(self) -> None:
+        """From now on, the history is searched for the lists' new entries."""
+        if self._hindsight:
+            self._hindsight.follow()
+
+    def look_back_once(self, listeners: Sequence["Listener"]) -> None:
+        from oddflow.common.batch import FlowBatch
+
+        if self._hindsight and (found := self._hindsight.after_replay()):
+            for listener in listeners:
+                listener(FlowBatch(0), found)
 
     def _serve(self, stack: ExitStack, listener: socket.socket, state: Path | None) -> None:
         from oddflow.console.web import credentials
@@ -386,7 +449,7 @@ class Service:
         saver = StateSaver(self._folder, self._database, self._health, settings.checkpoint_seconds)
 
         def restored_engine() -> "Engine":
-            engine = _engine(settings)
+            engine = _engine(settings, self._lists)
             engine.expect(lambda: [own.traffic])
             engine.sighted = recorder.sight
             saver.attach(engine, is_live=sensor.status().live)

@@ -27,6 +27,7 @@ from oddflow.console.store import cluster
 from oddflow.console.store.database import open_postgresql
 from oddflow.engine.engine import Engine
 from oddflow.inputs.source import SourceStats
+from oddflow.runtime.lists import Lists
 from tests.benchmarks.replay import make_load
 from tests.cluster import servers
 from tests.cluster.sites import cluster_alerts, named
@@ -85,7 +86,8 @@ def work_until_done(settings, url):
     with open_postgresql(url) as database:
         stopping = threading.Event()
         threading.Thread(target=watch, daemon=True).start()
-        return cpu_seconds(Worker(settings, database, Health(), stopping).run)
+        lists = Lists(settings, health := Health(), stopping, is_live=True)
+        return cpu_seconds(Worker(settings, database, health, stopping, lists).run)
 
 
 def measure(name, batches, partitions, kafka, postgresql):

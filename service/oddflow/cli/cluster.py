@@ -17,6 +17,7 @@ from oddflow.common.settings import (
     DetectionSettings,
     HistorySettings,
     KafkaSettings,
+    ListSettings,
     PublisherSettings,
     Settings,
     WorkerSettings,
@@ -68,6 +69,7 @@ def sensor(
     KafkaSettings,
     WorkerSettings,
     DetectionSettings,
+    ListSettings,
     HistorySettings,
     also=("database", "retention_days", "max_alerts", "checkpoint_seconds"),
 )

@@ -18,12 +18,13 @@ from oddflow.common.settings import (
     CollectSettings,
     DetectionSettings,
     HistorySettings,
+    ListSettings,
     NotifySettings,
     Settings,
     StateSettings,
 )
 
-ALL_SETTINGS = (DetectionSettings, StateSettings, HistorySettings, AccessSettings, NotifySettings)
+ALL_SETTINGS = (DetectionSettings, ListSettings, StateSettings, HistorySettings, AccessSettings, NotifySettings)
 DEMO_SPEED = 15.0  # fast enough not to bore, and slow enough to watch each incident open
 DEFAULT_LISTEN = "127.0.0.1:2055"
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
@@ -109,7 +110,10 @@ def _watch(settings: Settings, traffic: wiring.Traffic, as_json: bool) -> None:
 
 
 @with_settings(
-    AccessSettings, NotifySettings, also=("state", "database", "history", "history_folder", "local_networks", "mmdb")
+    AccessSettings,
+    NotifySettings,
+    ListSettings,
+    also=("state", "database", "history", "history_folder", "local_networks", "mmdb"),
 )
 def serve(settings: Settings) -> None:
     """Serve without capturing: the state folder of `oddflow watch`, or --state, or a cluster's --database."""

@@ -157,7 +157,7 @@ def _describe(rule: dict[str, Any]) -> str:
     return printable(f"{rule['id']}  {parts}  ({terminal.counted(rule['hits'], 'hit')}{expiry})  {rule['reason']}")
 
 
-@with_settings(DetectionSettings, AccessSettings, also=("state",))
+@with_settings(DetectionSettings, AccessSettings, also=("state", "indicators"))
 def extract(
     settings: Settings,
     alert_id: AlertId,

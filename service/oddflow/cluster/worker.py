@@ -21,6 +21,7 @@ from oddflow.common.health import Health
 from oddflow.common.settings import Settings
 from oddflow.console.store import cluster
 from oddflow.console.store.database import Database, StoreError, now
+from oddflow.runtime.lists import Lists
 from oddflow.runtime.own_addresses import OwnAddresses
 
 ROUND_SECONDS = 0.5  # between checks for a due checkpoint; it bounds how long an alert waits to be stored
@@ -29,7 +30,9 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, settings: Settings, database: Database, health: Health, stopping: threading.Event) -> None:
+    def __init__(
+        self, settings: Settings, database: Database, health: Health, stopping: threading.Event, lists: Lists
+    ) -> None:
         self._settings, self._database, self._health, self._stopping = settings, database, health, stopping
         self._kafka = Kafka(settings, health)
         partitions = {self._kafka.flows: self._kafka.prepare_topics(), self._kafka.findings: 1}
@@ -38,7 +41,8 @@ class Worker:
                 if cluster.follow_topic(connection, topic, topic_id, partitions[topic]):
                     log.warning("Kafka had lost %s. What was unread is gone, and what was learned is kept.", topic)
         self._outbox = Outbox(self._kafka)
-        self._own = OwnAddresses([*self._kafka.reaches, *database.reaches])
+        self._own = OwnAddresses([*self._kafka.reaches, *database.reaches, *lists.reaches()])
+        self._lists = lists
         self._assignments: dict[tuple[str, int], Assignment] = {}
         self._next_status = 0.0
 
@@ -125,6 +129,8 @@ class Worker:
         for each in partitions:
             kind = FindingsAssignment if each.topic == self._kafka.findings else FlowsAssignment
             assignment = kind(each.topic, each.partition, self._settings, self._outbox)
+            if isinstance(assignment, FlowsAssignment):
+                assignment.state.engine.consult(self._lists.current)
             if self._load(assignment):
                 self._assignments[each.topic, each.partition] = assignment
                 each.offset = assignment.offset or OFFSET_BEGINNING

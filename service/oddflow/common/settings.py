@@ -57,6 +57,11 @@ class DetectionSettings(BaseModel):
     model: Path | None = Field(default=None, description="A per-flow forest made by `oddflow train`.")
 
 
+class ListSettings(BaseModel):
+    indicators: list[SecretStr] = Field(default=[], description="A file or URL of bad addresses, ranges and domains.")
+    indicators_minutes: float = Field(default=60, gt=0, le=1e6, description="Minutes between downloads of each URL.")
+
+
 class StateSettings(BaseModel):
     state: Path | None = Field(default=None, description="The folder that keeps alerts and baselines.")
     retention_days: float = Field(
@@ -167,6 +172,7 @@ class WorkerSettings(BaseModel):
 
 class Settings(
     DetectionSettings,
+    ListSettings,
     StateSettings,
     HistorySettings,
     CollectSettings,
@@ -186,6 +192,10 @@ class Settings(
     )
     suppress: list[Rule] = Field(default=[], description="Suppressions, as [[suppress]] tables in the file.")
     _config: Path | None = PrivateAttr(default=None)
+    _flags: Mapping[str, Any] = PrivateAttr(default={})
+
+    def read_again(self) -> "Settings":
+        return load_settings(self._flags, self._config)
 
     def paths(self) -> list[Path | None]:
         """What a command reads or keeps because of its settings."""
@@ -197,6 +207,7 @@ class Settings(
             self.token_file,
             self.kafka_config,
             *self.mmdb,
+            *(Path(place) for each in self.indicators if "://" not in (place := each.get_secret_value())),
         ]
 
     @field_validator("keep_packets")
@@ -215,6 +226,8 @@ class Settings(
         if get_origin(annotation) is list and isinstance(items, list) and all(isinstance(item, str) for item in items):
             if annotation == list[Path]:
                 return [_expanded(path) for item in items for path in item.split(",")]
+            if info.field_name == "indicators":
+                return [place for item in items for place in _files_or_urls(item)]
             words = " ".join(items)
             return (words if annotation == list[SecretStr] else words.replace(",", " ")).split()
         if annotation == Path | None and isinstance(value, str):
@@ -229,6 +242,12 @@ def _expanded(path: str) -> Path:
         raise ValueError("there is no home folder for its ~ to stand for") from None
 
 
+def _files_or_urls(text: str) -> list[str]:
+    if os.path.exists(os.path.expanduser(text)):  # noqa: PTH110, PTH111 (Path's raise errors on a long URL)
+        return [text]
+    return [place for word in text.split() for place in ([word] if "://" in word else word.split(",")) if place]
+
+
 def load_settings(flags: Mapping[str, Any] = {}, config: Path | None = None) -> Settings:
     if config is None and os.environ.get(CONFIG_VARIABLE):
         config = Path(os.environ[CONFIG_VARIABLE])
@@ -239,7 +258,7 @@ def load_settings(flags: Mapping[str, Any] = {}, config: Path | None = None) -> 
     given |= {key: ("--" + key.replace("_", "-"), value) for key, value in flags.items() if value is not None}
     try:
         settings = Settings.model_validate({key: value for key, (_, value) in given.items()})
-        settings._config = config
+        settings._config, settings._flags = config, flags
         return settings
     except ValidationError as invalid:
         # The value itself stays out of the message: it may be a secret.

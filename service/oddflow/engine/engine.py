@@ -30,6 +30,7 @@ from oddflow.incidents.ordering import in_order
 from oddflow.kinds import KINDS, kind_named
 from oddflow.kinds.contract import Kind
 from oddflow.kinds.detecting import Detector, Oddity
+from oddflow.kinds.indicator.listing import Listing
 from oddflow.kinds.loading import detector_of, signals_needed
 from oddflow.site.memory import Memory
 from oddflow.site.site import Site
@@ -267,6 +268,11 @@ class Engine:
     def expect(self, own_traffic: Callable[[], Sequence[OwnTraffic]]) -> None:
         """Where to ask for the connections that oddflow itself makes."""
         self._own_traffic = own_traffic
+
+    def consult(self, lists: Callable[[], Sequence[Listing]]) -> None:
+        """Where to ask for the user's indicator lists."""
+        for detector in self._detectors.values():
+            detector.consult(lists)
 
     def accept(self, alert: Alert) -> None:
         """The analyst has marked an alert false."""

@@ -16,6 +16,8 @@ def key_of(finding: Finding) -> Key:
     match kind_named(finding.kind).merges_by:
         case "victim":
             return finding.kind, widened(finding.network, 16, 48) if finding.network else finding.dst or ""
+        case "call":
+            return finding.kind, _actor(finding.src or "", finding), finding.domain or finding.dst or ""
         case "pair":
             return finding.kind, *sorted([finding.src or "", finding.domain or finding.dst or ""])
     return (finding.kind, _actor(finding.src, finding)) if finding.src else crowd_key(finding)

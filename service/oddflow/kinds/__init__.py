@@ -18,6 +18,7 @@ from oddflow.kinds import (
     host_sweep,
     icmp_tunnel,
     ids_alert,
+    indicator,
     lateral_movement,
     name_poisoning,
     password_guessing,
@@ -49,6 +50,7 @@ KINDS: list[Kind] = [
     arp_spoofing.KIND,
     name_poisoning.KIND,
     ids_alert.KIND,
+    indicator.KIND,
     exfiltration.KIND,
     anomaly.KIND,
 ]

@@ -13,7 +13,8 @@ class Kind:
     package: str  # its folder, as `__name__`; the last part is the kind's name
     technique: Technique | None
     advice: str  # what the analyst should check first
-    merges_by: Literal["source", "victim", "pair"] = "source"  # findings with that in common are one incident
+    # Findings with this in common are one incident. A call is a pair in one direction.
+    merges_by: Literal["source", "victim", "pair", "call"] = "source"
     longest_pause_ms: int = 900_000  # an attack that is back this soon only paused, and its incident reopens
     is_vague: bool = False  # often innocent: baselines still learn from its host, and it explains little
     takes_second_signs: bool = False  # a related attack by the same host makes it graver

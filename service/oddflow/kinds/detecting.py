@@ -1,6 +1,6 @@
 """What a kind's detector is given, and the tools with which it words a finding."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oddflow.common.addresses import to_text
@@ -13,6 +13,7 @@ from oddflow.windows.readings import Readings
 from oddflow.windows.window import Window
 
 if TYPE_CHECKING:
+    from oddflow.kinds.indicator.listing import Listing
     from oddflow.kinds.tracking import Tracker
 
 PROTOCOL_NAMES: dict[int | None, str] = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMPV6: "ICMPv6"}
@@ -53,6 +54,9 @@ class Detector:
 
     def name_oddity(self, oddity: Oddity) -> Finding | None:
         return None
+
+    def consult(self, lists: Callable[[], Sequence["Listing"]]) -> None:
+        """Where to ask for the user's indicator lists, which can change at any time."""
 
     def trackers(self) -> list["Tracker"]:
         """Those with tables, which the engine sizes and watches."""

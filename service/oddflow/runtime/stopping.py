@@ -1,4 +1,4 @@
-"""SIGINT and SIGTERM ask for an orderly stop, which has a deadline."""
+"""SIGINT and SIGTERM ask for an orderly stop, which has a deadline. SIGHUP asks for a reload."""
 
 import logging
 import os
@@ -34,3 +34,18 @@ def stop_on_signals(stop_source: Callable[[], None] = lambda: None) -> Iterator[
         done.set()
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def on_hangup(act: Callable[[], None]) -> Iterator[None]:
+    one_at_a_time = threading.Lock()
+
+    def act_alone() -> None:
+        with one_at_a_time:
+            act()
+
+    before = signal.signal(signal.SIGHUP, lambda *_: threading.Thread(target=act_alone, daemon=True).start())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, before)

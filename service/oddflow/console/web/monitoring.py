@@ -51,7 +51,7 @@ async def healthz() -> dict[str, str]:
 
 @router.get("/readyz", responses={503: {"model": Readiness}})
 def readyz(context: Given, response: Response) -> Readiness:
-    """Capture, detection and the store all work. A failing notifier is listed, but leaves the service ready."""
+    """Capture, detection and the store all work. A failing notifier, list or reload is named, and leaves it ready."""
     health = context.health
     failing = set(health.problems())
     if health.sensor and health.sensor().phase == "starting":
@@ -61,7 +61,7 @@ def readyz(context: Given, response: Response) -> Readiness:
             revision(connection)
     except StoreError:
         failing.add("store")
-    ready = all(part.startswith("notifier ") for part in failing)
+    ready = all(part.startswith(("notifier ", "list ", "reload")) for part in failing)
     response.status_code = 200 if ready else 503
     return Readiness(ready, sorted(failing))
 

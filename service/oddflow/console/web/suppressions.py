@@ -69,6 +69,6 @@ def undo_suppression(context: Given, id: Number, report: bool = False) -> Respon
     """The alerts that it hid come back, and the verdict that made it is taken back. `report` counts them."""
     with context.database.writing() as connection:
         if (rule := _found(connection, id)).origin == "settings":
-            raise HTTPException(409, "This suppression is in the settings file: remove it there, and restart.")
+            raise HTTPException(409, "This suppression is in the settings file: remove it there, and reload.")
         removal = triage.withdraw(connection, rule)
     return JSONResponse(asdict(removal)) if report else Response(status_code=204)
