@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import collect, formats, live, replay
+from tests.benchmarks import collect, formats, indicators, live, replay
 
 with tempfile.TemporaryDirectory() as scratch:
     replay.main(["--keep", scratch])
@@ -11,6 +11,10 @@ with tempfile.TemporaryDirectory() as scratch:
     formats.main(["--only", "captures", "--capture", str(replay.make_load("mixed", 2_000_000, 1, Path(scratch)))])
     print()
     formats.main(["--only", "logs"])
+    print()
+    indicators.main(
+        [str(replay.make_load("mixed", 5_000_000 if replay.TOOLS.exists() else 1_000_000, 1, Path(scratch)))]
+    )
     print()
     live.main()
     print()

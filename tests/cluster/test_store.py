@@ -17,6 +17,7 @@ from tests.store.test_saving import *  # noqa: F403
 from tests.store.test_search import *  # noqa: F403
 from tests.store.test_upgrade import *  # noqa: F403
 from tests.stored import alert, save
+from tests.web.test_blocks import test_a_block_is_listed_until_it_expires_or_is_undone, test_nothing_local_is_blocked  # noqa: F401
 from tests.web.test_hosts import check_a_store_without_flows
 
 

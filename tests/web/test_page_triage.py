@@ -127,3 +127,21 @@ def test_a_rule_that_cannot_match_is_refused_in_its_dialog(page, client):
         expect(dialog.get_by_role("alert")).to_contain_text(advice)
         dialog.get_by_label(label).fill("")
     assert rules(client) == []
+
+
+def test_an_outside_party_is_blocked_and_unblocked(page, client):
+    page.goto("/#/incidents?id=beacon")
+    button(page, "Block…").click()
+    page.get_by_label("Reason").fill("<b>Implant</b>")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("article")).to_contain_text("192.0.2.1 is blocked until")
+    assert client.get("/blocklist").text == "192.0.2.1\n"
+    button(page, "Unblock").click()
+    expect(button(page, "Block…")).to_be_visible()
+    assert client.get("/blocklist").text == ""
+    button(page, "Undo").click()
+    page.goto("/#/suppressions")
+    expect(page.get_by_role("region", name="Blocked")).to_contain_text("<b>Implant</b>")
+    button(page, "Unblock").click()
+    expect(page.get_by_role("region", name="Blocked")).to_have_count(0)
+    assert client.get("/blocklist").text == ""

@@ -35,6 +35,8 @@ COMMANDS = {
         "verdict": ("triage", "Acknowledge or resolve an alert, or mark it false."),
         "suppress": ("triage", "Hide known-good alerts, past and future."),
         "suppressions": ("triage", "List suppressions, or undo one."),
+        "block": ("blocking", "Put an incident's outside party on the firewalls' list."),
+        "blocks": ("blocking", "List blocks, or undo one."),
         "extract": ("triage", "Cut an alert's packets out of a capture."),
         "history": ("history", "Search the stored flows."),
         "flows": ("export", "Export the flows in captures or flow logs."),

@@ -16,7 +16,7 @@ from oddflow.common.health import Health
 from oddflow.common.settings import Settings
 from oddflow.common.text import printable
 from oddflow.console.history.writer import Writer
-from oddflow.console.store import cluster, retention, suppressing
+from oddflow.console.store import cluster, localities, retention, suppressing
 from oddflow.console.store.database import Database
 
 IDLE_SECONDS = 1.2  # without a message, a partition is idle: a live sensor sends one every second
@@ -163,6 +163,7 @@ class FlowsAssignment(Assignment):
         with database.reading() as connection:
             false, self.state.verdicts_until = cluster.false_alerts(connection, self.state.verdicts_until)
             self.state.engine.expect(cluster.all_own_traffic(connection).copy)
+            localities.note(connection, self.name, self.state.engine.status().local_networks)
         for alert in false:
             self.state.engine.accept(alert)
         self.state.counts["verdicts"] += len(false)

@@ -1,7 +1,7 @@
 """Ranges of addresses, and the /24 or /64 that an address is in."""
 
 from collections.abc import Iterable
-from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
+from ipaddress import IPv4Network, IPv6Network, collapse_addresses
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,6 @@ from oddflow.common.tables import Table
 from oddflow_detectors.compiled import helper, inlined
 
 IPV4_NETWORKS = IPV4_PREFIX >> 8  # no IPv6 network that is in use has a number this small
-# No host out there has one of these: this machine, the link, groups and broadcast.
-NO_HOSTS = tuple(
-    map(ip_network, ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/96", "fe80::/10", "ff00::/8"))
-)
 
 
 def to_ranges(networks: Iterable[IPv4Network | IPv6Network]) -> Table:

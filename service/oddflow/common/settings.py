@@ -107,6 +107,14 @@ class AccessSettings(BaseModel):
     port: int = Field(default=8400, ge=0, le=65535, description="The server's port.")
     token: SecretStr | None = Field(default=None, description="Guards all but the health checks. Prefer a file.")
     token_file: Path | None = Field(default=None, description="A file that holds the token.")
+    blocklist_token: SecretStr | None = Field(default=None, description="Lets a firewall read /blocklist, and no more.")
+
+    @field_validator("blocklist_token")
+    @classmethod
+    def _is_hard_to_guess(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is not None and not re.fullmatch(rf"[!-~]{{{SHORTEST_TOKEN},}}", token.get_secret_value()):
+            raise ValueError(f"must be {SHORTEST_TOKEN} or more ASCII characters: try `openssl rand -hex 24`")
+        return token
 
     def secret(self) -> str | None:
         if self.token:

@@ -11,7 +11,7 @@ from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
 from oddflow.common.identity import Sighting
 from oddflow.common.settings import StateSettings
-from oddflow.console.store import retention, runs, saving, sightings, traffic
+from oddflow.console.store import localities, retention, runs, saving, sightings, traffic
 from oddflow.console.store.database import Database
 from oddflow.console.traffic_sums import Timeline, by_protocol, summed
 
@@ -39,6 +39,7 @@ class Recorder:
         self._added: dict[traffic.Slot, traffic.Counts] = {}
         self._repeated: dict[traffic.Slot, traffic.Counts] = {}
         self._spells: sightings.Spells = {}
+        self._local_networks: dict[str, str] = {}  # as last stored
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="oddflow-recorder", daemon=True)
@@ -95,7 +96,8 @@ class Recorder:
             alerts, repeated, span = self._alerts.copy(), self._repeated.copy(), self._span
             added, self._added = self._added, {}
             spells = self._spells.copy()
-        if not (alerts or repeated or added or spells):
+        local = (self._health.sensor and self._health.sensor().local_networks) or self._local_networks
+        if not (alerts or repeated or added or spells or local != self._local_networks):
             return
         with self._health.containing("store"):
             with self._database.writing() as connection:
@@ -103,9 +105,11 @@ class Recorder:
                 sightings.save(connection, spells.values())
                 traffic.save(connection, repeated)
                 traffic.add(connection, added)
+                if local != self._local_networks:
+                    localities.note(connection, "sensor", local)
                 if span:
                     runs.note(connection, self._run, span)
-            added = {}
+            added, self._local_networks = {}, local
             self._health.raised.update((alert.kind.lower(), alert.severity) for alert in raised)
             with self._lock:  # what changed meanwhile waits for the next write
                 self._alerts, self._spells = _unwritten(self._alerts, alerts), _unwritten(self._spells, spells)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
 
-VERSION = "3"
+VERSION = "4"
 Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite clusters a table only on a plain INTEGER key
 metadata = MetaData()
 
@@ -87,6 +87,23 @@ suppressions = Table(
     Column("created", BigInteger, nullable=False),
     Column("hits", BigInteger, nullable=False),
     sqlite_autoincrement=True,
+)
+
+blocks = Table(
+    "blocks",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("address", Text, nullable=False, unique=True),  # or a range
+    Column("alert_id", Text),
+    Column("reason", Text, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Column("expires", BigInteger, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# The networks that a sensor's engine, or each of a cluster's, was given or has learned.
+localities = Table(
+    "localities", metadata, Column("engine", Text, primary_key=True), Column("networks", Text, nullable=False)
 )
 
 traffic = Table(

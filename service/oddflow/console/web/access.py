@@ -44,8 +44,16 @@ class Guard:
     """`tokens` are all that it accepts. With `open_reads`, the routes in OPEN_READS need none."""
 
     def __init__(
-        self, app: FastAPI, tokens: Sequence[str], *, open_reads: bool, on_loopback: bool, proxy_name: str | None
+        self,
+        app: FastAPI,
+        tokens: Sequence[str],
+        *,
+        open_reads: bool,
+        on_loopback: bool,
+        proxy_name: str | None,
+        blocklist_token: str | None = None,
     ) -> None:
+        self._blocklist_token = blocklist_token
         self._app, self._tokens = app, [token.encode() for token in tokens]
         self._open_reads, self._on_loopback, self._proxy_name = open_reads, on_loopback, proxy_name
         routes = iter_route_contexts(app.routes)
@@ -78,7 +86,15 @@ class Guard:
             return JSONResponse({"detail": "A page from another site may not write here."}, 403)
         if is_open or any(secrets.compare_digest(_presented(headers), token) for token in self._tokens):
             return None
+        if scope["path"] == "/blocklist":  # some firewalls send a password only once they are asked for one
+            return None if self._is_firewalls(scope, headers) else WANTS_PASSWORD
         return WANTS_SIGN_IN if self._open_reads else WANTS_PASSWORD
+
+    def _is_firewalls(self, scope: Scope, headers: Headers) -> bool:
+        """Others can only be given a URL. No other token counts there, since URLs end up in logs."""
+        shown = (_presented(headers), QueryParams(scope["query_string"]).get("token", "").encode())
+        token = (self._blocklist_token or "").encode()
+        return bool(token) and any(secrets.compare_digest(each, token) for each in shown)
 
 
 def _is_cross_site(headers: Headers) -> bool:

@@ -12,11 +12,11 @@ from fastapi_offline import FastAPIOffline
 
 from oddflow.common.errors import OddflowError
 from oddflow.console.store.database import StoreError
-from oddflow.console.web import alerts, flows, hosts, monitoring, names, packets, stream, suppressions, traffic
+from oddflow.console.web import alerts, blocks, flows, hosts, monitoring, names, packets, stream, suppressions, traffic
 from oddflow.console.web.context import Context, problems
 
 STATIC = Path(__file__).with_name("static")
-LARGEST_BODY = 65_536  # bytes; ample for a verdict or a suppression, the only things that are sent
+LARGEST_BODY = 65_536  # bytes; ample for a verdict, a suppression or a block, the only things that are sent
 
 
 def create_app(context: Context) -> FastAPI:
@@ -29,7 +29,7 @@ def create_app(context: Context) -> FastAPI:
         responses=problems(400, 401, 403, 413, 503),
     )
     app.state.context = context
-    for module in (stream, alerts, flows, packets, suppressions, traffic, hosts, names, monitoring):
+    for module in (stream, alerts, flows, packets, suppressions, blocks, traffic, hosts, names, monitoring):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=STATIC))
 

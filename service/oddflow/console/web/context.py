@@ -2,7 +2,7 @@
 
 import threading
 import time
-from ipaddress import ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from oddflow.common.health import Health
 from oddflow.console.hosts.inquiry import Inquiry
 from oddflow.console.hosts.places import Places
-from oddflow.console.store import cluster, records
+from oddflow.console.store import cluster, localities, records
 from oddflow.console.store.database import Database, revision
 
 QUICK_SECONDS = 0.02  # a count of the stored alerts that takes less is simply repeated after every change
@@ -50,8 +50,12 @@ class Context:
             return self._census
 
     def inquiry(self, connection: Connection) -> Inquiry:
+        return Inquiry(connection, self.history, self.places, self.local_networks(connection))
+
+    def local_networks(self, connection: Connection) -> list[IPv4Network | IPv6Network]:
+        """By this server's settings, and by what detection was given or has learned."""
         learned = self.health.sensor().local_networks if self.health.sensor else ()
-        return Inquiry(connection, self.history, self.places, [*self.places.local_networks, *map(ip_network, learned)])
+        return [*self.places.local_networks, *map(ip_network, learned), *localities.listed(connection)]
 
     def members(self) -> list[cluster.Member]:
         with self.database.reading() as connection:

@@ -40,7 +40,12 @@ def serving(
     proxy = urlsplit(settings.link).hostname if token and settings.link else None
     tokens = [each for each in (token, key, lasting) if each]
     guard = Guard(
-        create_app(context), tokens, open_reads=not token, on_loopback=is_loopback(settings.host), proxy_name=proxy
+        create_app(context),
+        tokens,
+        open_reads=not token,
+        on_loopback=is_loopback(settings.host),
+        proxy_name=proxy,
+        blocklist_token=settings.blocklist_token.get_secret_value() if settings.blocklist_token else None,
     )
     config = uvicorn.Config(
         guard,

@@ -12,7 +12,8 @@ from ipaddress import ip_address, ip_network, summarize_address_range
 import numpy as np
 
 from oddflow.common.errors import OddflowError
-from oddflow.common.networks import NO_HOSTS, is_local, to_ranges
+from oddflow.common.networks import is_local, to_ranges
+from oddflow.common.reserved import NO_HOSTS, WIDEST_PREFIX
 from oddflow.common.settings import PRIVATE_RANGES
 from oddflow.common.tables import Table, chained
 from oddflow.kinds.indicator.keys import PAGE, RANGE, is_ipv4
@@ -22,7 +23,7 @@ from oddflow.kinds.indicator.scanning import RARE, SUFFIX, UNREADABLE, scan
 from oddflow_detectors.compiled import lean_kernel
 
 LARGEST_LIST, MOST_ENTRIES = 256_000_000, 8_000_000  # bytes; and what then takes 130 MB of memory
-WIDEST_IPV4, WIDEST_IPV6 = 24, 112  # a /8 and a /16; no one party has more
+WIDEST_IPV4, WIDEST_IPV6 = 32 - WIDEST_PREFIX[4], 128 - WIDEST_PREFIX[6]  # as sizes
 CARRIER_NAT = "100.64.0.0/10"
 DEFANGED = {b".": (b"[.]", b"(.)", b"{.}", b"[dot]", b"(dot)", b"\\."), b":": (b"[:]",), b"://": (b"[://]",)}
 # Anyone can put a page on these, so a listed page says nothing of a visit to its host.
@@ -139,7 +140,7 @@ def _plainly(word: str) -> list[str]:
             first, last = (ip_address(re.sub(r"\b0+(?=\d)", "", each)) for each in word.split("-"))
             networks = list(summarize_address_range(first, last))
             widest = max(networks, key=lambda each: each.num_addresses)
-            return [str(widest)] if widest.prefixlen < 32 - WIDEST_IPV4 else list(map(str, networks))
+            return [str(widest)] if widest.prefixlen < WIDEST_PREFIX[widest.version] else list(map(str, networks))
         if stars := re.fullmatch(r"((?:\d+\.){1,3})\*(\.\*)*", word):
             known = stars[1].count(".")
             return [f"{stars[1]}{'.'.join('0' * (4 - known))}/{8 * known}"]

@@ -1,5 +1,6 @@
 // The list of suppressions.
-import { api } from "./api.js";
+import { api, refusal } from "./api.js";
+import { blocksCard } from "./blocks.js";
 import { fill, h } from "./dom.js";
 import { counted, stamp, visible, whole } from "./format.js";
 import { PARTS, addRule, askForSuppression, removeRule, ruleParts } from "./rules.js";
@@ -37,6 +38,7 @@ function ruleRow(rule) {
 
 export function suppressionsView() {
   const card = h("section", { class: "card rules" });
+  const blocked = h("div");
   const create = () => askForSuppression({});
   const head = h("div", { class: "page-head" },
     h("h1", { class: "grow" }, "Suppressions"),
@@ -44,17 +46,18 @@ export function suppressionsView() {
     h("button", { class: "primary", "data-once": true, onclick: create }, "New suppression"));
 
   async function load({ id }) {
-    const { items } = await api("suppressions");
+    const [{ items }, blocks] = await Promise.all([api("suppressions"), api("blocks").catch(refusal)]);
     const asked = items.filter((rule) => `${rule.id}` === id);
     const rules = asked.length ? asked : items;
     const headings = ["Rule", "Matches", "Reason", "Hits", "Expires", "Made", ""];
-    return () => fill(
+    const drawRules = () => fill(
       card,
       rules.length
         ? table(headings, rules.map(ruleRow), { numeric: [3, 6], keys: rules.map((rule) => rule.id), stacks: true })
         : empty("Nothing is suppressed", "Suppress your own scanners, backups and monitors, so that they do not bury the rest."),
       rules.length < items.length && h("a", { class: "list-foot", href: link("suppressions") }, `Show all ${whole(items.length)}`),
     );
+    return () => (drawRules(), fill(blocked, blocksCard(blocks.items ?? [])));
   }
-  return { element: h("div", { class: "page" }, head, card), load, keys: { s: create } };
+  return { element: h("div", { class: "page" }, head, card, blocked), load, keys: { s: create } };
 }

@@ -1,5 +1,6 @@
 // An incident's verdict. No button undoes itself, and a click leaves the incident open: twice is the same as once.
 import { alertPath, api, slowQuestion } from "./api.js";
+import { incidentBlocks } from "./blocks.js";
 import { fill, h } from "./dom.js";
 import { counted, title, visible } from "./format.js";
 import { askForSuppression, ruleParts } from "./rules.js";
@@ -25,7 +26,7 @@ function ruleLine(alert, rule) {
 /** `moveOnFrom` is called once a key has dismissed an incident. */
 export function triageBar(moveOnFrom) {
   const element = h("div", { class: "triage" });
-  const askRule = slowQuestion();
+  const [askRule, blocksOf] = [slowQuestion(), incidentBlocks()];
   let alert = null;
   let isSending = false;
 
@@ -56,15 +57,18 @@ export function triageBar(moveOnFrom) {
     const { verdict, suppressed_by: number } = alert;
     const rule = number && askRule(number, () => api(`suppressions/${number}`), 10000).value;
     const button = (text, key, attributes) => h("button", { "data-key": key, ...attributes }, text, h("kbd", { "aria-hidden": "true" }, key));
+    const blocks = blocksOf(alert);
     fill(
       element,
       h("div", { class: "buttons" },
         Object.entries(VERDICTS).map(([word, { action, key, hint }]) =>
           button(action, key, { title: hint, "data-once": true, "aria-pressed": String(verdict === word), onclick: () => judge(word) })),
-        button("Suppress…", "s", { "data-once": true, onclick: () => suppress() })),
+        button("Suppress…", "s", { "data-once": true, onclick: () => suppress() }),
+        blocks.button),
       verdict && h("p", { "data-key": "verdict" }, h("strong", {}, `${VERDICTS[verdict].state}.`), " ",
         h("button", { class: "plain", "data-once": true, onclick: () => judge(null) }, "Take back")),
       rule && ruleLine(alert, rule),
+      blocks.lines,
     );
   }
 
