@@ -13,7 +13,7 @@ import pytest
 from oddflow.cli import run
 from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
-from oddflow.common.settings import Settings
+from oddflow.common.settings import load_settings
 from oddflow.console.store.records import to_alerts
 from oddflow.runtime.lists import Lists
 from tests.history.keeping import write_site
@@ -53,7 +53,7 @@ def feed(monkeypatch):
 
 
 def lists_of(*places, health=None, is_live=False, **settings):
-    settings = Settings(indicators=list(map(str, places)), **settings)
+    settings = load_settings({"indicators": list(map(str, places)), **settings})
     return Lists(settings, health or Health(), threading.Event(), is_live=is_live)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Any, get_origin
+from urllib.parse import urlsplit
 
 from pydantic import (
     BaseModel,
@@ -60,6 +61,22 @@ class DetectionSettings(BaseModel):
 class ListSettings(BaseModel):
     indicators: list[SecretStr] = Field(default=[], description="A file or URL of bad addresses, ranges and domains.")
     indicators_minutes: float = Field(default=60, gt=0, le=1e6, description="Minutes between downloads of each URL.")
+
+    @field_validator("indicators")
+    @classmethod
+    def _can_be_fetched(cls, places: list[SecretStr]) -> list[SecretStr]:
+        if not all(_is_web_url(place) for each in places if "://" in (place := each.get_secret_value())):
+            raise ValueError("takes files, and valid URLs that start with http:// or https://")
+        return places
+
+
+def _is_web_url(text: str) -> bool:
+    """After a # in a password, the rest of it would be shown as the list's name."""
+    try:
+        url = urlsplit(text)
+        return bool(url.scheme in ("http", "https") and url.hostname and url.port != 0 and "@" not in url.fragment)
+    except ValueError:
+        return False
 
 
 class StateSettings(BaseModel):

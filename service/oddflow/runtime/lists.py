@@ -88,16 +88,10 @@ class Feed(Source):
     def __init__(self, url: str, settings: Settings) -> None:
         import platformdirs
 
-        try:
-            parts = urlsplit(url)
-            self.server = Destination(parts.hostname or "", parts.port or PORTS[parts.scheme])
-        except (ValueError, KeyError):
-            parts = None
-        # With a password that has a / or a # in it, the user's name would pass for the host.
-        if not parts or not parts.hostname or "@" in parts.fragment:
-            raise OddflowError("--indicators takes files, and valid URLs that start with http:// or https://")
+        parts = urlsplit(url)
+        self.server = Destination(parts.hostname or "", parts.port or PORTS[parts.scheme])
         self._url, self._settings, self._due_at = url.partition("#")[0], settings, 0.0
-        super().__init__(self._url, unquote(parts.fragment) or parts.hostname)
+        super().__init__(self._url, unquote(parts.fragment) or self.server.host)
         self._copy = (settings.state or platformdirs.user_cache_path("oddflow")) / "lists" / self.identity
 
     def is_due(self) -> bool:

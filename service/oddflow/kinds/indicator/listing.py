@@ -97,7 +97,7 @@ def _enter(keys: Table, table: Table) -> None:
 def _note_sizes(entries: Table, widest: Table, is_used: Table) -> None:
     for entry in entries:
         if entry["form"] == RANGE:
-            size = np.int64(entry["size"])
+            size = int(np.int64(entry["size"]))
             blocks = 1 << max(size - 16, 0) if entry["high"] == 0 else 1
             first = block_of(entry["high"], entry["low"]) & -blocks
             is_used[size] = True

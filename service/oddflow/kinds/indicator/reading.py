@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from contextlib import suppress
 from ipaddress import ip_address, ip_network, summarize_address_range
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +86,7 @@ def _plain_text(content: bytes) -> bytes:
     text = content.lower()
     if b"\0" in text.rstrip(b"\0") or re.match(rb'\s*(<[!?h][a-z-]+[\s>]|\{\s*["\\]|\[\s*\{|\[adblock|%pdf)', text):
         raise OddflowError(
-            "it is a web page, JSON or another format; a list is plain text, a hosts file, CSV or Zeek's"
+            "it is binary, a web page, JSON or another format; a list is plain text, a hosts file, CSV or Zeek's"
         )
     for plain, spellings in (
         DEFANGED | {b" ": ("\xa0".encode(),), b"": ("\u200b".encode(), "\ufeff".encode())}
@@ -138,7 +139,7 @@ def _plainly(word: str) -> list[str]:
             return [scheme + ".".join(labels) + rest]
         if "-" in word:
             first, last = (ip_address(re.sub(r"\b0+(?=\d)", "", each)) for each in word.split("-"))
-            networks = list(summarize_address_range(first, last))
+            networks: list[Any] = list(summarize_address_range(first, last))
             widest = max(networks, key=lambda each: each.num_addresses)
             return [str(widest)] if widest.prefixlen < WIDEST_PREFIX[widest.version] else list(map(str, networks))
         if stars := re.fullmatch(r"((?:\d+\.){1,3})\*(\.\*)*", word):

@@ -157,7 +157,7 @@ def _number(digits: Table) -> int:
     for at in range(len(digits)):
         if number < 0 or not ZERO <= digits[at] <= NINE:
             return -1
-        number = 10 * number + np.int64(digits[at]) - ZERO
+        number = 10 * number + int(np.int64(digits[at])) - ZERO
     return number
 
 
@@ -185,7 +185,7 @@ def _read_ipv6(host: Table, entry: Record) -> bool:
     high = low = group = digits = place = 0
     has_gap = False
     for at in range(len(host) + 1):
-        character = np.int64(host[at]) if at < len(host) else COLON
+        character = int(np.int64(host[at])) if at < len(host) else COLON
         if ZERO <= character <= NINE or A <= character <= F:
             group, digits = group << 4 | (character - ZERO if character <= NINE else character - A + 10), digits + 1
             continue

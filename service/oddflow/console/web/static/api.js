@@ -18,7 +18,7 @@ export async function api(path, { method = "GET", query = {}, body } = {}) {
   const sent = body && { body: JSON.stringify(body), headers: { "Content-Type": "application/json" }, keepalive: true };
   const answer = await signedFetch(url, { method, signal: AbortSignal.timeout(30000), ...sent });
   if (!["GET", "HEAD"].includes(method)) writes += 1;
-  if (answer.ok) return method === "HEAD" || answer.json();
+  if (answer.ok) return method === "HEAD" || answer.status === 204 || answer.json();
   const { detail } = await answer.json().catch(() => ({ detail: `${answer.status} ${answer.statusText}` }));
   throw new Refusal(answer.status, detail);
 }
