@@ -21,7 +21,8 @@ def reload(settings: Settings, health: Health, *followers: Callable[[], None]) -
         for follow in followers:
             follow()
         log.info("Reloaded the suppressions and the lists.")
-        changed = [name for name, value in fresh if value != getattr(settings, name) and (value or name != "state")]
+        # A command fills in some that are unset.
+        changed = [name for name, value in fresh if value not in (None, getattr(settings, name))]
         if changed:
             log.warning("These settings take effect only after a restart: %s.", ", ".join(changed))
 

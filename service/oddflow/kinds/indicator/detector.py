@@ -43,6 +43,9 @@ class Tables(NamedTuple):
 
 
 class Contacts(Tracker):
+    loss = "the length of contacts with listed parties"
+    needed_ms = (("contacts", QUIET_MS),)
+
     def __init__(self) -> None:
         super().__init__(Tables(keyed.new_table(CONTACTS, CONTACT)))
         self._lists: Callable[[], Sequence[Listing]] = tuple

@@ -50,8 +50,8 @@ def _has_entry(line: str) -> bool:
 
 
 def _by_header(line: str, following: str | None) -> Layout | None:
-    """Zeek and many feeds have theirs in a comment, which must then fit the first row."""
-    is_comment = line.startswith(COMMENT_MARKS)
+    """Many feeds have theirs in a comment, which must then fit the first row."""
+    is_comment = line.startswith(COMMENT_MARKS) and not line.startswith("#fields")
     delimiter = max(DELIMITERS, key=line.count)
     names = [plain_name(cell) for cell in _cells(re.sub(r"^#fields\s", "", line), delimiter)]
     if is_comment and (len(names) < 2 or (following and len(_cells(following, delimiter)) != len(names))):
