@@ -56,7 +56,7 @@ class Source:
 
 class File(Source):
     def __init__(self, place: str) -> None:
-        self._path = Path(place).expanduser().absolute()
+        self._path = Path(os.path.expanduser(place)).absolute()  # noqa: PTH111 (Path's fails without a home)
         super().__init__(str(self._path), self._path.name.partition("?")[0])
         self._read_as = self._seen_as = self._stamp()
 
@@ -92,14 +92,17 @@ class Feed(Source):
         self.server = Destination(parts.hostname or "", parts.port or PORTS[parts.scheme])
         self._url, self._settings, self._due_at = url.partition("#")[0], settings, 0.0
         super().__init__(self._url, unquote(parts.fragment) or self.server.host)
-        self._copy = (settings.state or platformdirs.user_cache_path("oddflow")) / "lists" / self.identity
+        self._copy: Path | None = None
+        with suppress(RuntimeError):  # a service may have no home
+            self._copy = (settings.state or platformdirs.user_cache_path("oddflow")) / "lists" / self.identity
 
     def is_due(self) -> bool:
         return self.is_asked or time.monotonic() >= self._due_at
 
     def take_copy(self) -> None:
         with suppress(OSError, OddflowError):
-            self._take(self._copy.read_bytes())
+            if self._copy:
+                self._take(self._copy.read_bytes())
 
     def refresh(self) -> None:
         from oddflow.kinds.indicator.reading import LARGEST_LIST
@@ -111,12 +114,12 @@ class Feed(Source):
         if not content.strip() and self.listing:
             raise OddflowError("the server sent nothing")
         is_news, self._due_at = self._take(content), time.monotonic() + period
-        if is_news or not self._copy.exists():
-            try:
+        try:
+            if self._copy and (is_news or not self._copy.exists()):
                 self._copy.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 write_whole(self._copy, content, 0o700)
-            except OSError as error:
-                log.warning("No copy of the list %s could be kept: %s.", self.name, error.strerror)
+        except OSError as error:
+            log.warning("No copy of the list %s could be kept: %s.", self.name, error.strerror)
 
 
 class Lists:
