@@ -1,9 +1,11 @@
 """What every registered type of input promises. A new type needs a sample here."""
 
 import gzip
+import io
 import threading
 
 import numpy as np
+import polars as pl
 import pytest
 
 from oddflow.common.flows import FINAL, FIRST, SUMMARISED
@@ -16,9 +18,18 @@ from oddflow.inputs.source import Source
 from oddflow.kinds.loading import signals_needed
 from tests.evaluation.made_up import record
 from tests.inputs.capture.forms import conversations, wrapped
-from tests.inputs.logs import samples
+from tests.inputs.logs import clouds, samples
 from tests.inputs.reading import read
 
+OWN = pl.DataFrame({"src_port": range(40000, 40005)}).with_columns(
+    **dict.fromkeys(["first_seen", "last_seen"], pl.lit(1_700_000_000_000, pl.Datetime("ms", "UTC"))),
+    **dict.fromkeys(["up_packets", "up_bytes", "up_payload", "down_packets", "down_bytes", "down_payload"], 1),
+    **dict.fromkeys(["src_high", "src_low", "dst_high", "dst_low", "icmp_code", "state", "sampling"], 0),
+    **dict.fromkeys(["src", "dst", "application"], pl.lit("::")),
+    dst_port=53,
+    protocol=17,
+)
+OWN.write_parquet(PARQUET := io.BytesIO())
 SAMPLES = {
     "capture": wrapped(conversations()),
     "Zeek": samples.zeek_text(samples.CONNECTIONS).encode(),
@@ -26,6 +37,11 @@ SAMPLES = {
     "Argus": samples.ARGUS.encode(),
     "nfdump": samples.NFDUMP.encode(),
     "UNSW-NB15": "".join(map(record, range(5))).encode(),
+    "AWS VPC": clouds.aws(clouds.FLOWS).encode(),
+    "Google Cloud VPC": clouds.json_lines(clouds.gcp_entries(clouds.FLOWS)).encode(),
+    "Azure": clouds.azure(clouds.FLOWS).encode(),
+    "oddflow export": OWN.write_csv().encode(),
+    "oddflow history": PARQUET.getvalue(),
 }
 
 
@@ -42,7 +58,8 @@ def sample(input_type, tmp_path):
 
 def test_it_alone_recognises_its_files_packed_or_not(input_type, sample):
     assert [each for each in INPUTS if each.recognises(sample.read_bytes())] == [input_type]
-    sample.write_bytes(gzip.compress(sample.read_bytes()))
+    if input_type.name != "oddflow history":  # Parquet is compressed within
+        sample.write_bytes(gzip.compress(sample.read_bytes()))
     assert [file.type for file in recognise(list_files([sample]), Ledger())] == [input_type]
 
 

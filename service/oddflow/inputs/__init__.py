@@ -6,18 +6,25 @@ meter are slow to load.
 
 from oddflow.inputs.argus import ARGUS
 from oddflow.inputs.capture import CAPTURE
+from oddflow.inputs.cloud import AWS, AZURE, GCP
 from oddflow.inputs.contract import InputType
 from oddflow.inputs.eve import EVE
 from oddflow.inputs.nfdump import NFDUMP
+from oddflow.inputs.own import EXPORT, HISTORY
 from oddflow.inputs.unsw import UNSW
 from oddflow.inputs.zeek import ZEEK
 
 # A file is of the first type that recognises it. Captures come first, so that they never wait for polars.
 INPUTS: tuple[InputType, ...] = (
     CAPTURE,
+    HISTORY,
     ZEEK,
     EVE,
     ARGUS,
     NFDUMP,
     UNSW,
+    AWS,
+    GCP,
+    AZURE,
+    EXPORT,
 )

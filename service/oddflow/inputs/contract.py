@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oddflow.common.batch import FlowBatch
@@ -76,6 +77,10 @@ class InputType(ABC):
     @abstractmethod
     def recognises(self, head: bytes) -> bool:
         """Whether a file that starts with these bytes is of this type. If no type says so, more bytes are tried."""
+
+    def objection(self, path: Path) -> str | None:
+        """For a file that it recognises: why it is of no use after all, where the first bytes cannot tell."""
+        return None
 
     def advice(self, file_name: str, head: bytes) -> str | None:
         """For a file that no type recognises: what to do about it, if it is a near miss of this type."""

@@ -77,7 +77,10 @@ def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> 
     inputs = []
     for path, was_named in files.items():
         try:
-            inputs.append(_recognise(path, ledger, follow and was_named))
+            file = _recognise(path, ledger, follow and was_named)
+            if objection := file.type.objection(path):
+                raise NotTraffic(f"{file.name}: {objection}")
+            inputs.append(file)
         except NotTraffic as error:
             if was_named:
                 raise

@@ -69,8 +69,8 @@ class OneWay:
         if sampling:
             self._ledger.note_limit(
                 "sampled",
-                f"flows are sampled, up to 1 in {sampling:,}. Large floods, scans and uploads show; "
-                "beacons and guessing do not.",
+                f"flows are sampled{f', up to 1 in {sampling:,}' * (sampling > 1)}. "
+                "Large floods, scans and uploads show; beacons and guessing do not.",
             )
 
 

@@ -77,7 +77,10 @@ def _from_python(name: str, *arguments: Any) -> Any:
 
 
 _fmemopen = _from_python("fmemopen", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p)
-_set_locking = _from_python("__fsetlocking", ctypes.c_void_p, ctypes.c_int)
+# Only Linux's C libraries can spare a stream its lock, which is otherwise taken twice for each packet.
+_set_locking = (
+    _from_python("__fsetlocking", ctypes.c_void_p, ctypes.c_int) if hasattr(library, "__fsetlocking") else None
+)
 _pcap_fopen_offline = _from_python("pcap_fopen_offline", ctypes.c_void_p, ctypes.c_char_p)
 close_image = _from_python("pcap_close", ctypes.c_void_p)
 close_dissector = _from_python("dissector_cleanup", ctypes.c_void_p)
@@ -87,7 +90,8 @@ _LOCKED_BY_CALLER = 2
 def open_image(image: np.ndarray[Any, Any]) -> int:
     """A capture handle on a pcap file that lies in memory."""
     stream = _fmemopen(image.ctypes.data, image.nbytes, b"rb")
-    _set_locking(stream, _LOCKED_BY_CALLER)
+    if _set_locking:
+        _set_locking(stream, _LOCKED_BY_CALLER)
     reason = ctypes.create_string_buffer(256)
     handle: int | None = _pcap_fopen_offline(stream, reason)
     if not handle:

@@ -80,3 +80,10 @@ def test_the_result_does_not_depend_on_the_block_size(form, tmp_path):
 
     assert len(normalised(1 << 20)) > 70_000
     assert normalised(1 << 20) == normalised(64) == normalised(1001)
+
+
+def test_a_record_of_no_length_is_no_damage(tmp_path):
+    sound = wrapped(conversations()[:5])
+    empty = struct.pack("<4I", START // 10**6, 450_000, 0, 0)
+    stats = read_bytes(tmp_path, sound + empty + wrapped(conversations())[len(sound) :]).stats
+    assert (stats.read, stats.used, stats.problems) == (19, 18, [])

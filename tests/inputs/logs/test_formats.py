@@ -199,3 +199,32 @@ def test_every_public_log_is_read_whole():
             assert np.all(result.rows["tick"] - result.rows["last"] <= flows.TICK_MS), entry["file"]
     labels = Counter(read(folder / "iot23/34-1_conn.log.labeled.gz").labels)
     assert labels == {"DDoS": 14394, "C&C": 6706, "benign": 1923, "PartOfAHorizontalPortScan": 122}
+
+
+def argus_without(*names):
+    rows = [line.split(",") for line in ARGUS.splitlines()]
+    return "".join(
+        ",".join(c for c, name in zip(row, rows[0], strict=True) if name not in names) + "\n" for row in rows
+    )
+
+
+def test_argus_without_srcbytes_or_dur_keeps_totals_and_answers_and_makes_no_upload_of_a_download(tmp_path):
+    whole = read_bytes(tmp_path, ARGUS).rows
+    download = "2023/11/14 22:13:26.000000,tcp,10.0.0.1,40001,   ->,10.0.0.2,80,FIN,0,0,100000,100000000,\n"
+    rows = read_bytes(tmp_path, argus_without("SrcBytes", "Dur") + download).rows
+    assert (rows["up_bytes"] + rows["down_bytes"])[:-1].tolist() == (whole["up_bytes"] + whole["down_bytes"]).tolist()
+    assert rows["down_packets"][:-1].tolist() == whole["down_packets"].tolist()
+    assert rows["up_payload"][-1] <= 1000
+
+
+def test_a_refusal_of_argus_names_what_is_missing_and_the_command(tmp_path):
+    with pytest.raises(OddflowError, match=r"date is missing from its StartTime, and it has no Dur or SrcBytes.*ra -r"):
+        read(needs.CASES / "argus-default.csv")
+    with pytest.raises(OddflowError, match="lacks TotBytes; run `ra -r"):
+        read_bytes(tmp_path, argus_without("TotBytes"))
+
+
+@pytest.mark.parametrize("text", ["[\n]\n", "[]", "[\nNo matching flows\n\n]\n"])
+def test_empty_nfdump_json_is_an_empty_result(text, tmp_path):
+    stats = read_bytes(tmp_path, text).stats
+    assert (stats.read, stats.problems) == (0, [])

@@ -55,8 +55,8 @@ def _walk_classic(
             return count, at, NEEDS_BYTES
         seconds, fraction = _word(data, at, big_endian), _word(data, at + 4, big_endian)
         captured, length = _word(data, at + 8, big_endian), _word(data, at + 12, big_endian)
-        if captured == 0 and (length == 0 or seconds in (MICRO_MAGIC, NANO_MAGIC)):
-            return count, at, AT_HEADER  # of a file that `cat` joined on, or else zeros
+        if captured == 0 and (seconds | fraction | length == 0 or seconds in (MICRO_MAGIC, NANO_MAGIC, PATCHED_MAGIC)):
+            return count, at, AT_HEADER  # of a file that `cat` joined on, or else zeros, as a crash leaves them
         if captured > MAX_PACKET_BYTES or fraction * scale > 2 * SECOND:
             return count, at, DAMAGED
         if at + header_size + captured > len(data):

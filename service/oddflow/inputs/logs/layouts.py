@@ -47,6 +47,8 @@ def format_of(head: bytes) -> Format | None:
 
 def find_layout(head: bytes) -> Layout | None:
     head = head.removeprefix(codecs.BOM_UTF8)
+    if own := next(filter(None, (each.find_layout(head) for each in _formats())), None):
+        return own
     if head.lstrip().startswith((b"{", b"[")):
         return _json_layout(head)
     record_end = b"\n" if b"\n" in head else b"\r"
@@ -62,6 +64,11 @@ def find_layout(head: bytes) -> Layout | None:
                 if header := each.implied_header(names):
                     return Delimited(each, separator, record_end, separator.join(header).encode(), implied=True)
     return _json_layout(head)
+
+
+def first_names(head: bytes) -> set[str]:
+    """Those of the first line, taken as a header with any separator."""
+    return {name for separator in SEPARATORS for name in _header_names(head.partition(b"\n")[0], separator)}
 
 
 def _header_names(line: bytes, separator: str) -> list[str]:

@@ -17,6 +17,10 @@ def stretches(text: bytes, record_end: bytes, columns: int = USUAL_COLUMNS) -> I
     if records * SHORTEST_RECORD_BYTES > len(text):
         text = BLANK_LINES.sub(b"\n", text)
     start = 0
+    if records > most and len(record_end) > 1:
+        parts = text.split(record_end)
+        yield from (record_end.join(parts[at : at + most]) for at in range(0, len(parts), most))
+        return
     if records > most:
         for end in np.flatnonzero(np.frombuffer(text, np.uint8) == ord(record_end))[most - 1 :: most].tolist():
             yield text[start : end + 1]

@@ -5,7 +5,7 @@ from ipaddress import IPv4Network
 import polars as pl
 
 from oddflow.common.flows import ACK, SYN
-from oddflow.inputs.logs.records import IS_ICMP, IS_IPV4, IS_TCP, RECORD, opposite, sent, turned
+from oddflow.inputs.logs.records import IN_CLOUD, IS_ICMP, IS_IPV4, IS_TCP, RECORD, opposite, sent, turned
 from oddflow.inputs.logs.states import with_port_hint
 
 REPLY_WITHIN_MS = 5000  # of the other direction's last packet; a later record is a new use of the same ports
@@ -48,7 +48,7 @@ def _paired(records: pl.DataFrame, src: pl.Expr, dst: pl.Expr) -> pl.DataFrame:
         (column("conversation") == column("conversation").shift(-1))
         & (column("sender") != column("sender").shift(-1))
         & (column("start").shift(-1) <= column("end") + REPLY_WITHIN_MS)
-        & (~IS_ICMP | (IS_ECHO & (column("src_port") != column("src_port").shift(-1))))
+        & (~IS_ICMP | (IS_ECHO & (column("src_port") != column("src_port").shift(-1))) | IN_CLOUD)
     ).fill_null(False)
     # In a run of records that each fit the next, every other one leads a pair.
     place = pl.int_range(pl.len())

@@ -68,7 +68,7 @@ class LogParser:
         if self._in_long_line:
             _, found, text = text.partition(record_end)
             self._in_long_line = not found
-        whole = len(text) if at_end and not self._ledger.stopping else text.rfind(record_end) + 1
+        whole = len(text) if at_end and not self._ledger.stopping else len(text) - len(text.rpartition(record_end)[2])
         text, self._unread = text[:whole].rstrip(b"\x1a"), text[whole:]
         tables = (table for stretch in stretches(text, record_end) for table in layout.tables(stretch))
         parts = [self._convert(layout, table) for table in tables if len(table)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,9 @@ from oddflow.common.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, TCP, UDP
 from oddflow.common.tables import Table
 from oddflow.inputs.logs.cells import Cells, by_distinct
 from oddflow.inputs.logs.telling import Telling
+
+if TYPE_CHECKING:
+    from oddflow.inputs.logs.layouts import Layout
 
 BENIGN, BACKGROUND = "benign", "background"
 ETHERNET_HEADER = 14  # bytes; formats that count whole frames are taken to have seen plain Ethernet
@@ -37,6 +41,7 @@ RECORD = pl.Schema(
         "may_go_on": pl.Boolean,  # where a long flow has many records: false if this one is known to be the last
         "sampled": pl.Boolean,
         "exporter": pl.UInt16,
+        "vantage": pl.Int64,  # in a cloud, a hash of who logged it. Clouds leave out ACK, PSH and ICMP's type.
         "application": pl.String,
         "label": pl.String,
     }
@@ -48,6 +53,7 @@ Columns = dict[str, pl.Series | pl.Expr]
 column = pl.col
 IS_TCP, IS_ICMP = column("protocol") == TCP, column("protocol").is_in([ICMP, ICMPV6])
 IS_IPV4 = (column("src_high") == 0) & (column("src_low") // (1 << 32) == IPV4_PREFIX >> 32)
+IN_CLOUD = column("vantage").is_not_null()
 IP_HEADER = pl.when(IS_IPV4).then(20).otherwise(40)
 
 
@@ -66,6 +72,7 @@ class Format:
     advice: Callable[[str, bytes], str | None] = lambda name, head: None
     without_summary: Callable[[bytes], bytes] = lambda text: text  # drops the totals that follow the records
     implied_header: Callable[[list[str]], list[str] | None] = lambda cells: None  # if a line is a headless record
+    find_layout: Callable[[bytes], "Layout | None"] = lambda head: None  # one of its own, from the first bytes
     aligned_text: tuple[bytes, str] | None = None  # patterns of a header, and of a line with a group for each column
     json_keys: Callable[[str], tuple[str, ...]] = lambda name: (name,)  # a column's path, if the first object lacks it
     tellings: tuple[Telling, ...] = ()  # its protocol records, which are among the `others`
@@ -84,6 +91,9 @@ class Format:
     @property
     def all_columns(self) -> set[str]:
         return self.columns.union(*(telling.columns for telling in self.tellings))
+
+    def lacking(self, names: set[str]) -> str:
+        return ", ".join(choices[0] for choices in self.choices if not names.intersection(choices))
 
     def fits(self, names: set[str]) -> bool:
         has_flows = all(names.intersection(choices) for choices in self.choices)

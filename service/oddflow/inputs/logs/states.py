@@ -32,7 +32,7 @@ from oddflow.common.flows import (
 )
 from oddflow.common.ports import PORT_ROLES
 from oddflow.common.tables import Record, Table
-from oddflow.inputs.logs.records import IP_HEADER, IS_ICMP, IS_TCP, SIDES, column, sent, turned
+from oddflow.inputs.logs.records import IN_CLOUD, IP_HEADER, IS_ICMP, IS_TCP, SIDES, column, sent, turned
 from oddflow_detectors.compiled import inlined, lean_kernel
 
 SMALLEST_TCP_HEADER, DATAGRAM_HEADER = 20, 8
@@ -60,6 +60,8 @@ def with_states(records: pl.DataFrame) -> pl.DataFrame:
     """Put the client first, fill in what the format left out, and add `state` and, as logged, `has_syn`."""
     facts = np.zeros(len(records), FACTS)
     table = with_port_hint(records).with_columns(has_syn=(sent("up", SYN) | sent("down", SYN)).fill_null(False))
+    if table["vantage"].count():
+        table = table.with_columns(map(_with_unlogged_flags, SIDES))
     table = table.with_columns(map(_estimated_flags, SIDES))
     table = table.with_columns(column("half_lost").fill_null(False), up_flags=_with_later_flags())
     _fill(facts, table, "protocol", "src_port", "dst_port", "up_flags", "up_bytes", "up_packets", "down_packets")
@@ -154,6 +156,16 @@ def _after_handshake(record: Record) -> int:
     if state & ANSWERED and not half_open:
         state |= reached_by_packet(state, 0, up_flags & ACK)
     return state
+
+
+def _with_unlogged_flags(side: str) -> pl.Expr:
+    """A cloud logs only SYN, SYN-ACK, FIN and RST. All but a SYN comes with an ACK, and so does a whole handshake."""
+    flags, packets = column(f"{side}_flags"), column(f"{side}_packets")
+    has_data = column(f"{side}_bytes") > packets * (IP_HEADER + LARGEST_BARE_TCP_HEADER)
+    was_accepted = (sent("down", SYN) & (packets >= FEWEST_OF_A_STREAM)).fill_null(False)
+    went_on = (flags & (SYN | FIN) != SYN) | was_accepted
+    unlogged = pl.when(~IN_CLOUD | (packets == 0)).then(0).when(has_data).then(ACK | PSH).when(went_on).then(ACK)
+    return (flags | unlogged.otherwise(0)).cast(pl.UInt8)
 
 
 def _estimated_flags(side: str) -> pl.Expr:

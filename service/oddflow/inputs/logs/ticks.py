@@ -40,7 +40,7 @@ class Ticks:
 
     def _of_flows(self, due: pl.DataFrame, until: int, by: str) -> Iterator[FlowBatch]:
         if len(due):
-            due = self._long_flows.with_events(with_states(due))
+            due = self._long_flows.with_events(due if "state" in due.columns else with_states(due))
         ticks = self._ticks_of(due[by])
         due, start = due.with_columns(tick=ticks), 0
         while self.until < until:

@@ -1,11 +1,13 @@
 """NetFlow and IPFIX as nfdump prints them: CSV, JSON, or the columns of its default output."""
 
 import re
+from collections.abc import Iterator
 
 import polars as pl
 
 from oddflow.common.flows import ICMP, ICMPV6
 from oddflow.inputs.logs.cells import Cells
+from oddflow.inputs.logs.layouts import Json
 from oddflow.inputs.logs.records import Columns, Format, flags_from_letters, labels, packets_for
 
 FILE_MAGIC = b"\x0c\xa5"
@@ -18,6 +20,7 @@ PACKETS, BYTES = ("ipkt", "packets", "in_packets", "inpackets"), ("ibyt", "bytes
 PACKETS_BACK, BYTES_BACK = ("opkt", "out_packets", "outpackets"), ("obyt", "out_bytes", "outbytes")
 OTHER_COLUMNS = ("icmp_type", "icmp_code", "label", "sampled", "export_sysid", "event")
 
+NO_FLOWS = re.compile(rb"\s*(\[\s*(No matching flows\s*)?\]\s*(No matching flows\s*)?|No matching flows\s*)")
 SUMMARY = re.compile(rb"^(Summary\r?\n.*\n.*|Summary:.*|Time window:.*|Total (flows|records).*|Sys:.*)$", re.M)
 TEXT_HEADER = rb"Date (first seen|flow start)\s+Duration\s+Proto\s+Src IP Addr:Port\s+Dst IP Addr:Port.*Packets\s+Bytes"
 _ADDRESS, _AMOUNT = r"\d+\.[0-9.]+|[0-9a-f:]+(?:\.\.[0-9a-f:]+)?", r"\d+(?:\.\d+ [MGT])?"
@@ -70,6 +73,18 @@ def _tells_of_no_traffic(cells: Cells) -> pl.Series:
     return (event == "CREATE") | (is_empty & ~event.is_in(["DELETE", "DENIED"])).fill_null(False)
 
 
+class Empty:
+    """What nfdump prints as JSON when nothing matches. More runs may follow it in a pipe."""
+
+    record_end = b"}"
+
+    def __init__(self) -> None:
+        self.format = FORMAT
+
+    def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
+        return Json(FORMAT, True, {}).tables(text.replace(b"No matching flows", b""))
+
+
 def _advice(name: str, head: bytes) -> str | None:
     if head.startswith(FILE_MAGIC):
         return f"this is nfdump's own file; run `nfdump -r {name} -o json | oddflow replay -`"
@@ -86,6 +101,7 @@ FORMAT = Format(
     _tells_of_no_traffic,
     "other_event",
     advice=_advice,
+    find_layout=lambda head: Empty() if NO_FLOWS.fullmatch(head) else None,
     without_summary=lambda text: SUMMARY.sub(b"", text) if b"Summary" in text else text,
     aligned_text=(TEXT_HEADER, TEXT_LINE),
 )

@@ -1,0 +1,75 @@
+"""Google Cloud's VPC flow logs: entries one a line, as a sink writes them, or indented, as gcloud prints them."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from oddflow.common.flows import SYN, TCP
+from oddflow.inputs.cloud.common import FIRST_CLIENT_PORT, ends
+from oddflow.inputs.logs.cells import Cells
+from oddflow.inputs.logs.layouts import BROKEN, Layout
+from oddflow.inputs.logs.records import IP_HEADER, Columns, Format, column
+from oddflow.inputs.logs.states import DATAGRAM_HEADER, USUAL_TCP_HEADER
+
+# Each of these keys comes once in an entry, so they are found at any depth, whatever the entry is wrapped in.
+KEYS = {"start": "start_time", "end": "end_time", "srcaddr": "src_ip", "dstaddr": "dest_ip", "protocol": "protocol"}
+KEYS |= {"srcport": "src_port", "dstport": "dest_port", "payload": "bytes_sent", "packets": "packets_sent"}
+PATTERNS = {name: rf'"{key}"\s*:\s*"?([^",}}\s]*)' for name, key in KEYS.items()}
+PATTERNS["reporter"] = r'"reporter"\s*:\s*"((?:SRC|DEST)\w*)"'
+MARKS = (b'"connection"', b'"src_ip"', b'"start_time"', b'"reporter"')
+WEB_PORTS = [80, 443]  # an empty packet to these is most likely the ACK of a download whose data was not sampled
+INDENTED, PACKED_ARRAY = re.compile(rb"\s*(?:\[\r?\n([ \t]*))?\{\r?\n"), re.compile(rb'\s*\[\{("\w+":)( ?)')
+
+
+def _convert(cells: Cells) -> Columns:
+    """Google counts payload alone, and scales its samples up at a rate that it does not give."""
+    header = IP_HEADER + pl.when(column("protocol") == TCP).then(USUAL_TCP_HEADER).otherwise(DATAGRAM_HEADER)
+    is_lone = (column("start") == column("end")) & (column("up_payload") == 0)
+    is_attempt = is_lone & (column("src_port") >= FIRST_CLIENT_PORT) & ~column("dst_port").is_in(WEB_PORTS)
+    return {
+        "start": cells.required(cells.time("start")),
+        "end": cells.time("end"),
+        **ends(cells, cells.protocol("protocol"), cells.text("reporter")),
+        "up_packets": cells.count("packets").fill_null(1).clip(lower_bound=1),
+        "up_payload": cells.count("payload").fill_null(0),
+        "up_bytes": column("up_payload") + column("up_packets") * header,
+        "up_flags": pl.when(is_attempt).then(SYN),
+        "one_way": pl.lit(True),
+        "may_go_on": pl.lit(True),
+        "sampled": pl.lit(True),
+    }
+
+
+class Entries:
+    def __init__(self, record_end: bytes) -> None:
+        self.format, self.record_end = FORMAT, record_end
+
+    def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
+        between = self.record_end.decode()  # in a packed array, it ends with the next entry's first key
+        entry = pl.first()
+        entries = pl.DataFrame({"entry": text.decode(errors="replace").split(between)})
+        yield entries.filter(entry.str.contains("[0-9]")).select(
+            entry.str.contains('"', literal=True).not_().alias(BROKEN),
+            **{name: (between + entry).str.extract(pattern) for name, pattern in PATTERNS.items()},
+        )
+
+
+def _find_layout(head: bytes) -> Layout | None:
+    if not all(mark in head for mark in MARKS):
+        return None
+    if indented := INDENTED.match(head):
+        return Entries(b"\n" + (indented[1] or b"") + b"}")
+    packed = PACKED_ARRAY.match(head)
+    return Entries(b"}," + packed[2] + b"{" + packed[1] if packed else b"\n")
+
+
+FORMAT = Format(
+    "Google Cloud VPC",
+    ("start", "srcaddr", "reporter"),
+    tuple(PATTERNS),
+    _convert,
+    lambda cells: cells.text("start").is_null() & cells.text("reporter").is_null(),
+    "other_event",
+    find_layout=_find_layout,
+)
