@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from oddflow.engine.engine import Engine
     from oddflow.inputs.capture.ring import Ring
     from oddflow.inputs.netflow import Collecting
+    from oddflow.inputs.places import Places
     from oddflow.inputs.source import Source, SourceStats
     from oddflow.runtime.hindsight import Hindsight
     from oddflow.runtime.sensor import Listener, Sensor
@@ -67,6 +68,7 @@ class Traffic:
     follow: bool = False
     speed: float | None = None
     collecting: "Collecting | None" = None
+    places: "Places | None" = None  # where following goes on
 
     def __post_init__(self) -> None:
         if self.speed is not None and not self.speed > 0:
@@ -104,6 +106,7 @@ def _open(traffic: Traffic, statistics: bool, ring: "Ring | None" = None) -> "So
         collecting=traffic.collecting,
         bpf=traffic.bpf,
         follow=traffic.follow,
+        places=traffic.places,
         signals=signals_needed(),
         statistics=statistics,
         keep=ring.keep if ring else None,
@@ -168,6 +171,11 @@ class Detection:
 
         if settings.eve_file:
             refuse_to_append(settings.eve_file, [*traffic.paths, *settings.paths()])
+        if traffic.follow and settings.state:
+            from oddflow.runtime.state_saver import saved_places
+
+            traffic = replace(traffic, places=saved_places(settings.state))
+        self._places = traffic.places
         self._settings, self._paths, health = settings, traffic.paths, Health()
         ring = _ring(settings) if settings.keep_packets and traffic.interfaces else None
         self.source, self._batches, self.stopping = _read(stack, traffic, bool(settings.model), ring)
@@ -200,7 +208,11 @@ class Detection:
                     self._service.look_back()
                 with self._service.keeping(self._batches, self.source.live, self.stopping) as batches:
                     self._service.detect(
-                        self._sensor, batches, [*listeners, *more, *self._pinning], on_wire=not self._paths
+                        self._sensor,
+                        batches,
+                        [*listeners, *more, *self._pinning],
+                        on_wire=not self._paths,
+                        places=self._places,
                     )
                 if not (self.source.live or self.stopping.is_set()):
                     self._service.look_back_once(listeners)
@@ -438,6 +450,7 @@ class Service:
         listeners: Sequence["Listener"] = (),
         *,
         on_wire: bool = False,
+        places: "Places | None" = None,
     ) -> None:
         """Returns once the batches have ended and all is stored. The listeners get detection's own times."""
         from oddflow.console.recorder import Recorder
@@ -446,7 +459,7 @@ class Service:
         from oddflow.runtime.state_saver import StateSaver
 
         settings = self._settings
-        saver = StateSaver(self._folder, self._database, self._health, settings.checkpoint_seconds)
+        saver = StateSaver(self._folder, self._database, self._health, settings.checkpoint_seconds, places)
 
         def restored_engine() -> "Engine":
             engine = _engine(settings, self._lists)

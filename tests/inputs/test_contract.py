@@ -10,11 +10,10 @@ import pytest
 
 from oddflow.common.flows import FINAL, FIRST, SUMMARISED
 from oddflow.inputs import INPUTS
-from oddflow.inputs.contract import Options, Unseen
+from oddflow.inputs.contract import Unseen
 from oddflow.inputs.files import list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.opening import open_inputs
-from oddflow.inputs.source import Source
 from oddflow.kinds.loading import signals_needed
 from tests.evaluation.made_up import record
 from tests.inputs.capture.forms import conversations, wrapped
@@ -83,8 +82,7 @@ def test_it_gives_only_the_signals_that_it_names_and_marks_what_it_cannot_see(sa
 
 @pytest.mark.parametrize("follow", [False, True])
 def test_it_is_live_only_if_followed_and_a_stop_ends_it(input_type, sample, follow):
-    ledger, options = Ledger(), Options(follow=follow)
-    with Source(input_type.open(recognise(list_files([sample]), ledger), ledger, options)) as source:
+    with open_inputs([sample], follow=follow) as source:
         assert source.live == (follow and input_type.can_follow)
         batches = [next(iter(source))]
         source.stop()

@@ -58,12 +58,6 @@ def test_a_last_file_cut_in_its_first_record_does_not_spoil_the_others(write, tm
     assert stats.used == 5 and stats.problems[0].startswith(f"{tmp_path / '2'}: ")
 
 
-def test_a_capture_alone_cannot_be_followed(tmp_path):
-    (tmp_path / "a").write_bytes(wrapped(conversations()))
-    with pytest.raises(OddflowError, match="cannot be followed"):
-        open_inputs([tmp_path], follow=True)
-
-
 @pytest.mark.parametrize(
     "content", [gzip.compress(wrapped(conversations())), zeek_text([{}] * 18).encode()], ids=range(2)
 )

@@ -40,7 +40,7 @@ def replay(
     as_json: Annotated[bool, typer.Option("--json", help="Print each alert in its final state, one a line.")] = False,
     speed: Speed = None,
     serve: Annotated[bool, typer.Option("--serve", help="Serve the alerts, and keep serving afterwards.")] = False,
-    follow: Annotated[bool, typer.Option("--follow", help="Keep reading a flow log as it grows and rotates.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep reading as files grow, rotate and arrive.")] = False,
     openmetrics: Annotated[
         Path | None, typer.Option(help="Write metrics at their original times, for backfill.")
     ] = None,

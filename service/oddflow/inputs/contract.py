@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from oddflow.signals.contract import Signal
 
 BATCH_ROWS = 1 << 15  # enough to make the engine's fixed cost for a batch negligible
+AFTER_WHOLE_FILE_MS = 2000  # time runs on no further after a file that came whole: the next begins where it ends
+HEARTBEAT_SECONDS = 2.0  # a live input whose time stands still gives an empty batch, so outages show and state is saved
 
 
 class Unseen(Enum):

@@ -87,7 +87,7 @@ def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> 
             ledger.skipped.append(str(error))
     if not inputs:
         raise OddflowError("no capture or flow log found" + "".join(f" ({first})" for first in ledger.skipped[:1]))
-    inputs = _without_twins(inputs, ledger)
+    inputs = without_twins(inputs, ledger)
     if not all(isinstance(each.type, LogType) for each in inputs):
         inputs = [replace(each, is_spare=not files[each.path]) for each in inputs]
     if not follow and not any(each.pipe for each in inputs):
@@ -95,7 +95,7 @@ def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> 
     return inputs
 
 
-def _without_twins(files: list[File], ledger: Ledger) -> list[File]:
+def without_twins(files: list[File], ledger: Ledger) -> list[File]:
     """A twin is rotated by other rules than its original, so only their names' first parts are alike."""
     originals = {(each.path.parent, each.path.name.partition(".")[0]): each for each in files}
     kept = []

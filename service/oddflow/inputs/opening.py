@@ -13,6 +13,7 @@ from oddflow.inputs.files import File, list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.merging import Merged
 from oddflow.inputs.netflow import Collecting
+from oddflow.inputs.places import Places
 from oddflow.inputs.source import Source
 from oddflow.inputs.streams import is_pipe
 from oddflow.signals import SIGNALS
@@ -29,6 +30,7 @@ def open_inputs(
     collecting: Collecting | None = None,
     bpf: str | None = None,
     follow: bool = False,
+    places: Places | None = None,
     batch_rows: int = BATCH_ROWS,
     name_all: bool = False,
     signals: Sequence[Signal] = SIGNALS,
@@ -48,11 +50,13 @@ def open_inputs(
         inputs, listed = [_Pipes(listed, ledger.branch(), options)], {}
     else:  # a followed pipe is an input of its own, so that its silence does not keep the others from being opened
         inputs = [_Pipes({pipe: listed.pop(pipe)}, ledger.branch(), options) for pipe in pipes]
-    if listed:
-        files = recognise(listed, ledger, follow)
-        if follow and not (pipes or interfaces or collecting or any(file.type.can_follow for file in files)):
-            raise OddflowError("a capture cannot be followed; use `tail -c +1 -f FILE | oddflow replay -`")
-        inputs += _open_files(files, ledger, options)
+    if follow and (watched := [path for path in map(Path, paths) if path not in pipes]):
+        from oddflow.inputs.following import followed
+
+        live, once = followed(watched, ledger, options, places or Places(), has_company=bool(pipes or interfaces or collecting))
+        inputs += [*_open_files(once, ledger, options), *live]
+    elif listed:
+        inputs += _open_files(recognise(listed, ledger), ledger, options)
     with ExitStack() as on_failure:
         for name in interfaces:
             from oddflow.inputs.capture.live import Interface

@@ -25,6 +25,7 @@ else:
 
 STANDARD_INPUT = Path("-")
 WAIT_SECONDS = 0.2  # how long a stop can go unnoticed
+SILENCE_SECONDS = 0.1  # a pipe that brings nothing for so long is not in the middle of a burst
 PEEK_BYTES = 1 << 12  # read at a time for a look ahead; most headers fit
 PACKED_BYTES = PIECE_BYTES = 1 << 20  # read, and unpacked, at a time: enough to make the cost of a call negligible
 FIRST_PIECE_BYTES = 1 << 12  # a piece is lost with any damage in it, so a small file is unpacked in small ones
@@ -66,11 +67,11 @@ class Stream:
         self._closing = False
         self._pieces: Background[bytes] | None = None
         self._ahead = memoryview(b"")
-        self._start = self.peek(6)
-        decompressor = next((new for start, new in DECOMPRESSORS.items() if self._start.startswith(start)), None)
+        first = self.peek(6)
+        decompressor = next((new for start, new in DECOMPRESSORS.items() if first.startswith(start)), None)
         self.is_compressed = decompressor is not None
         if decompressor:
-            self._pieces = Background(self._unpack(decompressor, self._start), PIECES_AHEAD, "oddflow-unpack")
+            self._pieces = Background(self._unpack(decompressor, first), PIECES_AHEAD, "oddflow-unpack")
             self._ahead = memoryview(b"")
 
     def hand_over(self, ledger: Ledger) -> None:
@@ -111,10 +112,27 @@ class Stream:
             size -= filled
         return b"".join(pieces), False
 
-    def was_rewritten(self) -> bool:
-        """Whether a plain file has been emptied since it was opened, even if it has grown back since."""
-        size = os.fstat(self.fileno()).st_size
-        return size < self._file.tell() or os.pread(self.fileno(), len(self._start), 0) != self._start
+    def skip(self, size: int) -> int:
+        """Returns how many bytes there were to skip."""
+        if not (self.is_compressed or self.is_pipe or self._ahead):
+            start = self._file.tell()
+            return self._file.seek(min(start + size, max(os.fstat(self.fileno()).st_size, start))) - start
+        left, space = size, memoryview(bytearray(PIECE_BYTES))
+        while left and (skipped := self._read_once(space[:left])):
+            left -= skipped
+        return size - left
+
+    def is_idle(self) -> bool:
+        """Whether its writer has nothing more for now. Compressed data never tells."""
+        if self._ahead or self.is_compressed:
+            return False
+        if self.is_pipe:
+            return not self._has_bytes(SILENCE_SECONDS)
+        return os.fstat(self.fileno()).st_size <= self._file.tell()
+
+    def still_starts_with(self, head: bytes) -> bool:
+        """Not so if a plain file has been emptied since it was opened, even if it has grown back since."""
+        return os.fstat(self.fileno()).st_size >= self._file.tell() and os.pread(self.fileno(), len(head), 0) == head
 
     def fileno(self) -> int:
         return self._file.fileno()

@@ -1,8 +1,12 @@
 """What an engine keeps between runs, and what it learns from verdicts."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
@@ -11,10 +15,12 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.common.health import Health
 from oddflow.common.suppression import Rule
+from oddflow.common.tables import Table
 from oddflow.console.store import records, suppressing, triage
 from oddflow.console.store.database import Database
 from oddflow.console.store.folder import StateFolder
 from oddflow.engine import snapshots
+from oddflow.inputs.places import SAVED_AS, Places
 
 if TYPE_CHECKING:
     from oddflow.engine.engine import Engine
@@ -24,10 +30,26 @@ RETRY_SECONDS = 5.0  # after a save that failed
 Chunks = SimpleQueue[bytes | Exception | None]  # of a checkpoint, and then its failure or its end
 
 
+def saved_places(state: Path) -> Places:
+    """Wanted before the engine is loaded, which is what tells the user of a damaged checkpoint."""
+    with suppress(OSError, OddflowError), StateFolder(state).baselines.open("rb") as file:
+        return Places(snapshots.opened(file).get(SAVED_AS), os.fstat(file.fileno()).st_mtime)
+    return Places()
+
+
 class StateSaver:
     """The engine is only touched from the thread that calls `attach`, `take` and `close`. The disk is not."""
 
-    def __init__(self, folder: StateFolder, database: Database, health: Health, checkpoint_seconds: float) -> None:
+    def __init__(
+        self,
+        folder: StateFolder,
+        database: Database,
+        health: Health,
+        checkpoint_seconds: float,
+        places: Places | None = None,
+    ) -> None:
+        """`places` are those of the followed files, if this run follows any."""
+        self._places, self._kept_places = places, dict[str, Table]()
         self._folder, self._database, self._health, self._period = folder, database, health, checkpoint_seconds
         self._engine: Engine | None = None
         self._errand: threading.Thread | None = None
@@ -41,7 +63,8 @@ class StateSaver:
         if self._folder.baselines.exists():
             try:
                 with self._folder.baselines.open("rb") as file:
-                    engine.restore(snapshots.opened(file))
+                    engine.restore(saved := snapshots.opened(file))
+                    self._kept_places = {SAVED_AS: saved[SAVED_AS]} if SAVED_AS in saved else {}
             except OddflowError as error:
                 advice = "it was left untouched, and moving it away starts the learning afresh"
                 raise OddflowError(f"{self._folder.baselines}: {error}; {advice}") from error
@@ -53,6 +76,8 @@ class StateSaver:
 
     def take(self, batch: FlowBatch, changed: list[Alert]) -> None:
         now = time.monotonic()
+        if self._places:
+            self._places.note_time(batch.until)
         if self._engine is None or (self._errand and self._errand.is_alive()):
             return
         self._learn()
@@ -82,7 +107,8 @@ class StateSaver:
         chunks: Chunks = SimpleQueue()
         self._send(lambda: self._save(_received(chunks)))
         try:
-            for chunk in snapshots.packed(engine.pieces()):
+            places = {SAVED_AS: self._places.snapshot()} if self._places else self._kept_places
+            for chunk in snapshots.packed(chain(engine.pieces(), places.items())):
                 chunks.put(chunk)
         except Exception as error:
             chunks.put(error)

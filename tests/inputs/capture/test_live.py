@@ -1,6 +1,7 @@
 """Each test runs in a network namespace of its own, with one veth pair."""
 
 import ctypes
+import json
 import os
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from oddflow.inputs.opening import open_inputs
 from tests import needs
 from tests.inputs.logs.samples import zeek_text
 from tests.inputs.reading import endpoints
+from tests.namespaces import two_hosts
 
 NEW_NETWORK = 0x40000000
 
@@ -110,3 +112,22 @@ def test_an_interface_and_a_followed_log_are_one_live_stream(network, tmp_path):
         send(9)
         wait_for(source, lambda batch: ports.update(batch.rows["dst_port"].tolist()) or ports == {9, 80})
     assert source.live and source.stats().used == 2
+
+
+def promiscuity(name):
+    return json.loads(subprocess.check_output(["ip", "-j", "-d", "link", "show", name]))[0]["promiscuity"]
+
+
+def test_any_sees_mirrored_frames_also_on_a_later_interface_and_leaves_no_trace():
+    needs.root()
+    with two_hosts() as hosts:
+        with open_interface("any", "udp") as source:
+            assert (promiscuity("near"), promiscuity("lo")) == (1, 0)
+            with hosts.on_scanner():
+                ip("neighbour add 10.77.0.9 lladdr 02:00:00:00:00:09 dev far")
+                with socket.socket(type=socket.SOCK_DGRAM) as sender:
+                    sender.sendto(b"for a third host", ("10.77.0.9", 7))
+            assert endpoints(wait_for(source, lambda batch: len(batch.rows)).rows[0])[2:] == ("10.77.0.9", 7, 17)
+            ip("link add later type veth peer name other")
+            wait_for(source, lambda _: promiscuity("later"))
+        assert promiscuity("near") == promiscuity("later") == 0

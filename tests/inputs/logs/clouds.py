@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 START = 1_700_000_040
 AWS_HEADER = (
-    "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status"  # noqa: E501
+    "version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end action log-status"
 )
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 class CaptureType(InputType):
     name = "capture"
+    can_follow = True
 
     def recognises(self, head: bytes) -> bool:
         from oddflow.inputs.capture.pcap import is_capture

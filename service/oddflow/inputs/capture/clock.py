@@ -104,22 +104,28 @@ def _first_time(frames: Frames) -> int:
 
 
 def steadied(
-    blocks: Iterable[Frames], is_pipe: bool, warn: Callable[[str], None] = lambda _: None
+    blocks: Iterable[Frames], is_pipe: bool, warn: Callable[[str], None] = lambda _: None, start: int = 0
 ) -> Generator[Frames, None, None]:
-    """The frames of one capture with their times set, the same however they were cut into blocks."""
+    """The frames of one capture with their times set, the same however they were cut into blocks.
+
+    An empty block is a silence, and is passed on. No witnesses are waited for beyond it.
+    """
     clocks = np.zeros(1, CLOCK)
     clocks["leap"], opening = (PIPE_LEAP, WITNESSES + 1) if is_pipe else (LEAP, OPENING)
-    started = False
+    clocks["now"], started = start, start > 0
     waiting = joined([])
     for block in blocks:
         frames = joined([waiting, block]) if len(waiting) else block
-        if not started and len(frames) >= opening:
+        is_silent = not len(block)
+        if not started and len(frames) >= (1 if is_silent else opening):
             clocks["now"], started = _first_time(frames[:opening]), True
-        done = _settle(frames.table, clocks, False) if started else 0
+        done = _settle(frames.table, clocks, is_silent) if started else 0
         waiting = joined([frames[done:]]) if done < len(frames) else frames[:0]
         _tell_repairs(clocks[0], warn)
         if done:
             yield frames[:done]
+        if is_silent:
+            yield block
     if len(waiting):
         if not started:
             clocks["now"] = _first_time(waiting)

@@ -1,6 +1,7 @@
 """Capture files and pipes as one stream of frames."""
 
-from collections.abc import Generator, Iterator, Sequence
+import math
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -14,6 +15,7 @@ from oddflow.inputs.capture.layers import LINKS
 from oddflow.inputs.capture.libpcap import unreadable_link
 from oddflow.inputs.capture.metering import Metered
 from oddflow.inputs.capture.pcap import BLOCK_BYTES, read_frames
+from oddflow.inputs.capture.silence import running_on, without_old_silences
 from oddflow.inputs.contract import Options
 from oddflow.inputs.files import File
 from oddflow.inputs.ledger import Ledger
@@ -26,12 +28,13 @@ class Captures(Metered):
 
     def __init__(self, files: Sequence[File], ledger: Ledger, options: Options) -> None:
         super().__init__(ledger, options)
-        self._blocks = frames_of(files, ledger)
+        is_one_pipe = len(files) == 1 and files[0].pipe is not None
+        self._blocks = _read(files[0], 0, ledger, 0, tells_silence=True) if is_one_pipe else frames_of(files, ledger)
         self.may_stall = any(file.pipe for file in files)
 
     def frames(self) -> Generator[tuple[Frames, int], None, None]:
         with closing(self._blocks):
-            yield from ((frames, 0) for frames in self._blocks)
+            yield from running_on(self._blocks, lambda: math.inf)
 
 
 def captures_among(files: Sequence[File]) -> list[File]:
@@ -48,14 +51,14 @@ def captures_among(files: Sequence[File]) -> list[File]:
 def frames_of(inputs: Sequence[File], ledger: Ledger) -> Generator[Frames, None, None]:
     """Refuses at once a link type that cannot be read, and files that hold only damage."""
     scratch = Ledger()
-    starts = [0 if each.pipe else _start_of(each, scratch) for each in inputs]
+    starts = [0 if each.pipe else start_of(each, scratch) for each in inputs]
     if scratch.problems and all(start is None for start in starts):
         raise OddflowError(next(iter(scratch.problems.values())))
     readers = [partial(_read, each, number, ledger) for number, each in enumerate(inputs)]
     return merged([Track(start or 0, read) for start, read in zip(starts, readers, strict=True)])
 
 
-def _start_of(capture: File, scratch: Ledger) -> int | None:
+def start_of(capture: File, scratch: Ledger) -> int | None:
     with (
         capture.open(scratch) as stream,
         closing(steadied(read_frames(stream, scratch, GLANCE_BYTES), stream.is_pipe)) as blocks,
@@ -72,13 +75,17 @@ def _has_known_link(frames: Frames) -> bool:
     return bool(np.isin(frames.table["link"], LINKS).any())
 
 
-def _read(capture: File, number: int, ledger: Ledger, others_open: int) -> Iterator[Frames]:
+def _read(
+    capture: File, number: int, ledger: Ledger, others_open: int, tells_silence: bool = False
+) -> Generator[Frames, None, None]:
     block_bytes = max(GLANCE_BYTES, BLOCK_BYTES // (others_open + 1))
     with capture.open(ledger) as stream:
         readable, link = False, None
         warn = partial(ledger.report_clock, stream.name)
-        for frames in steadied(read_frames(stream, ledger, block_bytes, number), stream.is_pipe, warn):
-            readable, link = readable or _has_known_link(frames), int(frames.table["link"][0])
+        blocks = without_old_silences(read_frames(stream, ledger, block_bytes, number, tells_silence))
+        for frames in steadied(blocks, stream.is_pipe, warn):
+            if len(frames):
+                readable, link = readable or _has_known_link(frames), int(frames.table["link"][0])
             yield frames
         if link is not None and not readable:
             raise unreadable_link(stream.name, link)

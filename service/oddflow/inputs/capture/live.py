@@ -21,6 +21,7 @@ from oddflow.inputs.capture import libpcap
 from oddflow.inputs.capture.frames import FRAME, MILLISECOND, SECOND, Bytes, Frames
 from oddflow.inputs.capture.layers import LINK_COOKED_2, LINKS
 from oddflow.inputs.capture.metering import Metered
+from oddflow.inputs.capture.promiscuity import ALL_INTERFACES, Promiscuity
 from oddflow.inputs.contract import Options
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.wall_clock import WallClock
@@ -36,7 +37,6 @@ IDLE_MS = 250  # the longest wait for a packet, so that time runs on a silent li
 CHECK_SECONDS = 1.0  # between looks at the interface's state and the kernel's drops
 WORST_LEAD = 1800 * SECOND  # over a wall clock that was set back; waiting this out would take over an hour
 
-ALL_INTERFACES = "any"
 NO_SUCH_DEVICE, PERMISSION_DENIED, NOT_UP, PROMISCUOUS_DENIED = -5, -8, -9, -11
 GET_FLAGS, FLAG_UP, FLAG_RUNNING = 0x8913, 0x1, 0x40
 PACKET_HEADER = np.dtype([("seconds", "i8"), ("microseconds", "i8"), ("captured", "u4"), ("length", "u4")])
@@ -87,6 +87,7 @@ class Interface(Metered):
         super().__init__(ledger, options)
         self._name, self._bpf = name, bpf
         self._handle = self._link = self._drops_counted = 0
+        self._promiscuity: Promiscuity | None = None
         self._open()
 
     def _open(self) -> None:
@@ -101,6 +102,8 @@ class Interface(Metered):
             self.close()
             raise
         self._drops_counted = 0
+        if self._name == ALL_INTERFACES:
+            self._promiscuity = Promiscuity(self.ledger)
 
     def _activate(self) -> None:
         handle, names = self._handle, [name for _, name in socket.if_nameindex()]
@@ -134,6 +137,9 @@ class Interface(Metered):
                 raise OddflowError(f"bad BPF filter {self._bpf!r}: {libpcap.last_error(handle)}")
 
     def close(self) -> None:
+        if self._promiscuity:
+            self._promiscuity.close()
+            self._promiscuity = None
         if self._handle:
             libpcap.close(self._handle)
             self._handle = 0
@@ -176,6 +182,8 @@ class Interface(Metered):
 
     def _check(self, lead: int) -> None:
         self._count_drops()
+        if self._promiscuity:
+            self._promiscuity.spread()
         problem = _fault_of(self._name)
         if problem is None and not self._handle:
             try:

@@ -1,5 +1,6 @@
 """Frames through the normaliser and the meter, with every packet accounted for."""
 
+import time
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Generator
@@ -9,7 +10,7 @@ from oddflow.common.batch import FlowBatch
 from oddflow.inputs.capture.frames import Frames
 from oddflow.inputs.capture.normalise import Normaliser
 from oddflow.inputs.capture.tags import Tags
-from oddflow.inputs.contract import Input, Options
+from oddflow.inputs.contract import HEARTBEAT_SECONDS, Input, Options
 from oddflow.inputs.ledger import Ledger
 from oddflow.meter import Meter
 from oddflow.meter.packets import PacketChunk
@@ -23,6 +24,7 @@ class Metered(Input):
     def __init__(self, ledger: Ledger, options: Options) -> None:
         super().__init__(ledger)
         self._options = options
+        self.until = 0  # of its last batch
 
     @abstractmethod
     def frames(self) -> Generator[tuple[Frames, int], None, None]:
@@ -35,6 +37,7 @@ class Metered(Input):
     def batches(self) -> Generator[FlowBatch, None, None]:
         ledger, options, normaliser, tags = self.ledger, self._options, Normaliser(), Tags()
         meter = Meter(options.batch_rows, options.name_all, signals=options.signals, statistics=options.statistics)
+        told_at = time.monotonic()
         with closing(meter), closing(self.frames()) as blocks:
             for frames, until in blocks:
                 tags.note(frames)
@@ -42,8 +45,13 @@ class Metered(Input):
                 for image, places in normaliser.images(frames):
                     left -= len(places)
                     ledger.read += len(places)
-                    yield from map(tags.marked, meter.feed(PacketChunk(image, 0 if left else until), self.may_stall))
+                    for batch in meter.feed(PacketChunk(image, 0 if left else until), self.may_stall):
+                        self.until, told_at = batch.until, time.monotonic()
+                        yield tags.marked(batch)
                     _note_counts(normaliser, meter, ledger)
+                if self.live and self.until and time.monotonic() > told_at + HEARTBEAT_SECONDS:
+                    told_at = time.monotonic()
+                    yield FlowBatch(self.until)
             yield from map(tags.marked, meter.flush())
             _note_counts(normaliser, meter, ledger)
         if ledger.read and not ledger.used and not normaliser.arp_frames and not ledger.stopping:

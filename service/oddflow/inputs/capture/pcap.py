@@ -180,14 +180,22 @@ class _Layout:
 
 
 def read_frames(
-    stream: Stream, ledger: Ledger, block_bytes: int, file_number: int = 0
+    stream: Stream, ledger: Ledger, block_bytes: int, file_number: int = 0, tells_silence: bool = False
 ) -> Generator[Frames, None, None]:
-    """Every frame before the end or the first damage, whose place goes to the ledger."""
+    """Every frame before the end or the first damage, whose place goes to the ledger.
+
+    If it `tells_silence`, it gives empty blocks while the writer has nothing more, and a plain file never ends.
+    """
     layout = _Layout(file_number)
     buffer, table = np.empty(block_bytes, np.uint8), np.empty(block_bytes // 64 + 1, FRAME)
     filled = at = consumed = packets = 0
     try:
-        while size := stream.read_into(buffer.data[filled:]):
+        while True:
+            if tells_silence and not ledger.stopping and stream.is_idle():
+                yield Frames(buffer[:0], table[:0])
+                continue
+            if not (size := stream.read_into(buffer.data[filled:])):
+                break
             filled += size
             data, at, why = buffer[:filled], 0, TABLE_FULL
             while why != NEEDS_BYTES:

@@ -19,7 +19,7 @@ DEFAULT_FIELDS = (
 DEFAULT_RECORD = re.compile(
     rb"\d+ \S+ \S+( [0-9a-f.:-]+){2}( [\d-]+){5}( \d+){2} (ACCEPT|REJECT|-) (OK|NODATA|SKIPDATA)\b"
 )
-SOME_RECORD = re.compile(rb"\beni-[0-9a-f]+\b.*\b\d{10}\b|\b\d{10}\b.*\b(ACCEPT|REJECT)\b")
+SOME_RECORD = re.compile(rb"^(?=.*\b\d{10}\b).*\b(eni-[0-9a-f]+|ACCEPT|REJECT)\b", re.MULTILINE)
 # What CloudWatch puts before a message: a time in an export to S3, a time and a stream in `aws logs tail`.
 PREFIX = r"^(\d{4}-\d\d-\d\dT\S+ (eni-\w+-(all|accept|reject) )?|\d{13},)"
 MESSAGE = r'"@?message"\s*:\s*"[^"]*"'
@@ -76,14 +76,18 @@ class Messages:
             yield from Delimited(FORMAT, " ", b"\n", self._header, implied=True).tables(records.encode())
 
 
+def _names(line: bytes) -> set[str]:
+    return set(map(plain_name, line.decode(errors="replace").split()))
+
+
 def _find_layout(head: bytes) -> Layout | None:
     is_json = bool(IS_WRAPPED.search(head))
     if not (b"srcaddr" in head or b" OK" in head or b"DATA" in head):
         return None
     *first_lines, _ = head.replace(b"\r", b"\n").split(b"\n", HEADER_WITHIN_LINES)
     for line in first_lines:
-        if b"," not in line and FORMAT.fits(set(map(plain_name, line.decode(errors="replace").split()))):
-            return Messages(b" ".join(line.split()), is_json)
+        if b"srcaddr" in line and b"," not in line:
+            return Messages(b" ".join(line.split()), is_json) if FORMAT.fits(_names(line)) else None
     for line in _lines(head if is_json else b"\n".join(first_lines)).head(HEADER_WITHIN_LINES):
         if DEFAULT_RECORD.match(record := line.encode()):
             return Messages(DEFAULT_FIELDS + b" more" * (record.count(b" ") - DEFAULT_FIELDS.count(b" ")), is_json)
@@ -91,7 +95,7 @@ def _find_layout(head: bytes) -> Layout | None:
 
 
 def _advice(name: str, head: bytes) -> str | None:
-    names = set(map(plain_name, head.partition(b"\n")[0].decode(errors="replace").split()))
+    names = _names(head.partition(b"\n")[0])
     if len(names & FORMAT.columns) > 2 and names & {"srcaddr", "dstaddr", "interface_id"}:
         return f"this AWS flow log lacks {FORMAT.lacking(names)}; make one whose format has the default fields"
     if SOME_RECORD.search(head[:4096]):

@@ -18,6 +18,7 @@ KEYS |= {"srcport": "src_port", "dstport": "dest_port", "payload": "bytes_sent",
 PATTERNS = {name: rf'"{key}"\s*:\s*"?([^",}}\s]*)' for name, key in KEYS.items()}
 PATTERNS["reporter"] = r'"reporter"\s*:\s*"((?:SRC|DEST)\w*)"'
 MARKS = (b'"connection"', b'"src_ip"', b'"start_time"', b'"reporter"')
+PROBE_MS = 4000  # a SYN and two retries take three seconds
 WEB_PORTS = [80, 443]  # an empty packet to these is most likely the ACK of a download whose data was not sampled
 INDENTED, PACKED_ARRAY = re.compile(rb"\s*(?:\[\r?\n([ \t]*))?\{\r?\n"), re.compile(rb'\s*\[\{("\w+":)( ?)')
 
@@ -25,8 +26,8 @@ INDENTED, PACKED_ARRAY = re.compile(rb"\s*(?:\[\r?\n([ \t]*))?\{\r?\n"), re.comp
 def _convert(cells: Cells) -> Columns:
     """Google counts payload alone, and scales its samples up at a rate that it does not give."""
     header = IP_HEADER + pl.when(column("protocol") == TCP).then(USUAL_TCP_HEADER).otherwise(DATAGRAM_HEADER)
-    is_lone = (column("start") == column("end")) & (column("up_payload") == 0)
-    is_attempt = is_lone & (column("src_port") >= FIRST_CLIENT_PORT) & ~column("dst_port").is_in(WEB_PORTS)
+    is_probe = (column("end") - column("start") <= PROBE_MS) & (column("up_payload") == 0)
+    is_probe &= ~column("dst_port").is_in(WEB_PORTS)  # or its reply. Other samples are taken for a connection's.
     return {
         "start": cells.required(cells.time("start")),
         "end": cells.time("end"),
@@ -34,7 +35,7 @@ def _convert(cells: Cells) -> Columns:
         "up_packets": cells.count("packets").fill_null(1).clip(lower_bound=1),
         "up_payload": cells.count("payload").fill_null(0),
         "up_bytes": column("up_payload") + column("up_packets") * header,
-        "up_flags": pl.when(is_attempt).then(SYN),
+        "up_flags": pl.when(is_probe).then(pl.when(column("src_port") >= FIRST_CLIENT_PORT).then(SYN).otherwise(0)),
         "one_way": pl.lit(True),
         "may_go_on": pl.lit(True),
         "sampled": pl.lit(True),

@@ -13,6 +13,7 @@ from oddflow.common.alerts import rfc3339
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import TICK_MS
 from oddflow.common.tables import Table
+from oddflow.inputs.contract import AFTER_WHOLE_FILE_MS
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.pairing import paired
 from oddflow.inputs.logs.records import NO_RECORDS, joined
@@ -25,6 +26,7 @@ MOST_HELD = 600_000  # the cap on memory, for logs too busy to hold for LATENESS
 STEP = 100_000  # deciding after fixed numbers of records makes the order the same however they were read
 PAIRING_MS = 120_000  # how much later a one-way record's mate may end: exporters cut long flows every minute or two
 LIVE_LATENESS_MS = 5000  # in a followed log, prompt alerts are worth more than perfect order
+CLOUD_LATENESS_MS = 360_000  # but a cloud delivers each interface's last five minutes by themselves
 CLOCK_SKEW_MS = 60_000  # a record further ahead of its fellows and the wall clock is a stray, and does not set the time
 LEAD_RECORDS = 15  # the latest records that tell a log's clock; enough to outvote a few strays
 AHEAD_RECORDS = 1000  # a log's clock is believed to be ahead of the wall's only if so many of the latest all are
@@ -48,8 +50,19 @@ class Sorter:
         self._middles: deque[int] = deque(maxlen=SHORTEST_RUN)  # of the latest runs
         self._live_lead: int | None = None
         self._rates = Rates()
+        self._newest, self._is_cloud = 0, False
+
+    @property
+    def until(self) -> int:
+        return self._ticks.until
+
+    def start_at(self, time: int) -> None:
+        """Earlier records are late."""
+        self._ticks.until = time
 
     def add(self, records: pl.DataFrame, wall_ms: int) -> Iterator[FlowBatch]:
+        if not len(records):
+            return
         self._leads.extend(end - wall_ms for end in records["end"].tail(AHEAD_RECORDS))
         self._arrived = joined([self._arrived, records])
         while len(self._arrived) >= STEP:
@@ -70,15 +83,20 @@ class Sorter:
     def _usual_lead(self) -> int:
         return statistics.median_low(list(self._leads)[-LEAD_RECORDS:])
 
-    def keep_up(self, wall_ms: int) -> Iterator[FlowBatch]:
-        """For a log that is being written: its time runs on with the wall clock, even while no record comes."""
+    def keep_up(self, wall_ms: int, runs_on: bool = True) -> Iterator[FlowBatch]:
+        """For a log that is being written: its time `runs_on` with the wall clock, even while no record comes."""
         if self._leads:
             believable = CLOCK_SKEW_MS + (self._usual_lead() if min(self._leads) > CLOCK_SKEW_MS else 0)
             lead = max(lead for lead in self._leads if lead <= believable) + self._shift
             self._hold_arrived()
             self._live_lead = lead if self._live_lead is None else max(lead, self._live_lead)
-            self._ledger.stale_seconds = max(-self._live_lead, 0) / 1000
-            yield from self._release(wall_ms + self._live_lead - LIVE_LATENESS_MS)
+            self._is_cloud |= self._held["vantage"].count() > 0
+            now = wall_ms + self._live_lead
+            self._newest = max(self._newest, self._held.select(END.filter(END.le(now + TICK_MS)).max()).item() or 0)
+            until = now - (CLOUD_LATENESS_MS if self._is_cloud else LIVE_LATENESS_MS)
+            until = until if runs_on else min(until, self._newest + AFTER_WHOLE_FILE_MS)
+            self._ledger.stale_seconds = max(wall_ms - until - LIVE_LATENESS_MS, 0) / 1000
+            yield from self._release(until)
 
     def flush(self) -> Iterator[FlowBatch]:
         self._hold_arrived()

@@ -53,6 +53,18 @@ class LogParser:
         advice = self._layout and self._layout.format.if_useless
         return "none of its entries is a flow, or anything else of use" + (f"; {advice}" if advice else "")
 
+    @property
+    def unread_bytes(self) -> int:
+        return len(self._unread)
+
+    def resume(self, head: bytes) -> None:
+        """Learn the layout from a log's start, which was counted in an earlier run. The next piece begins a record."""
+        ledger, self._ledger = self._ledger, Ledger()
+        try:
+            self.feed(head)
+        finally:
+            self._ledger, self._unread, self._in_long_line = ledger, b"", False
+
     def feed(self, piece: bytes, at_end: bool = False) -> pl.DataFrame:
         text = self._unread + piece
         if self._layout is None:

@@ -1,7 +1,5 @@
-"""Several logs as one stream: read side by side where they overlap, and followed as they grow and rotate."""
+"""Several logs as one stream, read side by side where they overlap."""
 
-import os
-import time
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 
@@ -17,7 +15,7 @@ from oddflow.inputs.logs.interleaving import Lane, in_turn, time_of
 from oddflow.inputs.logs.ordering import Sorter
 from oddflow.inputs.logs.parsing import LogParser
 from oddflow.inputs.logs.records import NO_RECORDS
-from oddflow.inputs.streams import WAIT_SECONDS, Stream
+from oddflow.inputs.streams import Stream
 from oddflow.inputs.wall_clock import WallClock
 
 BLOCK_BYTES = 1 << 23  # read at a time, shared among the open logs: polars is fast only on large pieces
@@ -28,9 +26,8 @@ PATIENCE_SECONDS = 0.5  # how long a pipe's records wait for a block to fill
 class Log:
     """One file. `caught_up` says that its writer has to go on first."""
 
-    def __init__(self, file: File, ledger: Ledger, follow: bool) -> None:
+    def __init__(self, file: File, ledger: Ledger) -> None:
         self._file, self._ledger = file, ledger
-        self._waits_for_more = follow and not (file.pipe or file.is_compressed)
         self._stream: Stream | None = None
         self._parser = LogParser(file.name, ledger)
         self.lane = Lane(0 if file.pipe else _first_end(file))
@@ -41,27 +38,9 @@ class Log:
         return self._stream is not None
 
     def read(self, size: int) -> pl.DataFrame:
-        """A followed file outlasts what it cannot read, which is an outage until records come again."""
-        try:
-            records = self._read(size)
-        except OddflowError as error:
-            if not self._waits_for_more:
-                raise
-            self._ledger.outages[self._file.name], self.caught_up = str(error), True
-            return NO_RECORDS
-        if len(records):
-            self._ledger.outages.pop(self._file.name, None)
-        return records
-
-    def _read(self, size: int) -> pl.DataFrame:
         stream = self._stream = self._stream or self._file.open(self._ledger)
-        if self.caught_up and not self._file.pipe and stream.was_rewritten():
-            return self._start_over(b"")
         piece, self.caught_up = stream.read(size, PATIENCE_SECONDS)
         at_end = not self.caught_up and len(piece) < size
-        if at_end and self._waits_for_more and not (stream.is_compressed or self._ledger.stopping):
-            self.caught_up = True
-            return self._parser.feed(piece) if piece else self._follow_rotation(stream)
         records = self._parser.feed(piece, at_end)
         if at_end:
             self.ended = True
@@ -69,21 +48,6 @@ class Log:
             if not self._parser.used and not self._ledger.stopping and self._parser.read:
                 self._ledger.report(stream.name, self._parser.why_useless)
         return records
-
-    def _follow_rotation(self, stream: Stream) -> pl.DataFrame:
-        """Move on once the name leads to another file that has been written to."""
-        try:
-            named = self._file.path.stat()
-        except OSError:
-            return NO_RECORDS
-        if not named.st_size or os.path.samestat(named, os.fstat(stream.fileno())):
-            return NO_RECORDS
-        return self._start_over(stream.read(BLOCK_BYTES, 0)[0])  # with what came since the last look
-
-    def _start_over(self, last_bytes: bytes) -> pl.DataFrame:
-        self.close()
-        old_parser, self._parser = self._parser, LogParser(self._file.name, self._ledger)
-        return old_parser.feed(last_bytes, at_end=True)
 
     def close(self) -> None:
         if self._stream:
@@ -106,9 +70,9 @@ def _first_end(file: File) -> int:
 class Logs(Input):
     def __init__(self, files: Sequence[File], ledger: Ledger, options: Options) -> None:
         super().__init__(ledger)
-        self._logs, self._options = [Log(file, ledger, options.follow) for file in files], options
+        self._logs, self._options = [Log(file, ledger) for file in files], options
         self._types = {file.type for file in files if isinstance(file.type, LogType)}
-        self.live = options.follow and not all(file.is_compressed for file in files)
+        self.live = options.follow and any(file.pipe for file in files)
         self._are_spare = all(file.is_spare for file in files)
         ledger.has_backlog = True
 
@@ -136,21 +100,28 @@ def _batches(logs: list[Log], ledger: Ledger, follow: bool, batch_rows: int) -> 
             stack.enter_context(closing(log))
         while any(not log.ended for log in logs) and not ledger.stopping:
             logs = [log for log in logs if log.lane.runs or not log.ended]
-            behind = [log for log in logs if not (log.caught_up or log.ended)]
-            ledger.has_backlog = bool(behind)
-            if follow and not behind:
-                time.sleep(WAIT_SECONDS)
-            size = max(GLANCE_BYTES, BLOCK_BYTES // max(1, sum(log.is_open for log in logs)))
-            for log in [min(behind, key=lambda log: log.lane.time)] if behind else logs:
-                if not log.ended:
-                    log.lane.add(log.read(size), is_all=log.caught_up or log.ended or len(logs) == 1)
-            awaited = [log.lane for log in logs if not (log.caught_up or log.ended)]
-            slowest = min(awaited, key=lambda lane: lane.time, default=None)
-            if len(records := in_turn([log.lane for log in logs], slowest)):
-                yield from sorter.add(records, clock.read_ms())
-            if not slowest and any(not log.ended for log in logs) and (follow or sorter.is_about_now()):
+            yield from sorter.add(take_turn(logs, ledger), clock.read_ms())
+            unended = [log for log in logs if not log.ended]
+            if unended and all(log.caught_up for log in unended) and (follow or sorter.is_about_now()):
                 yield from sorter.keep_up(clock.read_ms())
-        for log in logs:  # after a stop
-            log.lane.add(NO_RECORDS, is_all=True)
-        yield from sorter.add(in_turn([log.lane for log in logs], None), clock.read_ms())
+        yield from sorter.add(take_the_rest(logs), clock.read_ms())
         yield from sorter.flush()
+
+
+def take_turn(logs: Sequence[Log], ledger: Ledger) -> pl.DataFrame:
+    """Reads the log that is furthest behind, or else all of them, and gives the records whose turn has come."""
+    behind = [log for log in logs if not (log.caught_up or log.ended)]
+    ledger.has_backlog = bool(behind)
+    size = max(GLANCE_BYTES, BLOCK_BYTES // max(1, sum(log.is_open for log in logs)))
+    for log in [min(behind, key=lambda log: log.lane.time)] if behind else logs:
+        if not log.ended:
+            log.lane.add(log.read(size), is_all=log.caught_up or log.ended or len(logs) == 1)
+    awaited = [log.lane for log in logs if not (log.caught_up or log.ended)]
+    return in_turn([log.lane for log in logs], min(awaited, key=lambda lane: lane.time, default=None))
+
+
+def take_the_rest(logs: Sequence[Log]) -> pl.DataFrame:
+    """After a stop."""
+    for log in logs:
+        log.lane.add(NO_RECORDS, is_all=True)
+    return in_turn([log.lane for log in logs], None)

@@ -1,0 +1,174 @@
+"""Finds the followed files that hold something new, through any renaming, copying and compressing."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from oddflow.common.errors import OddflowError
+from oddflow.inputs.contract import InputType
+from oddflow.inputs.files import UNWRITTEN_BYTES, File, list_files, recognise, without_twins
+from oddflow.inputs.ledger import Ledger
+from oddflow.inputs.places import HEAD_BYTES, Piece, Place, Places
+from oddflow.inputs.streams import Stream
+
+LOOK_SECONDS = 0.5  # between looks at the folders
+LOOKING_SHARE = 0.1  # of the time, at most, so a folder of very many files is looked at less often
+IDLE_SECONDS = 60.0  # a file that is not written for so long is closed, until it changes
+MOST_WAITING = 200  # files that are kept open at their end; well below a process's usual limit
+TELLING_BYTES = 1 << 16  # a file this long that is no traffic does not become so by growing
+Inode = tuple[int, int]
+
+
+def _inode(status: os.stat_result) -> Inode:
+    return status.st_dev, status.st_ino
+
+
+class Tail:
+    """A file from its place on. It is opened when its turn comes, and then outlasts its name."""
+
+    def __init__(self, file: File, inode: Inode, head: bytes, place: Place, places: Places, is_named: bool) -> None:
+        self.file, self.head, self.place, self._inode, self._places = file, head, place, inode, places
+        self.is_growing = not file.is_compressed and (is_named or place.reached > 0)  # or else it may have come whole
+        self.stream: Stream | None = None
+        self.may_wait, self.ended, self.was_missed = True, False, False
+        if len(head) == HEAD_BYTES:
+            places.name(place, head)
+
+    def open(self, ledger: Ledger) -> Stream | None:
+        """None if it has gone meanwhile. It is then found again under its new name."""
+        ledger.problems.pop(self.file.name, None)  # it may have been cut short because it was being written
+        with suppress(OddflowError, OSError):
+            self.stream = self.file.open(ledger)
+        if not self.stream or _inode(os.fstat(self.stream.fileno())) != self._inode or self.was_rewritten():
+            self.close()
+            self.was_missed = True
+        return self.stream
+
+    def was_rewritten(self) -> bool:
+        return self.stream is not None and not self.file.is_compressed and not self.stream.still_starts_with(self.head)
+
+    def advance(self, piece: Piece, has_traffic: bool, sure_bytes: int = HEAD_BYTES) -> None:
+        """Only the first `sure_bytes` are certain to stay as they are."""
+        if self.stream and len(self.head) < HEAD_BYTES and not (self.file.is_compressed or self.was_rewritten()):
+            self.head = os.pread(self.stream.fileno(), HEAD_BYTES, 0)
+        if has_traffic or self.place.mark:
+            self._places.name(self.place, self.head[:sure_bytes])
+        self._places.advance(self.place, piece)
+
+    def reach_end(self) -> None:
+        """Closes it, unless its writer is likely to go on."""
+        if self.stream:
+            status = os.fstat(self.stream.fileno())
+            if not self.file.is_compressed and not self.stream.is_idle():
+                return
+            self.place.whole_size = status.st_size
+            is_alive = status.st_nlink and time.time() - status.st_mtime < IDLE_SECONDS
+            if self.file.is_compressed or not (is_alive and self.may_wait):
+                self.close()
+
+    def close(self) -> None:
+        if self.stream:
+            self.stream.close()
+        self.stream, self.ended = None, True
+
+
+class Watcher:
+    """Of the files that `takes` chooses. Beside a named file it finds those that rotation has made of it."""
+
+    def __init__(
+        self, paths: Sequence[Path], places: Places, ledger: Ledger, takes: Callable[[File], bool] = lambda _: True
+    ) -> None:
+        self._paths, self._places, self._ledger, self._takes = paths, places, ledger, takes
+        self._tails: dict[Inode, Tail] = {}
+        self._examined: dict[Inode, tuple[int, int]] = {}  # each file's size and time by then
+        self._listed: dict[Inode, tuple[int, int]] | None = None  # the same at the last look
+        self._no_traffic: dict[Inode, int] = {}  # a hash of its head
+        self._firsts: dict[tuple[Path, str], File] = {}  # of each log in a folder, by which its twins are told
+        self._next_look = 0.0
+        self.types: frozenset[InputType] = frozenset()
+
+    def arrivals(self) -> list[Tail]:
+        if (began := time.monotonic()) < self._next_look:
+            return []
+        for inode in [inode for inode, tail in self._tails.items() if tail.ended]:
+            if self._tails.pop(inode).was_missed:
+                self._examined.pop(inode, None)
+        known, listed = len(self._tails), {}
+        for path, status in self._listing():
+            listed[inode := _inode(status)] = state = status.st_size, status.st_mtime_ns
+            if inode not in self._tails and self._examined.get(inode) != state and status.st_size:
+                is_still = self._listed is None or self._listed.get(inode) == state
+                if self._examine(path, status, is_still):
+                    self._examined[inode] = state
+        self._listed = listed
+        self._examined = {inode: state for inode, state in self._examined.items() if inode in listed}
+        self._no_traffic = {inode: head for inode, head in self._no_traffic.items() if inode in listed}
+        tails = list(self._tails.values())
+        for rank, tail in enumerate(reversed(tails)):
+            tail.may_wait = rank < MOST_WAITING
+        self._next_look = began + max(LOOK_SECONDS, (time.monotonic() - began) / LOOKING_SHARE)
+        return self._without_twins(tails[known:])
+
+    def _without_twins(self, tails: list[Tail]) -> list[Tail]:
+        if not tails:
+            return []
+        for tail in tails:
+            self._firsts[tail.file.path.parent, tail.file.path.name.partition(".")[0]] = tail.file
+        self._firsts = dict(list(self._firsts.items())[-MOST_WAITING:])
+        kept = set(without_twins([*self._firsts.values(), *(tail.file for tail in tails)], Ledger()))
+        for tail in tails:
+            if tail.file not in kept:
+                tail.close()
+        self.types |= {tail.file.type for tail in tails}
+        return [tail for tail in tails if not tail.ended]
+
+    def _listing(self) -> Iterator[tuple[Path, os.stat_result]]:
+        for named in self._paths:
+            try:
+                stem = named.name.partition(".")[0]
+                if named.is_dir():
+                    paths = list(list_files([named]))
+                    self._ledger.outages.pop(str(named), None)
+                else:
+                    paths = [each for each in named.parent.iterdir() if each.name.startswith(stem) and each.is_file()]
+            except (OddflowError, OSError) as error:
+                self._ledger.outages[str(named)] = f"{named} cannot be listed: {error}"
+                paths = [named] * os.access(named, os.F_OK)
+            for path in paths:
+                with suppress(OSError):
+                    yield path, path.stat()
+
+    def _is_given(self, path: Path, status: os.stat_result) -> bool:
+        """Or else it merely has a like name, and is read only if it turns out to be a file that was begun."""
+        was_missed = 0 < self._places.saved_at < status.st_mtime and self._listed is None
+        is_rotated = any(path.parent == each.parent and path.name.startswith(each.name) for each in self._paths)
+        return path in self._paths or any(each in path.parents for each in self._paths) or (was_missed and is_rotated)
+
+    def _examine(self, path: Path, status: os.stat_result, is_still: bool) -> bool:
+        """Whether it is settled what to do with the file as it is now."""
+        inode, head = _inode(status), b""
+        try:
+            with Stream(path, Ledger()) as stream:
+                head, is_compressed = stream.peek(HEAD_BYTES)[:HEAD_BYTES], stream.is_compressed
+            place = self._places.find(head)
+            if (place and place.whole_size == status.st_size) or self._no_traffic.get(inode) == hash(head):
+                return True
+            is_copy = any(tail.place is place or tail.head == head for tail in self._tails.values())
+            if is_copy or (is_compressed and not is_still):
+                return False
+            if not (place or self._is_given(path, status)):
+                return True
+            (file,) = recognise({path: True}, Ledger())
+        except (OddflowError, OSError) as error:
+            is_unreadable = not os.access(path, os.R_OK) and path.exists()
+            if (path in self._paths and status.st_size >= UNWRITTEN_BYTES) or is_unreadable:
+                self._ledger.outages[str(path)] = str(error)
+            elif status.st_size >= TELLING_BYTES and path.exists():
+                self._no_traffic[inode] = hash(head)
+            return not is_unreadable
+        if self._takes(file):
+            self._ledger.outages.pop(str(path), None)
+            self._tails[inode] = Tail(file, inode, head, place or Place(), self._places, path in self._paths)
+        return True
