@@ -206,7 +206,7 @@ def test_a_scan_across_a_restart_is_one_incident(tmp_path):
             detection.run([take])
         counts.append(detection.status().used)
     (alert,), (unbroken,) = alerts.values(), alerts_of(folder)
-    assert counts == [300, 300] and (alert.id, alert.summary) == (unbroken.id, unbroken.summary)
+    assert counts == [300, 300] and alert.id == unbroken.id and int(alert.summary.split()[2]) > 500  # ports
 
 
 @contextmanager

@@ -53,7 +53,9 @@ def open_inputs(
     if follow and (watched := [path for path in map(Path, paths) if path not in pipes]):
         from oddflow.inputs.following import followed
 
-        live, once = followed(watched, ledger, options, places or Places(), has_company=bool(pipes or interfaces or collecting))
+        live, once = followed(
+            watched, ledger, options, places or Places(), has_company=bool(pipes or interfaces or collecting)
+        )
         inputs += [*_open_files(once, ledger, options), *live]
     elif listed:
         inputs += _open_files(recognise(listed, ledger), ledger, options)

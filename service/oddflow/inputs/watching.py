@@ -38,7 +38,8 @@ class Tail:
 
     def open(self, ledger: Ledger) -> Stream | None:
         """None if it has gone meanwhile. It is then found again under its new name."""
-        ledger.problems.pop(self.file.name, None)  # it may have been cut short because it was being written
+        if self.file.is_compressed:  # it may have been cut short because it was being written
+            ledger.problems.pop(self.file.name, None)
         with suppress(OddflowError, OSError):
             self.stream = self.file.open(ledger)
         if not self.stream or _inode(os.fstat(self.stream.fileno())) != self._inode or self.was_rewritten():

@@ -53,7 +53,7 @@ def test_each_form_gives_the_same_flows_in_pieces_of_any_size(form, tmp_path, mo
     expected = sorted((f.src, f.src_port, f.dst, f.dst_port, f.protocol, *f.up, *f.down) for f in expected)
     whole = read_bytes(tmp_path, FORMS[form])
     assert (whole.flows, whole.stats.problems) == (expected, [])
-    assert set(whole.rows["start"]) == {START * 1000}
+    assert whole.rows["start"].min() == START * 1000 and whole.rows["last"].max() == (START + 2) * 1000
     monkeypatch.setattr(reading, "BLOCK_BYTES", 1)
     monkeypatch.setattr(reading, "GLANCE_BYTES", len(FORMS[form]) // 3)
     assert read(tmp_path / "input").flows == expected
@@ -68,6 +68,14 @@ def test_a_scan_shows_in_the_other_clouds(write, tmp_path):
     probes = [Flow(dst_port=port, up=(1, 52), down=(0, 0), start=START + port / 50, end=0) for port in range(1, 300)]
     (tmp_path / "log").write_text(write([replace(probe, end=probe.start) for probe in probes]))
     assert [alert.kind for alert in alerts_of(tmp_path / "log")] == ["port_scan"]
+
+
+@pytest.mark.parametrize(("senders", "kinds"), [(600, []), (20_000, ["flood"])])
+def test_a_minutes_records_are_not_taken_for_a_seconds(senders, kinds, tmp_path):
+    knock = Flow(up=(1, 44), down=(0, 0), end=START + 59)
+    knocks = [replace(knock, src=f"198.{18 + n % 2}.{n // 250}.{n % 250}") for n in range(senders)]
+    (tmp_path / "log").write_text(aws(knocks))
+    assert [alert.kind for alert in alerts_of(tmp_path / "log")] == kinds
 
 
 def test_an_idle_interface_is_no_fault_and_skipped_data_is_counted(tmp_path):

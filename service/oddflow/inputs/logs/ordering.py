@@ -16,8 +16,9 @@ from oddflow.common.tables import Table
 from oddflow.inputs.contract import AFTER_WHOLE_FILE_MS
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.pairing import paired
-from oddflow.inputs.logs.records import NO_RECORDS, joined
+from oddflow.inputs.logs.records import IN_CLOUD, NO_RECORDS, joined
 from oddflow.inputs.logs.sampling import Rates
+from oddflow.inputs.logs.sightings import Sightings
 from oddflow.inputs.logs.ticks import Ticks
 
 LATENESS_MS = 600_000  # meters log a flow only after its timeout, which is minutes for an idle one
@@ -27,6 +28,7 @@ STEP = 100_000  # deciding after fixed numbers of records makes the order the sa
 PAIRING_MS = 120_000  # how much later a one-way record's mate may end: exporters cut long flows every minute or two
 LIVE_LATENESS_MS = 5000  # in a followed log, prompt alerts are worth more than perfect order
 CLOUD_LATENESS_MS = 360_000  # but a cloud delivers each interface's last five minutes by themselves
+CLOUD_INTERVAL_MS = 60_000  # each interface sums over minutes of its own, so two records of a flow differ by this
 CLOCK_SKEW_MS = 60_000  # a record further ahead of its fellows and the wall clock is a stray, and does not set the time
 LEAD_RECORDS = 15  # the latest records that tell a log's clock; enough to outvote a few strays
 AHEAD_RECORDS = 1000  # a log's clock is believed to be ahead of the wall's only if so many of the latest all are
@@ -50,7 +52,8 @@ class Sorter:
         self._middles: deque[int] = deque(maxlen=SHORTEST_RUN)  # of the latest runs
         self._live_lead: int | None = None
         self._rates = Rates()
-        self._newest, self._is_cloud = 0, False
+        self._newest = 0
+        self._sightings: Sightings | None = None  # from the first of a cloud's records on
 
     @property
     def until(self) -> int:
@@ -61,6 +64,8 @@ class Sorter:
         self._ticks.until = time
 
     def add(self, records: pl.DataFrame, wall_ms: int) -> Iterator[FlowBatch]:
+        if "vantage" in records.columns and records["vantage"].count():
+            records = self._without_copies(records)
         if not len(records):
             return
         self._leads.extend(end - wall_ms for end in records["end"].tail(AHEAD_RECORDS))
@@ -68,6 +73,16 @@ class Sorter:
         while len(self._arrived) >= STEP:
             step, self._arrived = self._arrived[:STEP], self._arrived[STEP:]
             yield from self._take_step(step)
+
+    def _without_copies(self, records: pl.DataFrame) -> pl.DataFrame:
+        self._sightings = self._sightings or Sightings()
+        reports = records.with_row_index().filter(IN_CLOUD)
+        reports = reports.with_columns(pl.col("start") - CLOUD_INTERVAL_MS, observer="vantage", sampling=0)
+        is_copy = np.zeros(len(records), np.bool_)
+        is_copy[reports["index"].to_numpy()] = self._sightings.are_copies(reports)
+        self._ledger.used -= (copies := int(is_copy.sum()))
+        self._ledger.ignored["duplicate"] += copies
+        return records.filter(~is_copy)
 
     def _take_step(self, step: pl.DataFrame) -> Iterator[FlowBatch]:
         self._hold(step)
@@ -90,10 +105,9 @@ class Sorter:
             lead = max(lead for lead in self._leads if lead <= believable) + self._shift
             self._hold_arrived()
             self._live_lead = lead if self._live_lead is None else max(lead, self._live_lead)
-            self._is_cloud |= self._held["vantage"].count() > 0
             now = wall_ms + self._live_lead
             self._newest = max(self._newest, self._held.select(END.filter(END.le(now + TICK_MS)).max()).item() or 0)
-            until = now - (CLOUD_LATENESS_MS if self._is_cloud else LIVE_LATENESS_MS)
+            until = now - (CLOUD_LATENESS_MS if self._sightings else LIVE_LATENESS_MS)
             until = until if runs_on else min(until, self._newest + AFTER_WHOLE_FILE_MS)
             self._ledger.stale_seconds = max(wall_ms - until - LIVE_LATENESS_MS, 0) / 1000
             yield from self._release(until)

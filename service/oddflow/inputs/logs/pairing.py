@@ -63,7 +63,7 @@ def _paired(records: pl.DataFrame, src: pl.Expr, dst: pl.Expr) -> pl.DataFrame:
         dst_low=mates["src_low"],  # differs only behind a NAT
         one_way=False,
         label=column("label").fill_null(mates["label"]),
-        tied=mates["start"] - column("start") < TIE_MS,
+        tied=(mates["start"] - column("start") < TIE_MS) | IN_CLOUD,
         mate_type=mates["src_port"],
     )
     pairs = turned(with_port_hint(pairs), _mate_is_client()).with_columns(

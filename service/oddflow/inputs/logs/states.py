@@ -42,6 +42,7 @@ MOST_SYNS = 3  # a SYN and its usual retries; more packets without data are take
 LARGEST_SYN_ACK = 60  # IP bytes, with the usual options; larger packets with these flags carried data
 LARGEST_EMPTY_DATAGRAM = 48  # IP bytes, in IPv6
 HALF_OPEN_PACKETS = 2  # a scanner's SYN and its reset; a client that connected has sent an ACK as well
+PACKET_PACE_MS = 250  # a session whose length is unknown is taken to have lasted at most this for each packet
 MOST_RETRIES = 12  # no system repeats a SYN more often
 
 # What the rules read of a record.
@@ -61,7 +62,7 @@ def with_states(records: pl.DataFrame) -> pl.DataFrame:
     facts = np.zeros(len(records), FACTS)
     table = with_port_hint(records).with_columns(has_syn=(sent("up", SYN) | sent("down", SYN)).fill_null(False))
     if table["vantage"].count():
-        table = table.with_columns(map(_with_unlogged_flags, SIDES))
+        table = table.with_columns(*map(_with_unlogged_flags, SIDES), start=_start_within_interval())
     table = table.with_columns(map(_estimated_flags, SIDES))
     table = table.with_columns(column("half_lost").fill_null(False), up_flags=_with_later_flags())
     _fill(facts, table, "protocol", "src_port", "dst_port", "up_flags", "up_bytes", "up_packets", "down_packets")
@@ -156,6 +157,13 @@ def _after_handshake(record: Record) -> int:
     if state & ANSWERED and not half_open:
         state |= reached_by_packet(state, 0, up_flags & ACK)
     return state
+
+
+def _start_within_interval() -> pl.Expr:
+    """AWS gives the minute in which it saw a flow. As their length, it would make all short sessions look idle."""
+    is_interval = IN_CLOUD & ~column("sampled") & (column("down_packets") > 0)
+    latest = column("end") - (column("up_packets") + column("down_packets")).clip(0, 1 << 32) * PACKET_PACE_MS
+    return pl.when(is_interval).then(pl.max_horizontal("start", latest)).otherwise("start")
 
 
 def _with_unlogged_flags(side: str) -> pl.Expr:

@@ -15,8 +15,8 @@ from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.ordering import MOST_HELD
 from oddflow.inputs.logs.pairing import paired
 from oddflow.inputs.logs.records import RECORD, column, sent
+from oddflow.inputs.logs.sightings import Sightings
 from oddflow.inputs.logs.ticks import Ticks
-from oddflow.inputs.netflow.repeats import Sightings
 
 LAG_MS = 3000  # behind the clock, which gives a one-way record's mate two seconds to come
 CLOSED_WAIT_MS = 20_000  # routers report a side that closes at once, and the other after 15 s of silence
