@@ -100,6 +100,42 @@ def test_a_lead_that_becomes_suspect_is_still_one_alert():
     assert len(alerts_of([timer, replace(timer, is_suspect=True, stands_out=True, weight=2), timer])) == 1
 
 
+def timer_to(server, after=0, **more):
+    return finding("beacon", INSIDER, f"198.51.100.{server}", after, "low", quiet_ms=5 * HOUR, **more)
+
+
+SUSPECT = {"is_suspect": True, "stands_out": True, "weight": 100}
+
+
+@pytest.mark.parametrize("sweeps_too", [False, True])
+def test_a_host_with_many_suspect_timers_has_few_alerts(sweeps_too):
+    deeds = [finding("host_sweep", INSIDER, None)] * sweeps_too
+    alerts = alerts_of([*deeds, *[timer_to(n, **SUSPECT) for n in range(60)] * 2])[sweeps_too:]
+    assert [alert.kind for alert in alerts].count("command_and_control") == sweeps_too
+    assert [alert.dst for alert in alerts] == [*(f"198.51.100.{n}" for n in range(crowds.FIRST_FEW)), None]
+
+
+@pytest.mark.parametrize("earlier", [[{}], [SUSPECT] * 9], ids=["a harmless timer", "many suspect ones"])
+@pytest.mark.parametrize(("sweep_at", "promoted"), [(0, []), (4 * HOUR, ["198.51.100.99"])])
+def test_a_second_sign_goes_by_a_timers_own_start_and_not_by_its_hosts_first(earlier, sweep_at, promoted):
+    others = [timer_to(n, **more) for n, more in enumerate(earlier)]
+    late = [timer_to(99, 4 * HOUR, weight=2), timer_to(99, 4 * HOUR, **SUSPECT), timer_to(50, 4 * HOUR)]
+    findings = sorted([*others, finding("host_sweep", INSIDER, None, sweep_at), *late], key=lambda each: each.tick)
+    graver = [alert.dst for alert in alerts_of(findings) if alert.kind == "command_and_control"]
+    assert [dst for dst in graver if dst not in {each.dst for each in others}] == promoted
+
+
+def test_a_timer_that_was_promoted_or_hidden_is_not_joined_by_the_next():
+    promoted, _, other = alerts_of([timer_to(1), timer_to(1, **SUSPECT), finding("host_sweep", INSIDER), timer_to(2)])
+    assert (promoted.kind, promoted.dst, other.kind) == ("command_and_control", "198.51.100.1", "beacon")
+    (kept := Incidents()).add(timer_to(1))
+    [judged] = kept.take_changes()
+    kept.follow([Rule(dst=judged.dst, reason="Marked false")])
+    for server in (1, 2):
+        kept.add(timer_to(server, MINUTE))
+    assert [(alert.id == judged.id, alert.dst[-1]) for alert in kept.take_changes()] == [(True, "1"), (False, "2")]
+
+
 def test_slow_outsiders_share_one_lead_and_count_among_the_first_few():
     slow = [finding("port_scan", outsider(n), severity="low", got_nowhere=True) for n in range(2)]
     fast = [finding("port_scan", outsider(n), got_nowhere=True) for n in (2, 3)]

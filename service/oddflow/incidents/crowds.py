@@ -8,7 +8,7 @@ from oddflow.incidents.incident import Incident
 from oddflow.incidents.relations import Key, crowd_key, everyones_key, is_by_victim, key_of
 from oddflow.kinds import kind_named
 
-FIRST_FEW = 3  # in a day: outsiders on one target, or outsiders who got nowhere
+FIRST_FEW = 3  # in a day: outsiders on one target, outsiders who got nowhere, or one host's suspect leads
 FIRST_FEW_IN_ALL = 10  # of one kind: outsiders who did get to talk, or hosts with hunting leads
 
 
@@ -24,25 +24,33 @@ def _is_lead(finding: Finding) -> bool:
     return finding.severity == "low" and finding.src is not None and kind_named(finding.kind).is_vague
 
 
+def _is_pooled(finding: Finding) -> bool:
+    return _is_lead(finding) and not finding.from_outside and kind_named(finding.kind).merges_by != "source"
+
+
 def own_key(finding: Finding) -> Key:
     """The key of its incident outside any crowd. A host's hunting leads of one kind are one, told by the weightiest."""
-    is_pooled = _is_lead(finding) and not (finding.from_outside or finding.is_suspect)
-    return _hosts_key(finding) if is_pooled and kind_named(finding.kind).merges_by != "source" else key_of(finding)
+    return hosts_key(finding) if _is_pooled(finding) and not finding.is_suspect else key_of(finding)
 
 
-def _hosts_key(finding: Finding) -> Key:
+def hosts_key(finding: Finding) -> Key:
     return finding.kind, finding.src or "", "*"
 
 
-def place(finding: Finding, known: Mapping[Key, Incident], singles: Iterable[Finding]) -> tuple[Key, Finding]:
+def place(
+    finding: Finding, known: Mapping[Key, Incident], singles: Iterable[Finding], related: Iterable[Finding]
+) -> tuple[Key, Finding]:
     """The key of the finding's incident, and the finding as it counts there.
 
-    `singles` are the wholes of those incidents that might have been shared, and are not.
+    `singles` are the wholes of those incidents that might have been shared, and are not. `related` are those of its
+    parties' incidents.
     """
     if key_of(finding) in known:
         return key_of(finding), finding
-    if (hosts := known.get(_hosts_key(finding))) and key_of(hosts.whole) == key_of(finding):
-        return _hosts_key(finding), finding  # the lead that it tells of, even if that has become suspect
+    if _is_pooled(finding) and finding.is_suspect:
+        suspects = sum(each.is_suspect and hosts_key(each) == hosts_key(finding) for each in related)
+        if suspects >= FIRST_FEW:  # no longer suspect there, or one lead's second sign would make all the others graver
+            return hosts_key(finding), replace(finding, is_suspect=False)
     if own_key(finding) in known or not may_share(finding):
         return own_key(finding), finding
     peers = [each for each in singles if each.from_outside == finding.from_outside]

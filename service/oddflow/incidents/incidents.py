@@ -59,7 +59,10 @@ class Incidents:
             return
         key = self._key_by_rules(finding)
         if key == key_of(finding) and not self._rule_for(finding) and not self._bears_on(finding, related.values()):
-            key, finding = crowds.place(finding, self._by_key, (each.whole for each in self._singles.values()))
+            singles = (each.whole for each in self._singles.values())
+            shown = (each.whole for each in related.values() if not self._rule_for(each.whole))
+            key, finding = crowds.place(finding, self._by_key, singles, shown)
+        self._set_apart(key, finding)
         if key not in self._by_key and len(self._by_key) >= MAX_INCIDENTS and not self._make_room(finding):
             key = (*everyones_key(finding), "no room", finding.severity)
             self.shed += 1
@@ -170,10 +173,16 @@ class Incidents:
             key = (*key, "beside")
         return key
 
+    def _set_apart(self, key: Key, finding: Finding) -> None:
+        """A host's only lead keeps its alert when it comes to need an incident of its own."""
+        pool = self._by_key.get(crowds.hosts_key(finding))
+        if pool and key not in self._by_key and key == key_of(pool.overall()):
+            self._by_key[key] = self._forget(crowds.hosts_key(finding))
+
     def _bears_on(self, finding: Finding, related: Iterable[Incident]) -> bool:
         """Whether it has a second sign, or is the true name of an attack. In a crowd it would lose either."""
-        return crowds.may_share(finding) and any(
-            self._second_sign(finding, other)
+        return (crowds.may_share(finding) or finding.is_suspect) and any(
+            (self._second_sign(finding, other) and not self._is_told_already(finding))
             or (other.is_open and not kind_named(other.kind).is_vague and explains(finding, other.overall()))
             for other in related
         )
@@ -214,13 +223,13 @@ class Incidents:
         sign = self._second_sign(incident.whole, other)
         if not incident.is_open or not sign or sign in (incident.second_sign or ""):
             return
-        if incident.second_sign or not self._is_told_already(incident):
+        if incident.second_sign or not self._is_told_already(incident.whole):
             incident.second_sign = f"{incident.second_sign} and {sign}" if incident.second_sign else sign
             self._changed[incident.id] = incident
 
-    def _is_told_already(self, incident: Incident) -> bool:
+    def _is_told_already(self, finding: Finding) -> bool:
         """Whether its host has an incident of the graver kind that it would become: one infection is one alert."""
-        src, graver = incident.whole.src, kind_named(incident.whole.kind).graver_kind
+        src, graver = finding.src, kind_named(finding.kind).graver_kind
         others = self._by_address.get(src or "", {}).values()
         return any(
             other.is_open and other.whole.src == src and other.kind == graver and not self._rule_for(other.overall())
