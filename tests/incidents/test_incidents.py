@@ -1,5 +1,6 @@
 """What findings become, without any traffic."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -134,6 +135,17 @@ def test_a_timer_that_was_promoted_or_hidden_is_not_joined_by_the_next():
     for server in (1, 2):
         kept.add(timer_to(server, MINUTE))
     assert [(alert.id == judged.id, alert.dst[-1]) for alert in kept.take_changes()] == [(True, "1"), (False, "2")]
+
+
+def test_a_restart_does_not_change_which_incident_takes_an_attacks_name():
+    kept, restarted = Incidents(), Incidents()
+    for after, (source, target) in enumerate([(1, "10.0.0.1"), (2, "10.0.0.2"), (1, "10.0.0.2")]):
+        kept.add(finding("anomaly", outsider(source), target, after))
+    kept.take_changes()
+    restarted.restore(deepcopy(kept.snapshot()))
+    for each in (kept, restarted):
+        each.add(finding("flood", None, "10.0.0.2", 3))
+    assert [alert.id for alert in kept.take_changes()] == [alert.id for alert in restarted.take_changes()]
 
 
 def test_slow_outsiders_share_one_lead_and_count_among_the_first_few():

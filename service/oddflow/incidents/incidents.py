@@ -199,7 +199,10 @@ class Incidents:
 
     def _renamed(self, finding: Finding) -> Incident | None:
         """An attack can show as something vaguer before it is named. That incident then takes the name."""
-        for key, vague in self._related(finding).items():
+        related = self._related(finding).items()  # in an order that a restart changes
+        for key, vague in sorted(
+            related, key=lambda each: (each[1].whole.src != finding.src, each[1].raised_at, each[0])
+        ):
             # Of an incident of several sources, it must explain more than the one that leads.
             if vague.is_open and explains(finding, vague.overall() if len(vague.parties["src"]) > 1 else vague.whole):
                 self._forget(key).begin(finding)
