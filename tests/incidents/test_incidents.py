@@ -148,6 +148,19 @@ def test_a_restart_does_not_change_which_incident_takes_an_attacks_name():
     assert [alert.id for alert in kept.take_changes()] == [alert.id for alert in restarted.take_changes()]
 
 
+@pytest.mark.parametrize("party", ["src", "dst"])
+def test_an_alert_keeps_its_many_parties_and_its_tags_through_a_crash(party):
+    kind = {"src": "flood", "dst": "password_guessing"}[party]
+    findings = [replace(finding(kind, INSIDER, is_tagged=True), **{party: outsider(n)}) for n in range(3)]
+    [stored], kept = alerts_of(findings), Incidents()
+    kept.resume([stored])
+    kept.suspend()
+    assert kept.take_changes() == [replace(stored, status="closed")]
+    kept.add(replace(findings[0], weight=9))
+    [later] = kept.take_changes()
+    assert (later.id, later.sources, later.targets) == (stored.id, stored.sources, stored.targets)
+
+
 def test_slow_outsiders_share_one_lead_and_count_among_the_first_few():
     slow = [finding("port_scan", outsider(n), severity="low", got_nowhere=True) for n in range(2)]
     fast = [finding("port_scan", outsider(n), got_nowhere=True) for n in (2, 3)]

@@ -16,6 +16,7 @@ from oddflow.common.alerts import (
     milliseconds,
     rfc3339,
 )
+from oddflow.common.filters import without_tags
 from oddflow.incidents import evidence
 from oddflow.incidents.relations import SLACK_MS
 from oddflow.kinds import kind_named
@@ -221,6 +222,7 @@ class Incident:
                 quiet_ms=RESUMED_QUIET_MS,
                 network=alert.network,
                 src_network=alert.src_network,
+                is_tagged=without_tags(stored.bpf) != stored.bpf,
                 src_name=alert.src_name,
                 dst_name=alert.dst_name,
                 **{party: getattr(alert, party) for party in PARTIES},
@@ -229,4 +231,7 @@ class Incident:
         incident.id, incident.raised_at, incident.sensors = alert.id, alert.raised_at, set(alert.sensors)
         incident.stored_severity, incident.stored_summary = alert.severity, alert.summary
         incident.series, incident.flows = list(stored.series), list(stored.flows)
+        incident.parties["src"].update(alert.sources)
+        if PARTIES["dst"] in alert.summary:  # or else its targets are only those of its sample flows
+            incident.parties["dst"].update(alert.targets)
         return incident
