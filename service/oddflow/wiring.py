@@ -179,7 +179,7 @@ class Detection:
         self._settings, self._paths, health = settings, traffic.paths, Health()
         ring = _ring(settings) if settings.keep_packets and traffic.interfaces else None
         self.source, self._batches, self.stopping = _read(stack, traffic, bool(settings.model), ring)
-        self._sensor = Sensor(self.source, traffic.name, health, paced=bool(traffic.speed))
+        self._sensor = Sensor(self.source, traffic.name, health, paced_until=self.stopping if traffic.speed else None)
         health.sensor = self._sensor.status
         self._service: Service | None = None
         self._unkept: Exception | None = None

@@ -169,6 +169,14 @@ def test_the_terminal_presents_the_token_and_a_second_process_is_refused(oddflow
         assert "correct-horse" not in process.log()
 
 
+def test_a_paced_replay_that_is_stopped_counts_only_what_was_due(tmp_path):
+    capture = write_scans(tmp_path / "long.pcap", count=1, ports=6000)
+    with Process("replay", capture, "--speed", 5) as process:
+        process.said("port_scan")
+        process.stop(signal.SIGINT)
+        assert 0 < int(process.said(r"([\d,]+) used")[1].replace(",", "")) < 12_000
+
+
 def test_after_a_kill_what_was_served_is_there_and_the_incident_has_no_twin(oddflow, tmp_path):
     capture, state = write_scans(tmp_path / "long.pcap", count=1, ports=6000), tmp_path / "state"
     with Process(

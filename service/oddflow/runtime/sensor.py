@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
+from threading import Event
 from typing import TYPE_CHECKING, Literal
 
 from oddflow.common.alerts import Alert
@@ -21,12 +22,12 @@ WORST_LAG_SECONDS = 60  # a burst is caught up with sooner; a sensor further beh
 
 
 class Sensor:
-    def __init__(self, source: Source, name: str, health: Health, *, paced: bool = False) -> None:
+    def __init__(self, source: Source, name: str, health: Health, *, paced_until: Event | None = None) -> None:
         self._source, self._name, self._health, self._live = source, name, health, source.live
         self._phase: Literal["starting", "running", "finished"] = "starting"
         self._engine_status: EngineStatus | None = None
         self._clock: int | None = None
-        self._released = Released() if paced else None
+        self._paced_until, self._released = paced_until, Released() if paced_until else None
 
     def run(
         self,
@@ -51,6 +52,8 @@ class Sensor:
             with self._contained("recording"):
                 for listener in listeners:
                     listener(batch, changed)
+        if self._paced_until and not self._paced_until.is_set():  # nothing was left that had only been read ahead
+            self._released = None
         if not (self._live and keeps_state):  # or else its incidents stay open, and carry on after a restart
             closed = engine.finish()
             for listener in listeners:
@@ -64,8 +67,8 @@ class Sensor:
     def status(self) -> SensorStatus:
         """May be called from any thread."""
         source, engine = self._source.stats(), self._engine_status
-        if self._released and self._phase != "finished":
-            source = self._released.within(source, of_log=Unseen.CONTENT in self._source.cannot_see)
+        if released := self._released:
+            source = released.within(source, of_log=Unseen.CONTENT in self._source.cannot_see)
         lag = max(0.0, time.time() - self._clock / 1000) if self._live and self._clock else 0.0
         failing = dict.fromkeys(engine.failing if engine else [], "this detector raises errors, which the log shows")
         if lag - source.stale_seconds > WORST_LAG_SECONDS:  # a log whose newest record is old is no sign of slowness
