@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,13 +12,14 @@ from oddflow.cluster.keeper import Keeper
 from oddflow.cluster.partition import TIME_PASSES
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import DESTINATION_SIDE, ROW, whole_shares
+from oddflow.engine.engine import Engine
 from oddflow.site.channel import CHANNEL
 from oddflow.site.servers import Servers
 from tests.cluster.sites import NOW, PATIENCE, Site, cluster_alerts, feed, kept, logs_of, named, new_partition
 from tests.engine.test_engine import beacon, flood, scan
 from tests.evaluation import made_up
 from tests.inputs.capture import forms
-from tests.replaying import alerts_of, batches_of, new_site, written
+from tests.replaying import alerts_of, batches_of, final_alerts, new_site, written
 
 HEADER = wire.FlowsHeader(sensor="east", started=1, live=True, partitions=1)
 PREVALENCE = [
@@ -201,3 +203,7 @@ def test_the_filter_of_a_cluster_s_alert_steps_over_vlan_tags(tmp_path):
     (capture := tmp_path / "tagged.pcap").write_bytes(forms.wrapped(probes, "vlan"))
     (alert,) = cluster_alerts({"east": batches_of(capture)}, 3)
     assert "vlan" in alert.evidence.bpf and [alert.evidence.bpf] == [each.evidence.bpf for each in alerts_of(capture)]
+    final_alerts(engine := Engine(), batches_of(capture))
+    engine.start_afresh()  # as a partition does between two replays
+    untagged = [replace(batch, tables={}) for batch in batches_of(capture)]
+    assert "vlan" not in final_alerts(engine, untagged)[-1].evidence.bpf

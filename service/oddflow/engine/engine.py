@@ -193,7 +193,7 @@ class Engine:
         self._site.go_back(at)
         self._end_stream()
         self._windows, self._tail, self._names = self._new_windows(), Tail(), self._new_names()
-        self._clock, self._taken_up_at, self._is_finished = 0, 0, False
+        self._clock, self._taken_up_at, self._is_finished, self._tagged_since = 0, 0, False, END_OF_TIME
 
     def status(self) -> EngineStatus:
         anomaly = self._anomaly
