@@ -19,6 +19,7 @@ SUFFIX, WILDCARD, EXCEPTION, OF_A_COMPANY = 1, 2, 4, 8  # what the rules say of 
 RULE_BITS = 15
 # The list would split reverse look-ups by their first octet, though they are one habit and nobody registers those.
 REVERSE_ZONES = (b"in-addr.arpa", b"ip6.arpa")
+BLOCKCHAIN_ROOTS = (b"bit", b"bazar", b"coin", b"emc", b"lib")  # Namecoin's and Emercoin's, which the list lacks
 
 
 @cache

@@ -12,6 +12,7 @@ from oddflow.common.flows import LOCAL_SERVER, SUMMARISED, TCP
 from oddflow.common.ports import DNS_PORT, HOUSEKEEPING, LOGIN, OTHER_SERVICE_PORTS, PORT_ROLES, WEB
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import duration, every
+from oddflow.signals.domains import BLOCKCHAIN_ROOTS
 from oddflow.site import channel as traits
 from oddflow.site.channel import MESSAGES
 from oddflow.site.timing import LEAST_PAUSES_MS
@@ -35,8 +36,8 @@ HELLO_BYTES = 1000  # that a client sends to open a TLS connection
 ALIKE_SHARE = 0.7  # of its flows; check-ins with nothing to say are all alike, and tasks are few
 # Beside the web's, login and housekeeping ports. IRC's is left out, since bots are most of its use.
 USUAL_PORTS = np.array([25, 43, 119, 554, 563, 636, 873, 989, 990, 992, *set(OTHER_SERVICE_PORTS) - {6667}])
-# Top-level domains of Namecoin, Emercoin and OpenNIC. No registrar can take such a name down.
-OTHER_ROOTS = b"bit bazar coin emc lib bbs chan cyb dyn geek gopher indy libre neo null o oss oz parody pirate".split()
+# Top-level domains of blockchains and of OpenNIC. No registrar can take such a name down.
+OTHER_ROOTS = [*BLOCKCHAIN_ROOTS, *b"bbs chan cyb dyn geek gopher indy libre neo null o oss oz parody pirate".split()]
 RELAY_PORTS = (5938, 6568)  # remote support's, which are usual only at a server with a name
 
 

@@ -28,7 +28,7 @@ from oddflow.kinds.tallies import (
 from oddflow.signals import characters
 from oddflow.signals.dns_answers import NO_ERROR, NO_SUCH_NAME, SERVER_FAILURE
 from oddflow.signals.dns_answers.reader import AAAA, A
-from oddflow.signals.domains import DOT, is_listed, is_rented, name_hashes
+from oddflow.signals.domains import BLOCKCHAIN_ROOTS, DOT, is_listed, is_rented, name_hashes
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 # The least failed domains in ten minutes. The more like real names they are, the more it takes.
@@ -55,7 +55,7 @@ def _words(*words: bytes) -> Table:
 
 
 _NOT_REGISTERED = _words(b".arpa", b".onion")
-_OTHER_ROOTS = _words(b".bit", b".bazar", b".coin", b".emc", b".lib")  # of blockchains, which no list of suffixes has
+_OTHER_ROOTS = _words(*(b"." + root for root in BLOCKCHAIN_ROOTS))
 
 
 class Tables(NamedTuple):
