@@ -5,7 +5,8 @@ from oddflow.common import keyed
 from oddflow.common.settings import DetectionSettings
 from oddflow.simulate import dns, protocols
 from oddflow.site import channel
-from oddflow.site.servers import MOST_NEWCOMERS, Servers
+from oddflow.site.servers import Servers
+from oddflow.site.servers.state import MOST_NEWCOMERS
 from oddflow.site.site import Site
 from tests.replaying import batches_of, new_site, written
 
