@@ -63,6 +63,11 @@ def test_a_rush_of_outsiders_is_told_but_asks_for_no_memory():
     assert "slow port scans" in warning and "from outside" in warning and not status.tables_too_small
 
 
+def test_a_burst_of_outsiders_is_over_too_soon_to_hide_a_slow_attack():
+    _, status = warnings_after(probes(20_000, 1, 10))
+    assert status.shed["evicted_windows"] > 2000 and status.warnings == []
+
+
 def test_a_crowd_of_outside_web_scanners_does_not_hide_a_slow_local_one(tmp_path):
     site, traffic = new_site(seconds=3600)
     insider, server = traffic.local(), traffic.local()

@@ -19,6 +19,7 @@ VALUED_BONUS_MS = 3_600_000  # a window that has conversed or been notable outli
 SIGHTINGS_KEPT_MS = 6 * 3_600_000  # they grow until they reach so far back; what is forgotten counts again
 SAMPLED_SETS = 64
 OUTSIDERS_KEPT_MS = 300_000  # a slow attacker comes back within this time, and a window that is lost sooner is missed
+LASTING_RUSH_MS = 30_000  # after a shorter one, a slow attack only starts its count again
 TAG_BITS = 0xFFFFFFFF  # of a way or a sighting, read as one word
 
 
@@ -119,7 +120,11 @@ def tend(scope: Record, ways: Table, holds: Table, time: int) -> None:
     """Double a scope that loses too many of the windows that it holds. Each set splits in two, and no slot moves."""
     scope["outside_pressure"] = eased(scope["outside_pressure"], scope["size"])
     if scope["outside_pressure"] >= BURSTING:
-        scope["outside_pressure"], scope["outside_short_at"] = 0, time
+        if time - scope["rush_last"] > OUTSIDERS_KEPT_MS:
+            scope["rush_first"] = time
+        scope["outside_pressure"], scope["rush_last"] = 0, time
+        if time - scope["rush_first"] >= LASTING_RUSH_MS:
+            scope["outside_short_at"] = time
     if scope["size"] == scope["capacity"]:
         scope["pressure"] = eased(scope["pressure"], scope["size"])
     if scope["pressure"] < BURSTING:

@@ -97,7 +97,8 @@ SCOPE = np.dtype(
         *[(name, "i8") for name in ("used", "admitted", "evicted", "turned_away")],
         # The parts of its capacity and its sightings that it has grown into, and when it last could grow no more.
         *[(name, "i8") for name in ("size", "sighting_room", "most_sightings", "pressure", "short_at")],
-        *[(name, "i8") for name in ("outside_pressure", "outside_short_at")],  # likewise for outsiders' windows
+        # Likewise for outsiders' windows, with the start and the end of the latest rush on them.
+        *[(name, "i8") for name in ("outside_pressure", "outside_short_at", "rush_first", "rush_last")],
     ],
     align=True,
 )
