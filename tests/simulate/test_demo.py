@@ -1,3 +1,4 @@
+from oddflow.common.alerts import milliseconds
 from oddflow.lab.scenes.demo import demo_scene
 from oddflow.lab.scenes.scenario import START
 from tests.replaying import alerts_of, is_loud, text, written
@@ -20,3 +21,6 @@ def test_the_demo_shows_one_whole_intrusion_in_order_and_nothing_false(tmp_path)
     ]
     assert (alerts[4].src_name, alerts[4].dst_name) == ("reception-pc1", "finance-pc1")
     assert "downloaded" in alerts[2].summary
+    theft = alerts[6]
+    contact = min(packet.time for packet in scenario.traffic.packets if text(packet.dst) == theft.dst)
+    assert abs(milliseconds(theft.first_seen) / 1000 - contact) < 1

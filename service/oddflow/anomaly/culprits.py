@@ -13,7 +13,7 @@ MOST = 0.5  # of the window's amount
 
 
 def name_culprit(window: Window, lead: str, readings: FlowBatch) -> None:
-    """If one channel has most of a source's leading measure, the window takes its peer, port, name and flow."""
+    """If one channel has most of a source's leading measure, the window takes its peer, port, name, flow and start."""
     channels, flows = channels_of(readings), readings.rows
     amounts = {
         "uploaded": channels["up_payload"] * (flows["state"] & LOCAL_SERVER == 0),
@@ -33,4 +33,5 @@ def name_culprit(window: Window, lead: str, readings: FlowBatch) -> None:
     flow, name = flows[amount.argmax()], channels["name"][amount.argmax()]
     window.dst, window.name = to_text(flow["dst_high"], flow["dst_low"]), name.decode("ascii", "replace") or None
     window.dst_port, window.protocol = int(flow["dst_port"]), int(flow["protocol"])
+    window.first = max(window.first, int(channels["first"][amount.argmax()]))
     window.flows = [tuple(flow[part].item() for part, _ in FLOW_KEY)]

@@ -150,7 +150,7 @@ def every(seconds: float) -> str:
 
 
 def span(window: Window) -> str:
-    return duration(window["seconds"])
+    return duration((window.last - window.first) / 1000)
 
 
 def service(subject: Window | Finding) -> str:
