@@ -14,14 +14,15 @@ from oddflow.simulate.wire import Address
 Visit = list[tuple[int, Script]]  # connections to one host, each with its port
 
 
-def _session(dice: Dice) -> smb.Smb2:
-    return dice.choice([smb.Smb1, smb.Smb2, smb.Smb2])(dice.word(6))
+def _session(dice: Dice, account: str = "") -> smb.Smb2:
+    dialect, anyone = dice.choice([smb.Smb1, smb.Smb2, smb.Smb2]), dice.word(6)
+    return dialect(account or anyone)
 
 
-def _calls(dice: Dice, pipe: str, interface: Interface, *operations: int) -> Visit:
+def _calls(dice: Dice, pipe: str, interface: Interface, *operations: int, account: str = "") -> Visit:
     """Over a pipe, if the interface has one, or on the port that the endpoint mapper gives."""
     if pipe and dice.chance(0.6):
-        session = _session(dice)
+        session = _session(dice, account)
         session.calls(pipe, interface, *operations)
         return [(445, session.script)]
     return [(135, alternating(72, 60, 156, 152)), (dice.randint(49152, 49700), smb.over_tcp(interface, *operations))]
@@ -33,12 +34,13 @@ def _output(dice: Dice, session: smb.Smb2) -> Visit:
     return [(445, session.script)]
 
 
-def planted_service(dice: Dice) -> Visit:
-    session = _session(dice)
+def planted_service(dice: Dice, account: str = "") -> Visit:
+    session = _session(dice, account)
     session.store(
         "ADMIN$", dice.word(8) + dice.choice([".exe", ".tmp"]), smb.PROGRAM.ljust(dice.count(9e3, 6e4), b"\0")
     )
-    return [(445, session.script), *_calls(dice, "svcctl", Interface.SERVICES, 15, dice.choice([12, 45]), 19, 2)]
+    creation = _calls(dice, "svcctl", Interface.SERVICES, 15, dice.choice([12, 45]), 19, 2, account=account)
+    return [(445, session.script), *creation]
 
 
 def command_as_service(dice: Dice) -> Visit:

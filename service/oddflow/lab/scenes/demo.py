@@ -48,7 +48,7 @@ def _intrusion(scenario: Scenario, first: Address, second: Address) -> None:
     take_orders(first, download(traffic, first, controller, start + 4 * 60))
     for place, neighbour in enumerate(traffic.neighbours(second, 254)):
         traffic.knock(start + 12 * 60 + place / 10, first, neighbour, 445, "accept" if neighbour == second else "drop")
-    take_orders(second, pay_visit(traffic, start + 17 * 60, first, second, planted_service(dice)))
+    take_orders(second, pay_visit(traffic, start + 17 * 60, first, second, planted_service(dice, "helpdesk")))
     for moment in dice.arrivals(start + 26 * 60, start + 29 * 60, 6):
         piece = protocols.tls(4000, OLD_SYSTEM) + protocols.alternating(50_000_000, 200)
         traffic.connect(moment, second, traffic.provider("drop"), 443, piece)
