@@ -30,6 +30,8 @@ def api(folder):
         offset = START - ALERTS_START / 1000
         save(alerts, alert("scan", offset + 30, 3, src=SCANNER, dst="10.0.0.5"))
         save(alerts, alert("dga", offset, 5, src="10.0.0.5", dst=None, domain="example.net"))
+        save(alerts, alert("crowd", offset, 60, src=None, dst=None, sources=[SCANNER, "2001:db8::1"]))
+        save(alerts, alert("rover", offset, 60, src="2001:db8::9", src_network="2001:db8::/64", dst="2001:db8::2"))
         yield client
 
 
@@ -124,6 +126,8 @@ def test_an_incident_has_its_flows_its_surroundings_and_the_ports_that_answered(
     services = api.get("/flows/top", params={"alert": "scan", "by": "services"}).json()["services"]
     assert [(each["address"], each["port"]) for each in services] == [("10.0.0.5", port) for port in OPEN_PORTS]
     assert [flow["dst"] for flow in items(api, alert="dga")] == [RESOLVER]
+    assert {flow["src"] for flow in items(api, alert="crowd")} == {SCANNER, "2001:db8::1"}
+    assert [flow["src"] for flow in items(api, alert="rover")] == ["2001:db8::5"]
 
 
 def test_the_top_lists_and_the_exports(api, monkeypatch):

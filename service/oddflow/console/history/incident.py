@@ -1,14 +1,13 @@
 """Which flows belong to an incident, and which show what its hosts did around it."""
 
-import re
 from typing import Literal, NamedTuple
 
 import polars as pl
 
 from oddflow.common.alerts import Alert, milliseconds
 from oddflow.common.flows import ARP, ICMP, ICMPV6
-from oddflow.common.suppression import parse_network
 from oddflow.console.history import matching, tables
+from oddflow.kinds import kind_named
 
 AROUND_MS = 900_000  # before and after: long enough for the download that began it, and short enough to read
 
@@ -38,10 +37,7 @@ def scope_of(alert: Alert, part: Literal["own", "before", "after"]) -> Scope:
     return Scope(first, last, conditions, alert.domain if is_by_name else None)
 
 
-def _source(alert: Alert) -> str | None:
-    """The packet filter alone has the /64 of an outsider who changes address."""
-    networks = (parse_network(text) for text in re.findall(r"\bnet ([\da-f:]+/\d+)", alert.evidence.bpf))
-    holding = (
-        each for each in networks if alert.src and str(each) != alert.network and parse_network(alert.src)[0] in each
-    )
-    return next(map(str, holding), alert.src)
+def _source(alert: Alert) -> matching.Party:
+    """An attack on a victim can have many more sources than it lists."""
+    is_crowd = not alert.src and kind_named(alert.kind).merges_by != "victim"
+    return alert.sources if is_crowd else alert.src_network or alert.src

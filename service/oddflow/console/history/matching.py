@@ -13,6 +13,7 @@ from oddflow.console.history import tables
 from oddflow.console.history.filters import Filter
 
 column = pl.col
+Party = str | list[str] | None  # an address or a range, several addresses, or anyone
 
 
 def moment(time: datetime | None) -> int | None:
@@ -29,11 +30,15 @@ def inside(side: str, network: str) -> pl.Expr:
     return is_low & is_high
 
 
-def among(one: str | None, other: str | None) -> pl.Expr:
-    """Between these, in either direction. None is anyone."""
+def among(one: Party, other: Party) -> pl.Expr:
+    """Between these, in either direction."""
 
     def direction(*sides: str) -> pl.Expr:
-        parts = [inside(side, party) for side, party in zip(sides, (one, other), strict=True) if party]
+        parts = [
+            inside(side, party) if isinstance(party, str) else column(side).is_in(party)
+            for side, party in zip(sides, (one, other), strict=True)
+            if party
+        ]
         return pl.all_horizontal(parts) if parts else pl.lit(True)
 
     return direction("src", "dst") | direction("dst", "src")
