@@ -80,7 +80,7 @@ def _activity(search: Search, most_peers: int, parties: list[str]) -> Activity:
         parts.append(seen.group_by(keys).agg(sums.APPLICATION, *SUMS).collect())
     pairs = pl.concat(parts)
     totals = Totals(**pairs.select(column(*COUNTS).sum()).row(0, named=True))
-    name = column("name").filter(is_client).sort_by(column("last_seen").filter(is_client)).drop_nulls().last()
+    name = pl.when(is_client).then("name").sort_by("last_seen", "name").drop_nulls().last()
     peers = pairs.group_by("address", "high", "low").agg(name, *SUMS)
     peers = peers.with_columns(is_party=column("address").is_in(parties), bytes=column("sent") + column("received"))
     notable = _notable(search, peers.top_k(MOST_WEIGHED, by=["is_party", "bytes"]), most_peers)
@@ -186,28 +186,32 @@ def _bars(search: Search, width: int) -> list[Bar]:
     return [Bar(**each) for each in parts[0].filter(column("packets") + column("flows") > 0).sort("time").to_dicts()]
 
 
-def totals_of(folder: Path, addresses: Collection[str], wanted: Filter) -> dict[str, Totals]:
-    """Of those that have flows."""
+def totals_of(folder: Path, addresses: Collection[str], wanted: Filter) -> dict[str, tuple[Totals, str | None]]:
+    """Of those that have flows, each with what its clients last called it."""
     lows = pl.Series([to_halves(each)[1] for each in addresses], dtype=pl.UInt64).implode()
     is_theirs = column("src_low").is_in(lows) | column("dst_low").is_in(lows)
+    columns = ["src", "dst", "dst_port", "last_seen", "dns_name", "server_name", *SECOND_COUNTS]
+    latest = [column("name").sort_by("named_at", "name").drop_nulls().last(), column("named_at").max()]
 
     def summed() -> list[pl.DataFrame]:
         search = Search(folder, wanted)
         return [
             flows.filter(column(side).is_in(list(addresses)))
-            .select(address=side, **_as_seen(pl.lit(side == "src")))
+            .select(
+                address=side,
+                name=pl.when(side == "dst").then(NAME),
+                **_as_seen(pl.lit(side == "src")),
+                named_at=LAST_MS,
+            )
             .group_by("address")
-            .sum()
-            for flows in search.frames(["src", "dst", *SECOND_COUNTS], is_theirs, _latest(search.files()))
+            .agg(SUMS[0], *latest)
+            for flows in search.frames(columns, is_theirs, _latest(search.files()))
             for side in ("src", "dst")
         ]
 
     parts = settled(summed)
-    return (
-        {each["address"]: Totals(**each) for each in pl.concat(parts).group_by("address").sum().to_dicts()}
-        if parts
-        else {}
-    )
+    found = pl.concat(parts).group_by("address").agg(SUMS[0], *latest).to_dicts() if parts else []
+    return {each["address"]: (Totals(**each), each["name"]) for each in found}
 
 
 def was_reached(folder: Path, alert: Alert, address: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime, timedelta
-from ipaddress import IPv4Network, IPv6Network, ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -185,6 +185,7 @@ class Inquiry:
         parts: dict[str, list[Part]] = defaultdict(list)
         for part in involvement.unsettled(self._connection):
             parts[part.address].append(part)
+        networks = {ip_network(each): parts.pop(each) for each in list(parts) if "/" in each}
         talkers = {each.address: Totals(**asdict(each)) for each in traffic.busiest(self._connection)}
         at_risk = sorted(parts, key=lambda each: -risk.risk(parts[each], self._now, self._is_local(each)))
         named = sightings.mentioning(self._connection, text, most)
@@ -194,8 +195,12 @@ class Inquiry:
         else:
             chosen = [*filterfalse(_is_no_host, talkers), *named]
         chosen = list(dict.fromkeys([*at_risk[: 2 * most], *chosen]))
-        totals = talkers | self._lately(chosen)
-        hosts = [self._ranked(each, parts.get(each, []), totals.get(each)) for each in chosen]
+        lately, hosts = self._lately(chosen), []
+        for address in chosen:
+            parsed = ip_address(address)
+            shared = [part for network, among in networks.items() if parsed in network for part in among]
+            totals, called = lately.get(address, (talkers.get(address), None))
+            hosts.append(self._ranked(address, parts[address] + shared, totals, called))
         hosts.sort(key=lambda each: (-each.risk, -(each.sent or 0) - (each.received or 0)))
         # A sweep's targets need not exist.
         return [
@@ -218,18 +223,19 @@ class Inquiry:
             )
         return involvement.parties_named(self._connection, text, most)
 
-    def _lately(self, addresses: list[str]) -> dict[str, Totals]:
+    def _lately(self, addresses: list[str]) -> dict[str, tuple[Totals, str | None]]:
         if not (self.history and addresses):
             return {}
         from oddflow.console.hosts.activity import totals_of
 
         return totals_of(self.history, addresses, Filter(since=_time(max(self._now - traffic.DAY_MS, 0))))
 
-    def _ranked(self, address: str, parts: list[Part], totals: Totals | None) -> Ranked:
+    def _ranked(self, address: str, parts: list[Part], totals: Totals | None, called: str | None) -> Ranked:
         who, worst = (
             self.who(address, most=FOR_A_NAME),
             max(parts, key=lambda part: risk.weight(part, self._now), default=None),
         )
+        who.name = who.name or called
         if worst and not who.name and not worst.is_one_of_many:
             alert = records.by_id(self._connection, worst.id) or {}
             who.name = alert.get("src_name" if worst.role == "source" else "dst_name")

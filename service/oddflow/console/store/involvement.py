@@ -1,6 +1,7 @@
 """The alerts that hosts have a part in, also as one of many."""
 
 from collections.abc import Iterator
+from ipaddress import ip_address, ip_network
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, or_, select
@@ -18,7 +19,7 @@ IS_UNSETTLED = and_(
 
 
 class Part(NamedTuple):
-    address: str
+    address: str  # or a network, all of whose hosts have this part
     role: Role
     is_one_of_many: bool
     id: str
@@ -70,8 +71,8 @@ def unsettled(connection: Connection, address: str | None = None) -> Iterator[Pa
         found = {row.serial: row for row in connection.execute(newest)}
         for _, src, dst, *rest in found.values():
             for role, key in zip(COLUMNS, (src, dst), strict=True):
-                if key and not key.startswith(keys.NETWORKS) and address in (None, text := keys.address_text(key)):
-                    yield Part._make((text, role, False, *rest))
+                if key and (not address or ip_address(address) in ip_network(keys.party_text(key))):
+                    yield Part._make((keys.party_text(key), role, key.startswith(keys.NETWORKS), *rest))
         listed = select(parties).where(
             parties.c.serial.in_(newest.with_only_columns(alerts.c.serial).scalar_subquery())
         )

@@ -27,6 +27,10 @@ def address_text(key: bytes) -> str:
     return str(ip_address(key[1:]))
 
 
+def party_text(key: bytes) -> str:
+    return f"{address_text(key[1:-1])}/{key[-1]}" if key.startswith(NETWORKS) else address_text(key)
+
+
 def words(*texts: str | None) -> str:
     """For a search in any case, which SQLite's own does only in ASCII."""
     return "\n".join(text or "" for text in texts).casefold()

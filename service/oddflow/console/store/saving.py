@@ -76,7 +76,8 @@ def _save_chunk(connection: Connection, changed: list[Alert], rules: dict[int, R
 
 
 def _parties_of(alert: Alert, serial: int) -> list[dict[str, Any]]:
-    roles = (("source", alert.sources), ("target", alert.targets))
+    sources = [alert.src] if alert.src and alert.src_network else alert.sources
+    roles = (("source", sources), ("target", alert.targets))
     return [{"address": keys.address(each), "role": role, "serial": serial} for role, many in roles for each in many]
 
 
