@@ -206,14 +206,13 @@ class Detection:
             if self._service:
                 if self.source.live:
                     self._service.look_back()
-                with self._service.keeping(self._batches, self.source.live, self.stopping) as batches:
-                    self._service.detect(
-                        self._sensor,
-                        batches,
-                        [*listeners, *more, *self._pinning],
-                        on_wire=not self._paths,
-                        places=self._places,
-                    )
+                self._service.detect(
+                    self._sensor,
+                    self._batches,
+                    [*listeners, *more, *self._pinning],
+                    on_wire=not self._paths,
+                    places=self._places,
+                )
                 if not (self.source.live or self.stopping.is_set()):
                     self._service.look_back_once(listeners)
                     if self._serves:
@@ -372,7 +371,7 @@ class Service:
     ) -> None:
         from oddflow.console.web.listening import listen, url_of
 
-        self._settings, self._health, self._lists = settings, health, lists
+        self._settings, self._health, self._lists, self._stopping = settings, health, lists, stopping
         listener = stack.enter_context(listen(settings)) if serve else None
         self.url = url_of(*listener.getsockname()[:2]) if listener else None
         self.sign_in_link: str | None = None
@@ -454,29 +453,41 @@ class Service:
     ) -> None:
         """Returns once the batches have ended and all is stored. The listeners get detection's own times."""
         from oddflow.console.recorder import Recorder
+        from oddflow.console.store import warnings
         from oddflow.runtime.dating import Dating
         from oddflow.runtime.own_addresses import OwnAddresses
         from oddflow.runtime.state_saver import StateSaver
 
-        settings = self._settings
+        settings, dating = self._settings, Dating(on_wire)
         saver = StateSaver(self._folder, self._database, self._health, settings.checkpoint_seconds, places)
 
         def restored_engine() -> "Engine":
             engine = _engine(settings, self._lists)
             engine.expect(lambda: [own.traffic])
-            engine.sighted = recorder.sight
+            engine.sighted = lambda news: recorder.sight(dating.sightings(news))
             saver.attach(engine, is_live=sensor.status().live)
             return engine
 
-        with OwnAddresses(self._reaches) as own, Recorder(self._database, settings, self._health) as recorder:
-            record = Dating(recorder.take).take if on_wire else recorder.take  # a log brings its own dates
-            sensor.run(batches, restored_engine, [record, saver.take, *listeners], keeps_state=bool(settings.state))
+        def record(batch: "FlowBatch", changed: list[Alert]) -> None:
+            dating.follow_clock()
+            recorder.take(dating.batch(batch), dating.alerts(changed))
+
+        with (
+            self._keeping(batches, sensor.status().live, dating.batch) as kept,
+            OwnAddresses(self._reaches) as own,
+            Recorder(self._database, settings, self._health) as recorder,
+        ):
+            sensor.run(kept, restored_engine, [record, saver.take, *listeners], keeps_state=bool(settings.state))
             if settings.state:
                 saver.close()
+        status = sensor.status()
+        if settings.state and not status.live and (status.warnings or not self._stopping.is_set()):
+            with self._health.containing("store"), self._database.writing() as connection:
+                warnings.replace(connection, status.source, status.warnings)
 
     @contextmanager
-    def keeping(
-        self, batches: Iterable["FlowBatch"], is_live: bool, stopping: threading.Event
+    def _keeping(
+        self, batches: Iterable["FlowBatch"], is_live: bool, dated: Callable[["FlowBatch"], "FlowBatch"]
     ) -> Iterator[Iterable["FlowBatch"]]:
         """The batches, each of which also goes to the history, if there is one."""
         with ExitStack() as stack:
@@ -484,7 +495,7 @@ class Service:
                 from oddflow.console.history.writer import Writer, sensor_stream
 
                 writer = Writer(self._history, self._settings, self._health, sensor_stream(self._settings))
-                batches = stack.enter_context(writer).keeping(batches, is_live, stopping)
+                batches = stack.enter_context(writer).keeping(batches, is_live, self._stopping, dated)
             yield batches
 
     def tell_workers_until(self, stopping: threading.Event) -> None:

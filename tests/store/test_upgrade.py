@@ -12,7 +12,7 @@ from tests.stored import START, alert, ids, save
 
 def reopened_as_schema_1(database):
     with database.writing() as connection:
-        for table in ("runs", "own_traffic", "sightings", "parties", "blocks", "localities"):
+        for table in ("runs", "own_traffic", "sightings", "parties", "warnings", "blocks", "localities"):
             connection.execute(text(f"DROP TABLE {table}"))
         for column in ("reopened", "names"):
             connection.execute(text(f"ALTER TABLE alerts DROP COLUMN {column}"))

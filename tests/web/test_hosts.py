@@ -1,7 +1,7 @@
 import json
 import re
 import subprocess
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from html.parser import HTMLParser
 from ipaddress import ip_address
@@ -13,7 +13,7 @@ from netaddr import IPSet
 from oddflow.cli import run
 from oddflow.common.alerts import rfc3339
 from oddflow.common.identity import Sighting
-from oddflow.console.store import retention, sightings, traffic
+from oddflow.console.store import retention, sightings, traffic, warnings
 from oddflow.console.store.folder import StateFolder
 from oddflow.simulate import protocols
 from oddflow.simulate.lan import Lan
@@ -100,12 +100,29 @@ def test_totals_peers_and_bars_agree_with_tshark_at_any_zoom(site):
             assert found == {peer: (sent[peer], received[peer]) for peer in sent | received}
 
 
+def test_totals_and_peers_agree_with_oddflow_flows(site, capsys):
+    api, _, capture, _ = site
+    assert run(["flows", str(capture), "--json"]) == 0
+    flows = [*map(json.loads, capsys.readouterr().out.splitlines())]
+    for address in (text(DESK), text(DESK_V6)):
+        peers = defaultdict(Counter)
+        for flow in flows:
+            for own, other, out, back in (("src", "dst", "up", "down"), ("dst", "src", "down", "up")):
+                if flow[own] == address:
+                    sizes = {"sent": flow[f"{out}_bytes"], "received": flow[f"{back}_bytes"]}
+                    peers[flow[other]].update(sizes, packets=flow["packets"], flows=1)
+        host = api.get(f"/hosts/{address}").json()
+        assert peers and host["totals"] == sum(peers.values(), Counter())
+        assert {each["address"]: {name: each[name] for name in host["totals"]} for each in host["peers"]} == peers
+
+
 def test_hosts_rank_by_risk_and_are_found_by_any_name_user_or_mac(site):
     api, *_ = site
     first, second, *rest = api.get("/hosts").json()["items"]
     assert (first["address"], first["worst"]["kind"], second["address"]) == (text(DESK), "port_scan", text(SERVER))
     assert first["risk"] > second["risk"] > 0 == rest[0]["risk"] and rest[0]["address"] == text(POPULAR)
     assert first["packets"] == api.get(f"/hosts/{text(DESK)}").json()["totals"]["packets"]
+    assert {each["address"]: each["name"] for each in rest}[text(RARE)] == "rare.example.org"
     for words in ("DESK-", "ann", FIRST_MAC.hex(":"), "10.0.0.4/30"):
         assert [each["address"] for each in api.get("/hosts", params={"q": words}).json()["items"]] == [text(DESK)]
     assert api.get("/hosts", params={"q": "%"}).json()["items"] == []
@@ -186,10 +203,16 @@ def check_a_store_without_flows(database):
         assert not api.get("/traffic", params={"host": "192.0.2.200"}).json()["kept"]
         listed = {each["address"]: each for each in api.get("/hosts").json()["items"]}
         assert list(listed) == [many.src, "10.0.0.9"] and listed[many.src]["sent"] is None
+        assert listed["10.0.0.9"]["incidents"] == 2 and listed["10.0.0.9"]["risk"] == victim["risk"]
+        assert api.get("/hosts/10.0.0.200").json()["risk"] > 0 == unknown["risk"]
         assert api.get("/hosts", params={"q": "ZOË"}).json()["items"][0]["name"] == "=Zoë"
         assert ",'=Zoë," in api.get("/alerts/export", params={"format": "csv"}).text
         assert "10.0.0.8, 10.0.0.9" in api.get("/alerts/many/report").text
-        api.put("/alerts/many/verdict", json={"verdict": "resolved"})
+        with database.writing() as connection:
+            warnings.replace(connection, "cut\udcff.pcap", ["It is cut short."])
+        assert api.get("/status").json()["warnings"] == ["From the replay of cut\\udcff.pcap: It is cut short."]
+        for each in ("many", "carpet"):
+            api.put(f"/alerts/{each}/verdict", json={"verdict": "resolved"})
         assert api.get(f"/hosts/{many.src}").json()["risk"] == 0 < listed[many.src]["risk"]
 
 
@@ -198,6 +221,13 @@ SLOTS = [(10_000, 0, 2000), (10_000, 10_000, 243), (10_000, 20_000, 784), (600_0
 
 def test_a_store_without_flows(database):
     check_a_store_without_flows(database)
+
+
+def test_an_outsider_who_changes_address_is_listed(database):
+    save(database, alert(src="2a01:1:2:3::7", src_network="2a01:1:2:3::/64"))
+    with served(database) as api:
+        risks = {each["address"]: each["risk"] for each in api.get("/hosts").json()["items"]}
+        assert risks["2a01:1:2:3::7"] == api.get("/hosts/2a01:1:2:3::8").json()["risk"] > 0
 
 
 def test_country_and_asn_come_from_the_users_files(database, tmp_path, capsys):

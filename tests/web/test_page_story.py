@@ -6,8 +6,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from oddflow.console.store import warnings
+from oddflow.console.store.folder import StateFolder
 from tests.browsing import PHONE, browser, button, client, downloaded, fits, health, link, page_on, poll  # noqa: F401
-from tests.serving import Process, eventually, sign_in_link, write_scans
+from tests.serving import Process, eventually, served, sign_in_link, write_scans
 from tests.stored import alert, save
 
 # ruff: noqa: F811
@@ -45,6 +47,8 @@ def test_the_demos_intrusion_leads_to_the_named_host_its_flows_and_its_report(br
         expect(article.locator(".leads")).to_contain_text(f"Target{name} {victim} Local")
         report = downloaded(page, link(page, "Report")).read_text()
         assert name in report and moved["src_name"] in report
+        expect(article.locator(".leads")).to_contain_text("User helpdesk")
+        expect(page.locator("#warnings")).to_be_hidden()
 
         link(page, "Its flows").click()
         flows = region(page, "Flows").locator("tbody tr")
@@ -162,9 +166,18 @@ def test_a_paced_replay_counts_what_was_due_and_a_cut_capture_warns_on_the_first
 def test_a_capture_without_a_readable_packet_does_not_pass_for_a_clean_one(browser, tmp_path):
     capture = write_scans(tmp_path / "sealed.pcap", count=1, ports=5)
     capture.write_bytes(capture.read_bytes().replace(b"\x08\x00\x45", b"\x88\xe5\x45"))  # as MACsec
-    with Process("replay", capture, "--serve", "--port", 0) as process:
-        process.said("Still serving")
-        with page_on(browser, process.client()) as page:
+
+    def check(client):
+        with page_on(browser, client) as page:
             page.goto("/")
             expect(page.get_by_text("Nothing could be examined")).to_be_visible()
             expect(page.locator("#warnings")).to_contain_text("none of its packets is readable IP traffic")
+
+    with Process("replay", capture, "--serve", "--port", 0, "--state", tmp_path / "state") as process:
+        process.said("Still serving")
+        check(process.client())
+    with StateFolder(tmp_path / "state").open_database(create=False) as database, served(database) as later:
+        check(later)
+        with database.writing() as connection:
+            warnings.replace(connection, capture.name, [])  # as a replay of the mended file does
+        assert later.get("/status").json()["warnings"] == []

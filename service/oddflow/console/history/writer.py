@@ -6,7 +6,7 @@ import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -71,12 +71,16 @@ class Writer:
         self.close()
 
     def keeping(
-        self, batches: Iterable[FlowBatch], is_live: bool, stopping: threading.Event | None = None
+        self,
+        batches: Iterable[FlowBatch],
+        is_live: bool,
+        stopping: threading.Event | None = None,
+        dated: Callable[[FlowBatch], FlowBatch] = lambda batch: batch,
     ) -> Iterator[FlowBatch]:
         """Each is taken once the engine has had it, and has marked its local hosts. All is stored when they end."""
         for batch in batches:
             yield batch
-            self.take(batch, patience=0 if is_live else None)
+            self.take(dated(batch), patience=0 if is_live else None)
         self.take(FlowBatch(0), is_last=True, patience=0)
         while not self.flush(HURRIED_SECONDS) and not (stopping and stopping.is_set()):
             pass

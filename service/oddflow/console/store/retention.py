@@ -6,9 +6,10 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, s
 
 from oddflow.console.store.database import advance, now
 from oddflow.console.store.runs import MOST_RUNS
-from oddflow.console.store.schema import alerts, documents, parties, runs, sightings, traffic
+from oddflow.console.store.schema import alerts, documents, parties, runs, sightings, traffic, warnings
 from oddflow.console.store.sightings import MOST_SIGHTINGS
 from oddflow.console.store.traffic import DAY_MS, MOST_ROWS
+from oddflow.console.store.warnings import MOST_WARNINGS
 
 ROWS_PER_DELETE = 5000  # keeps the transaction short
 
@@ -22,21 +23,18 @@ def prune(connection: Connection, days: float, most_alerts: int) -> bool:
             connection.execute(delete(table).where(table.c.serial.in_(serials)))
         advance(connection)
     deleted = len(serials)
-    for step, most in MOST_ROWS.items():
-        slots = _doomed(connection, traffic, traffic.c.step == step, cutoff, most).correlate(None)
-        deleted += connection.execute(delete(traffic).where(tuple_(*traffic.primary_key).in_(slots))).rowcount
-    forgotten = _doomed(connection, runs, true(), cutoff, MOST_RUNS).correlate(None)
-    deleted += connection.execute(delete(runs).where(runs.c.id.in_(forgotten))).rowcount
-    return deleted + _prune_sightings(connection, cutoff) > 0
-
-
-def _prune_sightings(connection: Connection, cutoff: int) -> int:
-    """What was said only once has a cap of its own, so that a flood of made-up names pushes out no host's past."""
-    deleted = 0
-    for among in (sightings.c.last == sightings.c.first, sightings.c.last > sightings.c.first):
-        doomed = _doomed(connection, sightings, among, cutoff, MOST_SIGHTINGS).correlate(None)
-        deleted += connection.execute(delete(sightings).where(tuple_(*sightings.primary_key).in_(doomed))).rowcount
-    return deleted
+    caps: list[tuple[Table, ColumnElement[bool], int]] = [
+        *((traffic, traffic.c.step == step, most) for step, most in MOST_ROWS.items()),
+        (runs, true(), MOST_RUNS),
+        (warnings, true(), MOST_WARNINGS),
+        # What was said only once has a cap of its own, so that a flood of made-up names pushes out no host's past.
+        (sightings, sightings.c.last == sightings.c.first, MOST_SIGHTINGS),
+        (sightings, sightings.c.last > sightings.c.first, MOST_SIGHTINGS),
+    ]
+    for table, among, most in caps:
+        doomed = _doomed(connection, table, among, cutoff, most).correlate(None)
+        deleted += connection.execute(delete(table).where(tuple_(*table.primary_key).in_(doomed))).rowcount
+    return deleted > 0
 
 
 def _doomed(connection: Connection, table: Table, among: ColumnElement[bool], cutoff: int, most: int) -> Select[Any]:

@@ -53,7 +53,7 @@ documents = Table(
     Column("json", Text, nullable=False),
 )
 
-# The many sources or targets of an alert whose `src` or `dst` is null.
+# The many sources or targets of an alert whose `src` or `dst` is null, and the `src` within a `src_network`.
 parties = Table(
     "parties",
     metadata,
@@ -126,6 +126,15 @@ runs = Table(
         Column(name, BigInteger, nullable=False)
         for name in ("first_from", "first_to", "last_from", "last_to", "written")
     ),
+)
+
+warnings = Table(
+    "warnings",
+    metadata,
+    Column("source", Text, primary_key=True),  # the replay's inputs, by name
+    Column("place", Integer, primary_key=True, autoincrement=False),
+    Column("text", Text, nullable=False),
+    Column("written", BigInteger, nullable=False),
 )
 
 # How far each notifier has come, as a value of `alerts.raised`.

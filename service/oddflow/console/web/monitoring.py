@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from oddflow.common.alerts import Technique, rfc3339
 from oddflow.common.health import SensorStatus
 from oddflow.console import metrics
-from oddflow.console.store import cluster, records, traffic
+from oddflow.console.store import cluster, records, traffic, warnings
 from oddflow.console.store.database import StoreError, revision
 from oddflow.console.web.context import Given
 from oddflow.kinds import KINDS
@@ -34,6 +34,7 @@ class Status:
     revision: int
     census: list[records.Count]
     members: list[cluster.Member]  # of a cluster
+    warnings: list[str]  # the sensor's, or without one those of the stored replays
 
 
 @dataclass(frozen=True)
@@ -79,13 +80,12 @@ def get_status(context: Given) -> Status:
     """The sensor's counts and warm-up, what is failing and why, and what the store holds."""
     health = context.health
     with context.database.reading() as connection:
-        extent, newest = traffic.extent(connection), revision(connection)
+        extent, newest, stored = traffic.extent(connection), revision(connection), warnings.listed(connection)
     first, last = map(rfc3339, extent) if extent else (None, None)
     sensor = health.sensor() if health.sensor else None
     shed = dict(health.shed) | (sensor.shed if sensor else {})
-    return Status(
-        sensor, health.problems(), shed, dict(health.sent), first, last, newest, context.census(), context.members()
-    )
+    census, members, warned = context.census(), context.members(), sensor.warnings if sensor else stored
+    return Status(sensor, health.problems(), shed, dict(health.sent), first, last, newest, census, members, warned)
 
 
 @router.get("/kinds")

@@ -7,8 +7,9 @@ import { folded } from "./widgets.js";
 const [pill, banner, warnings] = ["pulse", "banner", "warnings"].map((id) => document.getElementById(id));
 
 /** The pill's tone and words. */
-function pulse({ sensor, failing, members }) {
+function pulse({ sensor, failing, members, warnings: all }) {
   if (Object.keys(failing).length) return ["bad", "Needs attention"];
+  if (!sensor && all.length) return ["warn", `Stored data · ${counted(all.length, "warning")}`];
   if (!sensor) return ["idle", members?.length ? "Cluster" : "Stored data"];
   if (sensor.phase === "starting") return ["warn", "Starting"];
   const isFinished = sensor.phase === "finished";
@@ -45,7 +46,7 @@ function showWarnings(all, view) {
 
 export function showStatus(status, view) {
   show(pulse(status), Object.entries(status.failing).map(([part, why]) => line(`${title(part)} is failing:`, why)));
-  showWarnings(status.sensor?.warnings ?? [], view);
+  showWarnings(status.warnings, view);
 }
 
 export const showLost = (what, why) => show(["bad", "Disconnected"], line(what, why));

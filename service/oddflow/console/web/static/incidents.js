@@ -13,12 +13,13 @@ import { empty, missing } from "./widgets.js";
 const [PAGE, MOST] = [100, 1000];
 const sideBySide = matchMedia("(min-width: 1000px)");
 
-function whyEmpty(params, isZoomed, { sensor, census, members, first, last }) {
+function whyEmpty(params, isZoomed, { sensor, census, members, first, last, warnings }) {
   const everything = h("a", { href: link("incidents", { show: "all" }) }, "Show everything");
   const inHosts = params.q && [" or ", h("a", { href: link("hosts", { q: params.q }) }, "search the hosts")];
   const isFiltered = isZoomed || ["q", "severity", "kind", "show", "rule"].some((name) => params[name]);
   if (isFiltered) return ["Nothing matches", "No incident passes these filters. ", h("a", { href: link("incidents") }, "Clear them"), inHosts, "."];
   if (census.length) return ["All clear", "Every incident is resolved, false or suppressed. ", everything];
+  if (!sensor && warnings.length) return [first ? "No incidents in what could be seen" : "Nothing could be examined", "Mind the warning above."];
   if (!sensor && first) return ["No incidents", `None was found in the stored traffic of ${period(first, last)}.`];
   if (members.length) return ["No incidents so far", "The cluster has stored no traffic yet."];
   if (!sensor) return ["Nothing is stored", "No traffic has come from ", h("code", {}, "oddflow watch"), ", ", h("code", {}, "replay --state"), " or a cluster."];

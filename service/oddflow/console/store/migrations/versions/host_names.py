@@ -1,10 +1,10 @@
-"""Adds what was sighted of hosts, the names in alerts, and the parties of alerts that have many."""
+"""Adds what was sighted of hosts, the names in alerts, the parties of alerts that have many, and replays' warnings."""
 
 import json
 from ipaddress import ip_address
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, LargeBinary, Text, text
+from sqlalchemy import BigInteger, Column, Integer, LargeBinary, Text, text
 
 revision = "3"
 down_revision = "2"
@@ -23,6 +23,13 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("sightings_written", "sightings", ["written"])
+    op.create_table(
+        "warnings",
+        Column("source", Text, primary_key=True),
+        Column("place", Integer, primary_key=True, autoincrement=False),
+        Column("text", Text, nullable=False),
+        Column("written", BigInteger, nullable=False),
+    )
     parties = op.create_table(
         "parties",
         Column("address", LargeBinary, primary_key=True),
