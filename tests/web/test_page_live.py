@@ -8,6 +8,7 @@ from tests import needs
 from tests.browsing import button, chromium, click_twice_slowly, downloaded, link, page_on, poll
 from tests.namespaces import SCANNER, TARGET, two_hosts
 from tests.serving import Process, eventually
+from tests.web import test_page_triage
 
 
 def test_an_incident_is_triaged_while_it_grows(tmp_path):
@@ -37,7 +38,19 @@ def test_an_incident_is_triaged_while_it_grows(tmp_path):
             link(page, "#1").click()
             button(page, "Remove").click()
             expect(page.get_by_role("status")).to_contain_text("1 alert is back")
+            test_page_triage.test_a_rule_that_cannot_match_is_refused_in_its_dialog(page, client)
+            button(page, "Cancel").click()
             link(page, "Incidents").click()
+            for text, count in ((f"{TARGET}:1", 0), (path.rpartition("/")[2], 1), ("192.0.2.1", 0), (TARGET, 1)):
+                page.get_by_role("searchbox").fill(text)
+                expect(rows).to_have_count(count)
+            plot = page.locator(".zoomable")
+            plot.drag_to(plot, source_position={"x": 100, "y": 120}, target_position={"x": 300, "y": 120})
+            expect(page).to_have_url(re.compile("from="))
+            page.go_back()
+            expect(page).to_have_url(re.compile(r"#/incidents\?(?!.*from=)"))
+            click_twice_slowly(page, button(page, "Acknowledge"), lambda: expect(rows).to_contain_text("Acknowledged"))
+            assert client.get(path).json()["verdict"] == "acknowledged"
             assert downloaded(page, link(page, "Packets")).read_bytes().startswith(b"\n\r\r\n")
             link(page, "Its flows").click()
             expect(page.locator(".flows tbody tr").first).to_contain_text(re.compile(f"{SCANNER}.*{TARGET}.*Refused"))
