@@ -1,5 +1,6 @@
 """SIGINT and SIGTERM ask for an orderly stop, which has a deadline. SIGHUP asks for a reload."""
 
+import ctypes
 import logging
 import os
 import signal
@@ -8,7 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 DEADLINE_SECONDS = 4.5  # so that the process is gone within 5 s, well before a supervisor would kill it
+RECLAIM_SECONDS = 0.2  # the longest that a library keeps Ctrl-C to itself
 log = logging.getLogger(__name__)
+# Python's own C functions, since `signal.signal` works on the main thread alone.
+_handler_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+_set_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
 
 
 @contextmanager
@@ -28,12 +33,21 @@ def stop_on_signals(stop_source: Callable[[], None] = lambda: None) -> Iterator[
         threading.Thread(target=stop, name="oddflow-stop", daemon=True).start()
 
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    reclaiming = threading.Thread(target=_reclaim_interrupts, args=[_handler_of(signal.SIGINT), done], daemon=True)
+    reclaiming.start()
     try:
         yield asked
     finally:
         done.set()
+        reclaiming.join()
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _reclaim_interrupts(pythons: int, done: threading.Event) -> None:
+    """Importing polars, on any thread, installs a handler that aborts its queries and wakes no waiting main thread."""
+    while not done.wait(RECLAIM_SECONDS):
+        _set_handler(signal.SIGINT, pythons)
 
 
 @contextmanager
