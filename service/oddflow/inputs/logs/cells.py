@@ -44,6 +44,7 @@ class Cells:
         self.faulty = pl.repeat(False, len(table), eager=True)
         self.first_fault: tuple[int, str] | None = None
         self.has_local_times = False
+        self._texts: dict[tuple[str, ...], pl.Series] = {}
 
     def lenient(self) -> "Cells":
         """The same cells, for those whose being unreadable is no fault of their row."""
@@ -56,7 +57,9 @@ class Cells:
         return functools.reduce(pl.Series.fill_null, present)
 
     def text(self, *names: str) -> pl.Series:
-        return _trimmed(self._raw(names))
+        if names not in self._texts:
+            self._texts[names] = _trimmed(self._raw(names))
+        return self._texts[names]
 
     def reject(self, rows: pl.Series, why: Callable[[int], str]) -> None:
         if rows.any():

@@ -5,14 +5,15 @@ from itertools import groupby
 
 import polars as pl
 
+from oddflow.common.tables import Table
 from oddflow.inputs.logs.records import NO_RECORDS, joined
 
 RUN = 1000  # records of one log that stay together
 SAMPLED = 15  # a run's time is the earliest of its first few, since a quiet log's run lasts for hours
 
 
-def time_of(records: pl.DataFrame) -> int:
-    return min(records["end"].head(SAMPLED).to_list(), default=0)
+def time_of(ends: Table) -> int:
+    return int(min(ends[:SAMPLED].tolist(), default=0))
 
 
 class Lane:
@@ -25,7 +26,7 @@ class Lane:
     def add(self, records: pl.DataFrame, *, is_all: bool) -> None:
         """If it `is_all` that there is for now, the last run is short."""
         self._records = joined([self._records, records])
-        ends = self._records.select("end")
+        ends = self._records["end"].to_numpy()
         for start in range(sum(length for _, length in self.runs), len(ends) - (0 if is_all else RUN - 1), RUN):
             self.time = max(self.time, time_of(ends[start:]))
             self.runs.append((self.time, min(RUN, len(ends) - start)))

@@ -64,7 +64,7 @@ def _first_end(file: File) -> int:
     records = parser.feed(piece)
     if scratch.ignored["malformed"] > 1 and not len(records):
         raise OddflowError(scratch.problems[file.name])
-    return time_of(records)
+    return time_of(records["end"].to_numpy())
 
 
 class Logs(Input):

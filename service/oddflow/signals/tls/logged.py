@@ -56,7 +56,10 @@ def _fill(fields: Fields, certificates: keyed.Keyed, records: Table) -> int:
         if row["dst_port"]:  # a certificate's own message is of no connection
             record, count = records[count], count + 1
             record["row"], record["is_certificate"] = fields.places[at], True
-            record["is_self_signed"], record["is_whole"] = known["is_self_signed"] > 0, known["not_after"] >= 0
+            record["is_self_signed"], record["is_whole"] = (
+                known["is_self_signed"] > 0,
+                min(known["not_before"], known["not_after"]) >= 0,
+            )
             _copy(record["subject"][:], known["subject"][:])
             _copy(record["issuer"][:], known["issuer"][:])
             if record["is_whole"]:

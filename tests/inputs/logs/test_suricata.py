@@ -1,0 +1,121 @@
+import json
+import random
+
+import pytest
+from scapy.all import IP, UDP, Ether, wrpcap
+
+from oddflow.common.batch import FlowBatch
+from oddflow.common.errors import OddflowError
+from oddflow.engine.engine import Engine
+from tests import directory
+from tests.inputs.capture.forms import conversations, wrapped
+from tests.inputs.logs.suricata import CARRIED, attacked_office, through_suricata, verdicts
+from tests.inputs.reading import read, read_bytes
+from tests.replaying import batches_of, final_alerts, is_loud, written
+
+# By seed, the attack whose variant no log can carry: guesses within few sessions, and a beacon within one.
+UNCARRIED = {6: "password_guessing", 9: "beacon"}
+START = 1_700_000_000
+
+
+@pytest.fixture(scope="module")
+def offices(tmp_path_factory):
+    def both_ways(site):
+        capture = written(site, tmp_path_factory.mktemp("site"))
+        return site, batches_of(capture), batches_of(through_suricata(capture))
+
+    return {seed: both_ways(attacked_office(seed)) for seed in UNCARRIED}
+
+
+@pytest.mark.parametrize("seed", UNCARRIED)
+def test_a_capture_gives_the_same_kinds_and_parties_through_eve(offices, seed):
+    site, *both_ways = offices[seed]
+    direct, logged = (verdicts(site, final_alerts(Engine(), batches)) for batches in both_ways)
+    kinds = [kind for kind in CARRIED if kind != UNCARRIED[seed]]
+    assert [direct[kind] for kind in kinds] == [logged[kind] for kind in kinds]
+
+
+def distinct(batches, table, columns):
+    return set(FlowBatch.joined(batches, 0).tables[table][columns.split()].tolist())
+
+
+@pytest.mark.parametrize(
+    ("table", "columns"),
+    [
+        ("dns", "name name_hash domain domain_hash zone prefix_length longest_label prefix_symbols type"),
+        ("dns_answers", "name_hash domain_length address_low code place"),
+        ("http", "path_hash shape_hash agent_hash name_hash host method extension status query_length"),
+        ("tls", "server_name subject issuer is_self_signed"),
+    ],
+)
+def test_its_records_are_those_of_the_packets(offices, table, columns):
+    direct, logged = (distinct(batches, table, columns) for batches in offices[6][1:])
+    assert logged <= direct and logged  # Suricata logs no handshake or request that the simulator cuts short
+
+
+def test_kerberos_too(tmp_path):
+    answers = [directory.error(24), directory.ticket("ann"), directory.ticket("ann", "MSSQLSvc/db", 23)]
+    packets = []
+    for port, answer in enumerate(answers, 40_000):
+        packets.append(
+            Ether() / IP(src="10.0.0.1", dst="10.0.0.88") / UDP(sport=port, dport=88) / directory.login_request("ann")
+        )
+        packets.append(Ether() / IP(src="10.0.0.88", dst="10.0.0.1") / UDP(sport=88, dport=port) / answer)
+    wrpcap(str(capture := tmp_path / "a.pcap"), packets)
+    columns = "account service item error request cipher is_machine account_name"
+    direct, logged = (distinct(batches_of(each), "kerberos", columns) for each in (capture, through_suricata(capture)))
+    assert direct == logged and len(direct) == 3
+
+
+def event(second, kind, src="10.0.0.1", dst="93.184.1.1", ports=(40_000, 4444), **more):
+    ends = {"src_ip": src, "src_port": ports[0], "dest_ip": dst, "dest_port": ports[1], "proto": "TCP"}
+    return json.dumps({"timestamp": START + second, "event_type": kind, **ends, **more}) + "\n"
+
+
+def match(second, priority, **more):
+    return event(second, "alert", alert={"signature_id": 7, "severity": priority, "signature": "Bad"}, **more)
+
+
+def test_suricata_8s_dns_events(tmp_path):
+    asked = {"version": 3, "queries": [{"rrname": "Example.com", "rrtype": "A"}]}
+    given = {"rcode": "NOERROR", "answers": [{"rrname": "example.com", "rrtype": "A", "ttl": 9, "rdata": "192.0.2.1"}]}
+    log = event(1, "dns", ports=(999, 53), dns=asked | {"type": "request"})
+    log += event(1, "dns", "93.184.1.1", "10.0.0.1", (53, 999), dns=asked | given | {"type": "response"})
+    result = read_bytes(tmp_path, log)
+    assert distinct(result.batches, "dns", "name type") == {(b"example.com", 1)} and set(result.rows["dst_port"]) == {
+        53
+    }
+    assert distinct(result.batches, "dns_answers", "code address_low") == {(0, 0xFFFF_C000_0201)}
+
+
+def test_a_noisy_rule_set_is_one_quiet_incident_for_each_host(tmp_path):
+    dice = random.Random(1)
+    log = "".join(match(at / 4, dice.randint(1, 3), dst=f"93.184.{at % 200}.1") for at in range(2000))
+    log += match(9, 1, src="93.184.2.2", dst="10.0.0.2", direction="to_client")
+    log += match(9, 2, src="93.184.3.3", dst="10.0.0.3") + match(9, 1, src="10.0.0.4", oddflow={"id": "ours"})
+    alerts = final_alerts(Engine(), read_bytes(tmp_path, log).batches)
+    assert sorted((a.kind, a.severity, a.src) for a in alerts) == [("ids_alert", "low", f"10.0.0.{n}") for n in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("priority", "dst", "pages"), [(1, "93.184.1.1", 1), (2, "93.184.1.1", 0), (1, "93.184.1.2", 0)]
+)
+def test_a_grave_match_bears_out_a_beacon_to_the_same_server(priority, dst, pages, tmp_path):
+    def call(at):
+        counts = {"pkts_toserver": 6, "pkts_toclient": 5, "bytes_toserver": 700, "bytes_toclient": 900}
+        flow, flags = (
+            counts | {"start": START + at, "end": START + at + 1},
+            {"tcp_flags_ts": "1b", "tcp_flags_tc": "1b"},
+        )
+        return event(at, "flow", ports=(40_000 + at, 4444), flow=flow, tcp=flags)
+
+    log = "".join(map(call, range(0, 1800, 60))) + match(900, priority, dst=dst)
+    loud = list(filter(is_loud, final_alerts(Engine(), read_bytes(tmp_path, log).batches)))
+    assert [(alert.kind, "Suricata" in alert.summary) for alert in loud] == [("command_and_control", True)] * pages
+
+
+def test_a_file_with_no_usable_event_is_an_error_unless_it_only_lies_beside_a_capture(tmp_path):
+    with pytest.raises(OddflowError, match=r"none of its entries .* switch on `flow`"):
+        read_bytes(tmp_path, event(1, "stats") + event(2, "fileinfo"))
+    (tmp_path / "capture").write_bytes(wrapped(conversations()))
+    assert "none of its entries" in read(tmp_path).stats.problems[0]
