@@ -71,9 +71,10 @@ def test_the_sizes_of_blocks_and_batches_change_nothing(folder, monkeypatch):
         monkeypatch.setattr(ordering, name, value)
     monkeypatch.setattr(interleaving, "RUN", 20)
     monkeypatch.setattr(reading, "GLANCE_BYTES", 5000)
-    expected = contents(read(folder))
+    logs = [folder / name for name in ("conn.log", "dns.log", "ssl.log")]
+    expected = contents(read(*logs))
     monkeypatch.setattr(reading, "BLOCK_BYTES", 1)
-    assert contents(read(folder, batch_rows=7)) == expected
+    assert contents(read(*logs, batch_rows=7)) == expected
 
 
 def test_only_connections_are_flows_and_they_have_their_servers_names(folder, capsys):

@@ -61,7 +61,7 @@ def _of(*events: str, having: tuple[str, ...] = ("event_type",)) -> Callable[[Ce
 def _dns(cells: Cells) -> Columns:
     """Suricata 8 lists a message's questions. Before 4.1, each answer had an event of its own."""
     queries, asks = cells.text("dns_queries"), cells.text("dns_type").is_in(["query", "request"])
-    kind = cells.text("dns_rrtype").fill_null(queries.str.extract(r'"rrtype": "(\w+)"'))
+    kind = cells.verbatim("dns_rrtype").fill_null(queries.str.extract(r'"rrtype": "(\w+)"'))
     answers = cells.text("dns_answers", "dns_grouped").fill_null('"' + cells.text("dns_rdata") + '"')
     addresses = answers.str.extract_all(f'"(?:{ADDRESS})"').list.eval(pl.element().str.strip_chars('"'))
     code = numbered(cells.text("dns_rcode"), DNS_CODES.items(), OTHER_DNS_CODE).fill_null(0)

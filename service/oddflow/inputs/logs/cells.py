@@ -61,6 +61,10 @@ class Cells:
             self._texts[names] = _trimmed(self._raw(names))
         return self._texts[names]
 
+    def verbatim(self, name: str) -> pl.Series:
+        """For a column in which a word such as NULL is a value."""
+        return self._raw((name,))
+
     def reject(self, rows: pl.Series, why: Callable[[int], str]) -> None:
         if rows.any():
             self.faulty |= rows.fill_null(False)
