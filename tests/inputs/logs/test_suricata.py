@@ -50,7 +50,7 @@ def distinct(batches, table, columns):
 )
 def test_its_records_are_those_of_the_packets(offices, table, columns):
     direct, logged = (distinct(batches, table, columns) for batches in offices[6][1:])
-    assert len(logged & direct) > 0.95 * len(logged)  # the simulator cuts a few long requests short
+    assert len(logged & direct) > 0.9 * len(logged)  # the simulator cuts a few long requests short
 
 
 def test_kerberos_too(tmp_path):

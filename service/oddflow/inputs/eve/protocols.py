@@ -96,6 +96,11 @@ def _http(cells: Cells) -> Columns:
     }
 
 
+def _is_http(cells: Cells) -> pl.Series:
+    """Suricata makes a URL up for a response whose request it missed."""
+    return _of("http")(cells) & ~cells.text("http_url").str.starts_with("/libhtp::")
+
+
 def _is_winrm(cells: Cells) -> pl.Series:
     told = cells.text("http_http_method"), cells.text("http_url"), cells.count("http_status"), cells.count("dest_port")
     return _of("http")(cells) & telling.is_winrm(*told)
@@ -195,7 +200,7 @@ _RPC = (*_within("smb_dcerpc", "opnum interfaces"), *_within("dcerpc", "req_opnu
 _NTLM = _within("smb_ntlmssp", "user host")
 TELLINGS = (
     Telling(LOOK_UP, _within("dns", "type rrname rrtype rcode rdata queries answers grouped"), _is_dns, _dns),
-    Telling(TRANSACTION, _HTTP, _of("http", having=("http_url",)), _http),
+    Telling(TRANSACTION, _HTTP, _is_http, _http),
     Telling(DEED, _HTTP, _is_winrm, lambda cells: _connection(cells) | {"act": pl.lit(Act.WINRM.value)}),
     Telling(
         SESSION,
