@@ -7,11 +7,11 @@ from pathlib import Path
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.inputs.capture import CAPTURE
-from oddflow.inputs.contract import Input, Options, Unseen
+from oddflow.inputs.contract import Input, Options
 from oddflow.inputs.files import File, list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs import LogType
-from oddflow.inputs.merging import Merged
+from oddflow.inputs.merging import Deferred, Merged
 from oddflow.inputs.places import Places
 from oddflow.inputs.watching import LOOK_SECONDS, Watcher
 
@@ -59,23 +59,14 @@ def followed(
     return inputs, [file for file in files if not is_followed(file)]
 
 
-class _Awaited(Input):
+class _Awaited(Deferred):
     """Folders and files with nothing in them yet. Whether they bring captures or logs shows with the first."""
 
-    live = wraps_others = True
+    live = True
 
     def __init__(self, paths: Sequence[Path], ledger: Ledger, options: Options, places: Places) -> None:
         super().__init__(ledger)
         self._paths, self._options, self._places = paths, options, places
-        self._opened = Merged([], ledger)
-
-    @property
-    def signals(self) -> frozenset[str]:
-        return self._opened.signals
-
-    @property
-    def cannot_see(self) -> frozenset[Unseen]:
-        return self._opened.cannot_see
 
     def batches(self) -> Generator[FlowBatch, None, None]:
         watcher = Watcher(self._paths, Places(), self.ledger, lambda file: file.type.can_follow)
@@ -85,6 +76,3 @@ class _Awaited(Input):
             time.sleep(LOOK_SECONDS / 2)
         self._opened = Merged(followed(self._paths, self.ledger, self._options, self._places, False)[0], self.ledger)
         yield from self._opened.batches()
-
-    def close(self) -> None:
-        self._opened.close()

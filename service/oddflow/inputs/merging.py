@@ -57,6 +57,27 @@ class Merged(Input):
             each.close()
 
 
+class Deferred(Input):
+    """Stands for inputs that can be opened only once their writer has begun. Its `batches` sets `_opened`."""
+
+    wraps_others = True
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger)
+        self._opened = Merged([], ledger)
+
+    @property
+    def signals(self) -> frozenset[str]:
+        return self._opened.signals
+
+    @property
+    def cannot_see(self) -> frozenset[Unseen]:
+        return self._opened.cannot_see
+
+    def close(self) -> None:
+        self._opened.close()
+
+
 class _Feed:
     """One input's batch in hand, and for how long it has kept the others waiting."""
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.inputs import INPUTS
-from oddflow.inputs.contract import BATCH_ROWS, Input, Options, Unseen
+from oddflow.inputs.contract import BATCH_ROWS, Input, Options
 from oddflow.inputs.files import File, list_files, recognise
 from oddflow.inputs.ledger import Ledger
-from oddflow.inputs.merging import Merged
+from oddflow.inputs.merging import Deferred, Merged
 from oddflow.inputs.netflow import Collecting
 from oddflow.inputs.places import Places
 from oddflow.inputs.source import Source
@@ -80,23 +80,12 @@ def _open_files(files: Sequence[File], ledger: Ledger, options: Options) -> list
     return [read(own, ledger.branch(), options) for read, own in by_reader.items() if own]
 
 
-class _Pipes(Input):
+class _Pipes(Deferred):
     """Files with a pipe among them. What a pipe holds is known only once its writer has begun."""
-
-    wraps_others = True
 
     def __init__(self, paths: dict[Path, bool], ledger: Ledger, options: Options) -> None:
         super().__init__(ledger)
         self._paths, self._options, self.live = paths, options, options.follow
-        self._opened = Merged([], ledger)
-
-    @property
-    def signals(self) -> frozenset[str]:
-        return self._opened.signals
-
-    @property
-    def cannot_see(self) -> frozenset[Unseen]:
-        return self._opened.cannot_see
 
     def batches(self) -> Generator[FlowBatch, None, None]:
         try:
@@ -106,6 +95,3 @@ class _Pipes(Input):
         except OddflowError:
             if not self.ledger.stopping:
                 raise
-
-    def close(self) -> None:
-        self._opened.close()

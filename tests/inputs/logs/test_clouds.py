@@ -37,6 +37,8 @@ FORMS = {
     "aws from Athena": lines('"' + line.replace(" ", '","') + '"' for line in aws(FLOWS).splitlines()),
     "gcp sink": json_lines(gcp_entries(FLOWS)),
     "gcloud": json.dumps(gcp_entries(FLOWS), indent=2),
+    "gcloud with carriage returns": json.dumps(gcp_entries(FLOWS), indent=2).replace("\n", "\r"),
+    "aws with tabs": aws(FLOWS).replace(" ", "\t"),
     "gcp packed": json.dumps(gcp_entries(FLOWS), separators=(",", ":")),
     "gcp on one line": json.dumps(gcp_entries(FLOWS)),
     "gcp through jq": lines(json.dumps(entry["jsonPayload"], indent=2) for entry in gcp_entries(FLOWS)),
@@ -99,6 +101,11 @@ def test_aws_flags_tell_the_client_and_the_outcome_though_they_lack_ack(tmp_path
     states = {row["dst_port"]: row["state"] & (ANSWERED | REFUSED | ESTABLISHED) for row in found.rows}
     assert states == {50000: ANSWERED | ESTABLISHED, 23: REFUSED, 22: ANSWERED}
     assert {flow[0] for flow in found.flows} == {"10.0.0.1"}
+
+
+def test_entries_that_run_together_are_a_fault_and_not_one_entry(tmp_path):
+    stats = read_bytes(tmp_path, FORMS["gcp sink"].replace("\n", "", 1)).stats
+    assert stats.ignored["malformed"] == 1 and "no whole Google Cloud VPC record" in stats.problems[0]
 
 
 def test_a_ping_is_answered_though_its_type_is_not_logged(tmp_path):

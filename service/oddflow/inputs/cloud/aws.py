@@ -9,7 +9,7 @@ from oddflow.common.flows import SYN
 from oddflow.common.text import plain_name
 from oddflow.inputs.cloud.common import FIRST_CLIENT_PORT, ends, found_in
 from oddflow.inputs.logs.cells import Cells
-from oddflow.inputs.logs.layouts import HEADER_WITHIN_LINES, Delimited, Layout
+from oddflow.inputs.logs.layouts import HEADER_WITHIN_LINES, SEPARATORS, Delimited, Layout, first_names
 from oddflow.inputs.logs.records import Columns, Format
 
 DEFAULT_FIELDS = (
@@ -86,7 +86,7 @@ def _find_layout(head: bytes) -> Layout | None:
         return None
     *first_lines, _ = head.replace(b"\r", b"\n").split(b"\n", HEADER_WITHIN_LINES)
     for line in first_lines:
-        if b"srcaddr" in line and b"," not in line:
+        if b"srcaddr" in line and not set(line.strip()).intersection(SEPARATORS.encode()):
             return Messages(b" ".join(line.split()), is_json) if FORMAT.fits(_names(line)) else None
     for line in _lines(head if is_json else b"\n".join(first_lines)).head(HEADER_WITHIN_LINES):
         if DEFAULT_RECORD.match(record := line.encode()):
@@ -95,7 +95,7 @@ def _find_layout(head: bytes) -> Layout | None:
 
 
 def _advice(name: str, head: bytes) -> str | None:
-    names = _names(head.partition(b"\n")[0])
+    names = _names(head.partition(b"\n")[0]) | first_names(head)
     if len(names & FORMAT.columns) > 2 and names & {"srcaddr", "dstaddr", "interface_id"}:
         return f"this AWS flow log lacks {FORMAT.lacking(names)}; make one whose format has the default fields"
     if SOME_RECORD.search(head[:4096]):

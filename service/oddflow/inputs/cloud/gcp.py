@@ -15,12 +15,12 @@ from oddflow.inputs.logs.states import DATAGRAM_HEADER, USUAL_TCP_HEADER
 # Each of these keys comes once in an entry, so they are found at any depth, whatever the entry is wrapped in.
 KEYS = {"start": "start_time", "end": "end_time", "srcaddr": "src_ip", "dstaddr": "dest_ip", "protocol": "protocol"}
 KEYS |= {"srcport": "src_port", "dstport": "dest_port", "payload": "bytes_sent", "packets": "packets_sent"}
-PATTERNS = {name: rf'"{key}"\s*:\s*"?([^",}}\s]*)' for name, key in KEYS.items()}
+PATTERNS = {name: rf'"{key}"\s*:\s*"?([^",}}\r\n]*)' for name, key in KEYS.items()}
 PATTERNS["reporter"] = r'"reporter"\s*:\s*"((?:SRC|DEST)\w*)"'
 MARKS = (b'"connection"', b'"src_ip"', b'"start_time"', b'"reporter"')
 PROBE_MS = 4000  # a SYN and two retries take three seconds
 WEB_PORTS = [80, 443]  # an empty packet to these is most likely the ACK of a download whose data was not sampled
-INDENTED, PACKED_ARRAY = re.compile(rb"\s*(?:\[\r?\n([ \t]*))?\{\r?\n"), re.compile(rb'\s*\[\{("\w+":)( ?)')
+INDENTED, PACKED_ARRAY = re.compile(rb"\s*(?:\[\s*[\r\n]([ \t]*))?\{[ \t]*[\r\n]"), re.compile(rb'\s*\[\{("\w+":)( ?)')
 
 
 def _convert(cells: Cells) -> Columns:
@@ -51,7 +51,7 @@ class Entries:
         entry = pl.first()
         entries = pl.DataFrame({"entry": text.decode(errors="replace").split(between)})
         yield entries.filter(entry.str.contains("[0-9]")).select(
-            entry.str.contains('"', literal=True).not_().alias(BROKEN),
+            (~entry.str.contains('"') | (entry.str.count_matches('"start_time"') > 1)).alias(BROKEN),
             **{name: (between + entry).str.extract(pattern) for name, pattern in PATTERNS.items()},
         )
 
@@ -59,10 +59,11 @@ class Entries:
 def _find_layout(head: bytes) -> Layout | None:
     if not all(mark in head for mark in MARKS):
         return None
+    line_end = b"\r" if b"\r" in head and b"\n" not in head else b"\n"
     if indented := INDENTED.match(head):
-        return Entries(b"\n" + (indented[1] or b"") + b"}")
+        return Entries(line_end + (indented[1] or b"") + b"}")
     packed = PACKED_ARRAY.match(head)
-    return Entries(b"}," + packed[2] + b"{" + packed[1] if packed else b"\n")
+    return Entries(b"}," + packed[2] + b"{" + packed[1] if packed else line_end)
 
 
 FORMAT = Format(

@@ -102,7 +102,7 @@ class FollowedLogs(Input):
             try:
                 logs.append(FollowedLog(tail, self.ledger, self._sorter))
             except (OddflowError, OSError) as error:
-                self.ledger.problems.setdefault(tail.file.name, str(error))
+                (self.ledger.outages if tail.is_growing else self.ledger.problems)[tail.file.name] = str(error)
                 tail.close()
         return logs
 
