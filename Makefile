@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := $(shell find service detectors -name '*.py')
 
 .PHONY: demo test test-cluster test-floors lint model bench product tools
 
@@ -34,8 +33,8 @@ model: product
 bench: tools
 	$(BIN)/python -m tests.benchmarks
 
-product: .venv/product .venv/kernels
-tools: .venv/tools .venv/kernels
+product: .venv/product
+tools: .venv/tools
 
 .venv/product: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -44,9 +43,4 @@ tools: .venv/tools .venv/kernels
 
 .venv/tools: .venv/product
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
-	touch $@
-
-# numba notices an edit to a kernel's own file, but not to the files that it calls into.
-.venv/kernels: $(SOURCES) | .venv/product
-	find service detectors -name '*.nb[ic]' -delete
 	touch $@

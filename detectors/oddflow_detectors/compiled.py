@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from oddflow_detectors.caching import cached
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 _HELPER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 
@@ -21,12 +23,14 @@ if "scipy.linalg" not in sys.modules:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    with cached(function) as cache:
+        return cast(Function, numba.njit(cache=cache, nogil=True, error_model="numpy")(function))
 
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so skips the atomic reference counts on each array it passes on."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    with cached(function) as cache:
+        return cast(Function, numba.njit(cache=cache, nogil=True, error_model="numpy", _nrt=False)(function))
 
 
 def helper(function: Function) -> Function:
@@ -46,4 +50,5 @@ def expanded(function: Function) -> Function:
 
 def callback(function: Callable[..., Any], signature: Any) -> Any:
     """Compile, now, a function that kernels call by its `address`. It is cached apart from them."""
-    return numba.cfunc(signature, cache=True, error_model="numpy", _nrt=False)(function)
+    with cached(function) as cache:
+        return numba.cfunc(signature, cache=cache, error_model="numpy", _nrt=False)(function)
