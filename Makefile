@@ -6,9 +6,9 @@ BIN := .venv/bin
 demo: product
 	$(BIN)/oddflow demo
 
-# The first run compiles the kernels, once, before the test processes would each do so.
+# The kernels are compiled first, or each test process would do so.
 test: tools
-	$(BIN)/pytest --quiet tests/engine/test_engine.py -k grows_and_closes
+	$(BIN)/python -m oddflow.runtime.compiling
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster
 
 test-cluster: tools

@@ -125,6 +125,11 @@ def _read(
     return source, paced(source, traffic.speed, stopping) if traffic.speed else source, stopping
 
 
+def _intake(source: "Source", traffic: Traffic) -> list[str]:
+    """The rehearsals of its inputs. Only records leave anything unseen, and a meter compiles whole as it starts."""
+    return ["logs", *["collector"] * bool(traffic.collecting)] if source.cannot_see else ["meter", "readers"]
+
+
 def _engine(settings: Settings, lists: Lists) -> "Engine":
     from oddflow.engine.engine import Engine
 
@@ -197,11 +202,17 @@ class Detection:
                 raise
             self._unkept = error  # a replay's alerts can still be printed
         self._pinning = [_pinning(stack, ring, settings, health)] if ring else []
+        self._rehearsals = [*_intake(self.source, traffic), "windows", "detectors"]
+        self._rehearsals += ["storage"] * bool(self._service) + ["ring"] * bool(ring)
         self.url = self._service.url if self._service else None
         self.sign_in_link = self._service.sign_in_link if self._service else None
 
     def run(self, listeners: Sequence["Listener"] = (), openmetrics: Path | None = None) -> None:
         """Returns once the traffic has ended or a signal has come, and all is stored and written."""
+        from oddflow.runtime.compiling import compile_once
+
+        if not compile_once(self._rehearsals, self.stopping):
+            return
         with self._backfilling(openmetrics) as more:
             if self._service:
                 if self.source.live:
@@ -300,6 +311,7 @@ def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: 
     _require_kafka_client()
     from oddflow.cluster.kafka import Kafka
     from oddflow.cluster.publisher import Publisher, lightened, without_own
+    from oddflow.runtime.compiling import compile_once
     from oddflow.runtime.own_addresses import OwnAddresses
 
     name, health = _sensor_name(name, traffic), Health()
@@ -312,6 +324,7 @@ def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: 
             kafka, name, settings.buffer_mb, stopping, live=source.live, send_users=settings.send_users
         )
         own = stack.enter_context(OwnAddresses(kafka.reaches))
+        batches = batches if compile_once([*_intake(source, traffic), "cluster"], stopping) else ()
         log.info("Publishing to %s as %s.", settings.kafka, name)
         for batch in batches:
             stats = source.stats()
@@ -329,11 +342,14 @@ def work(settings: Settings) -> None:
         raise OddflowError("a worker needs --database or ODDFLOW_DATABASE, such as postgresql://oddflow@host/oddflow")
     from oddflow.cluster.worker import Worker
     from oddflow.console.store.database import open_postgresql
+    from oddflow.runtime.compiling import compile_once
 
     with stop_on_signals() as stopping, ExitStack() as stack:
         lists = Lists(settings, health := Health(), stopping, is_live=True)
         stack.enter_context(on_hangup(lambda: reload(settings, health, lists.reload)))
         database = stack.enter_context(open_postgresql(settings.database.get_secret_value()))
+        if not compile_once(["windows", "detectors", "storage", "cluster"], stopping):
+            return
         if hindsight := _hindsight(stack, settings.history_in(None), stack.enter_context(lists), database, health):
             hindsight.follow()
         Worker(settings, database, health, stopping, lists).run()

@@ -6,7 +6,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -159,20 +158,7 @@ def progress_bar(status: Callable[[], SensorStatus]) -> Iterator[None]:
         yield
 
 
-@cache
 def announce_compiling() -> None:
-    """Say so, once, when numba finds a kernel missing from its cache."""
-    from numba.core import event
+    from oddflow.runtime import compiling  # which imports numba
 
-    class Announcer(event.Listener):  # type: ignore[misc]
-        said = False
-
-        def on_start(self, _: object) -> None:
-            if not self.said:
-                self.said = True
-                log.info("Compiling for this machine, which takes about a minute. Later runs skip this.")
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    event.register("numba:compile", Announcer())
+    compiling.announce_compiling()

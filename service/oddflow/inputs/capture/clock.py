@@ -15,7 +15,7 @@ from oddflow.common.alerts import rfc3339
 from oddflow.common.tables import Record, Table
 from oddflow.inputs.capture.frames import MILLISECOND, NO_STAMP, SECOND, Frames, joined
 from oddflow.inputs.capture.pcap import LAST_SECOND
-from oddflow_detectors.compiled import lean_kernel
+from oddflow_detectors.compiled import helper, lean_kernel
 
 JITTER = SECOND  # disorder up to this much is ordinary
 WITNESSES = 15  # later frames that vote on a jump; odd, and enough to outvote a short run of bad stamps
@@ -30,7 +30,7 @@ OPENING = 255  # a file's first frames, which vote on when it starts
 CLOCK = np.dtype([(name, "i8") for name in ("now", "shift", "leap", "doubted", "strays", "back_at", "back_by")])
 
 
-@lean_kernel
+@helper
 def _frames_until_return(frames: Table, index: int, clock: Record, at_end: bool) -> int:
     """From a leap to where the stamps are back near the clock. 0 if they stay away, and -1 if it is too soon to say."""
     earliest = clock.now - clock.shift - JITTER
@@ -44,7 +44,7 @@ def _frames_until_return(frames: Table, index: int, clock: Record, at_end: bool)
     return (len(frames) - index) * (run > 1) if at_end else -1
 
 
-@lean_kernel
+@helper
 def _is_outvoted(frames: Table, index: int, clock: Record, step: int) -> bool:
     witnesses, dissent = min(WITNESSES, len(frames) - index - 1), 0
     for later in range(index + 1, index + 1 + witnesses):

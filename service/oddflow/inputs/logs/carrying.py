@@ -37,7 +37,7 @@ class Carriers:
         self._batch_rows, self._detailed_from = batch_rows, NEVER
         self._notes = keyed.new_table(logged.MOST_NOTES, logged.NOTE)
         self._names = keyed.new_table(MOST_NAMED, np.dtype([("name", "u1", NAME.itemsize)]))
-        self._readers: dict[str, Callable[[Fields], dict[str, Table]]] = {
+        self.readers: dict[str, Callable[[Fields], dict[str, Table]]] = {
             dns.LOOK_UP.name: dns.tables,
             http.TRANSACTION.name: http.tables,
             tls.SESSION.name: tls.Sessions().tables,
@@ -83,7 +83,7 @@ class Carriers:
             ends = np.flatnonzero(text == 0).reshape(len(own), -1) + 1
             bounds = np.column_stack([np.append(0, ends[:-1, -1]), ends])
             places = own["index"].to_numpy().astype(np.int64)
-            tables |= self._readers[name](Fields(text, bounds, places, rows, self._notes))
+            tables |= self.readers[name](Fields(text, bounds, places, rows, self._notes))
         return FlowBatch(int(ticks[-1]), rows, {name: table for name, table in tables.items() if len(table)})
 
     def _with_names(self, batch: FlowBatch) -> FlowBatch:
