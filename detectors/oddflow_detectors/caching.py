@@ -7,14 +7,17 @@ would run what the last version compiled. These locators look at every file that
 import hashlib
 import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from numba.core import caching, config
 
+_NUMBAS = "UserProvidedCacheLocator,InTreeCacheLocator,UserWideCacheLocator,IPythonCacheLocator,ZipCacheLocator"
+_THEIRS = config.CACHE_LOCATOR_CLASSES or _NUMBAS
+_OURS: WeakSet[Callable[..., Any]] = WeakSet()
 _OWN_IMPORT = re.compile(rb"^from (oddflow[\w.]*) import (?:\(([^)]*)\)|(.*))", re.MULTILINE)
 
 
@@ -55,6 +58,10 @@ class _StampedByImports:
         super().__init__(function, file)  # type: ignore[call-arg]
         self._file = Path(file)
 
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> Any:
+        return super().from_function(function, file) if function in _OURS else None  # type: ignore[misc]
+
     def get_source_stamp(self) -> bytes:
         return stamp_of(self._file)
 
@@ -76,16 +83,12 @@ LOCATORS = (InGivenFolder, BesideThePackage, InUsersCache)
 
 def folder_for(function: Callable[..., Any]) -> Path | None:
     """None if no place can be written to."""
+    _OURS.add(function)
     locators = (each.from_function(function, function.__code__.co_filename) for each in LOCATORS)
     return next((Path(each.get_cache_path()) for each in locators if each), None)
 
 
-@contextmanager
-def cached(function: Callable[..., Any]) -> Iterator[bool]:
-    """Around numba's decorator, so that other users of numba keep its own locators. Gives its `cache` option."""
-    theirs = config.CACHE_LOCATOR_CLASSES
-    config.CACHE_LOCATOR_CLASSES = ",".join(f"{__name__}.{each.__name__}" for each in LOCATORS)
-    try:
-        yield folder_for(function) is not None
-    finally:
-        config.CACHE_LOCATOR_CLASSES = theirs
+def can_cache(function: Callable[..., Any]) -> bool:
+    """Gives numba's `cache` option, and has it ask our locators first. Other users of numba keep theirs."""
+    config.CACHE_LOCATOR_CLASSES = ",".join([*(f"{__name__}.{each.__name__}" for each in LOCATORS), _THEIRS])
+    return folder_for(function) is not None

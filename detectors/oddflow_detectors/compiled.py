@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from oddflow_detectors.caching import cached
+from oddflow_detectors.caching import can_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _HELPER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -23,14 +23,12 @@ if "scipy.linalg" not in sys.modules:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
-    with cached(function) as cache:
-        return cast(Function, numba.njit(cache=cache, nogil=True, error_model="numpy")(function))
+    return cast(Function, numba.njit(cache=can_cache(function), nogil=True, error_model="numpy")(function))
 
 
 def lean_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so skips the atomic reference counts on each array it passes on."""
-    with cached(function) as cache:
-        return cast(Function, numba.njit(cache=cache, nogil=True, error_model="numpy", _nrt=False)(function))
+    return cast(Function, numba.njit(cache=can_cache(function), nogil=True, error_model="numpy", _nrt=False)(function))
 
 
 def helper(function: Function) -> Function:
@@ -50,5 +48,4 @@ def expanded(function: Function) -> Function:
 
 def callback(function: Callable[..., Any], signature: Any) -> Any:
     """Compile, now, a function that kernels call by its `address`. It is cached apart from them."""
-    with cached(function) as cache:
-        return numba.cfunc(signature, cache=cache, error_model="numpy", _nrt=False)(function)
+    return numba.cfunc(signature, cache=can_cache(function), error_model="numpy", _nrt=False)(function)
