@@ -69,6 +69,15 @@ def collector() -> None:
     list(collection.finish(NOW_MS))
 
 
+def lists() -> None:
+    from oddflow.kinds.indicator.detector import Contacts
+    from oddflow.kinds.indicator.reading import read_list
+
+    contacts, listing = Contacts(), read_list("list", b"20.1.0.0/24\nlisted.example.com\n")
+    contacts.consult(lambda: [listing])
+    list(contacts.examine(_batch()))
+
+
 def ring() -> None:
     from oddflow.inputs.capture.extract import matching
     from oddflow.inputs.capture.frames import FRAME, Frames

@@ -204,6 +204,7 @@ class Detection:
         self._pinning = [_pinning(stack, ring, settings, health)] if ring else []
         self._rehearsals = [*_intake(self.source, traffic), "windows", "detectors"]
         self._rehearsals += ["storage"] * bool(self._service) + ["ring"] * bool(ring)
+        self._rehearsals += ["lists"] * bool(settings.indicators)
         self.url = self._service.url if self._service else None
         self.sign_in_link = self._service.sign_in_link if self._service else None
 
@@ -348,7 +349,7 @@ def work(settings: Settings) -> None:
         lists = Lists(settings, health := Health(), stopping, is_live=True)
         stack.enter_context(on_hangup(lambda: reload(settings, health, lists.reload)))
         database = stack.enter_context(open_postgresql(settings.database.get_secret_value()))
-        if not compile_once(["windows", "detectors", "storage", "cluster"], stopping):
+        if not compile_once(["windows", "detectors", "storage", "cluster", "lists"], stopping):
             return
         if hindsight := _hindsight(stack, settings.history_in(None), stack.enter_context(lists), database, health):
             hindsight.follow()

@@ -3,29 +3,42 @@
 import os
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from socket import inet_aton
 
 import numpy as np
 
+from oddflow.common.flows import ACK, FIN, SYN, TCP
 from tests.namespaces import SCANNER, TARGET, two_hosts
 from tests.serving import Process, eventually, metric
 
-RATE, FLOWS, IDLE_SECONDS = 300_000, 2000, 20
+RATE, FLOWS, IDLE_SECONDS = 300_000, 20_000, 20  # flows begin each second
 
 
 def write_load(path):
-    """Both directions of many UDP conversations between the two hosts, framed for nobody: only the sensor hears."""
-    from scapy.all import IP, UDP, Ether, wrpcap
-
-    frame, packets = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02"), []
+    """A second of whole TCP connections between the two hosts, framed for nobody: only the sensor hears."""
+    packets, client, server = [], inet_aton(SCANNER), inet_aton(TARGET)
+    talk = [
+        (0, SYN, 0),
+        (1, SYN | ACK, 0),
+        (0, ACK, 0),
+        *[(0, ACK, 100), (1, ACK, 400)] * 5,
+        (0, FIN | ACK, 0),
+        (1, FIN | ACK, 0),
+    ]
     for port in range(20_000, 20_000 + FLOWS):
-        packets.append(frame / IP(src=SCANNER, dst=TARGET) / UDP(sport=port, dport=443) / bytes(100))
-        packets.append(frame / IP(src=TARGET, dst=SCANNER) / UDP(sport=443, dport=port) / bytes(400))
-    wrpcap(str(path), packets)
+        for side, flags, size in talk:
+            ends, ports = (client, server), (port, 443)
+            ip = struct.pack("!BxH4xBB2x4s4s", 0x45, 40 + size, 64, TCP, ends[side], ends[1 - side])
+            tcp = struct.pack("!HHIIBBH4x", ports[side], ports[1 - side], len(packets), 1, 0x50, flags, 65535)
+            frame = bytes.fromhex("020000000002 020000000001 0800") + ip + tcp + bytes(size)
+            packets.append(struct.pack("<4I", 0, len(packets), len(frame), len(frame)) + frame)
+    path.write_bytes(struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1) + b"".join(packets))
 
 
 def under_load(hosts, client, capture, seconds):
@@ -46,6 +59,7 @@ def under_load(hosts, client, capture, seconds):
         time.sleep(0.1)
     time.sleep(2)
     yield "Load: packets read a second", f"{(metric(client, 'oddflow_packets_total') - read) / seconds:,.0f}"
+    yield "Load: flows begun a second", f"{metric(client, 'oddflow_flows_total') / seconds:,.0f}"
     yield "Load: packets dropped", f"{metric(client, 'oddflow_packets_dropped_total'):,.0f}"
     yield "Load: share of a core", f"{(metric(client, 'oddflow_process_cpu_seconds_total') - cpu) / seconds:.0%}"
     yield "Load: /alerts, p95 and slowest", f"{np.percentile(answers, 95):.0f} ms, {max(answers):.0f} ms"

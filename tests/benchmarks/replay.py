@@ -45,6 +45,17 @@ def replay(capture, **environment):
     return run(ODDFLOW, "replay", capture, "--json", **environment)
 
 
+def replay_with_state(capture):
+    with tempfile.TemporaryDirectory() as state:
+        return run(ODDFLOW, "replay", capture, "--json", "--state", state)
+
+
+def suricata_as_installed(capture):
+    """With no rules, and logging its usual protocols."""
+    with tempfile.TemporaryDirectory() as logs:
+        return run("suricata", "-r", capture, "-l", logs, "-k", "none", "-S", os.devnull)
+
+
 def suricata(capture):
     with tempfile.TemporaryDirectory() as logs:
         options = ["-k", "none", "--runmode", "single", "--disable-detection"]
@@ -76,16 +87,21 @@ def make_load(shape, packets, seed, folder):
 
 def beside_peers(shape, capture, rounds, with_nfstreamer):
     has_suricata = TOOLS.exists() and shutil.which("suricata")
-    runs = [(replay(capture), suricata(capture) if has_suricata else None) for _ in range(rounds)]
-    ours = median([ours for ours, _ in runs])
-    yield f"Replay, {shape}", "", f"{ours.seconds:.2f} s"
-    if has_suricata:
-        theirs = median([theirs for _, theirs in runs]).seconds
-        yield "  against Suricata", "2x", f"{theirs / ours.seconds:.2f}x ({theirs:.1f} s)"
+    commands = [replay, replay_with_state, *[suricata] * bool(has_suricata)]
+    ours, stored, *theirs = map(
+        median, zip(*[[each(capture) for each in commands] for _ in range(rounds)], strict=True)
+    )
+    for name, own, target in ((f"Replay, {shape}", ours, "2x"), ("The same with --state", stored, "1.5x")):
+        yield name, "", f"{own.seconds:.2f} s"
+        for bare in theirs:
+            yield "  against Suricata", target, f"{bare.seconds / own.seconds:.2f}x ({bare.seconds:.1f} s)"
+        yield "  peak memory", "700 MB", f"{own.megabytes:.0f} MB"
+    if has_suricata and shape == "mixed":
+        logging = suricata_as_installed(capture).seconds
+        yield "  against Suricata as installed", "10x", f"{logging / stored.seconds:.1f}x ({logging:.0f} s)"
     if with_nfstreamer:
         theirs = run(sys.executable, "-c", BARE_NFSTREAMER, capture).seconds
-        yield "  against bare NFStreamer", "10x", f"{theirs / ours.seconds:.0f}x ({theirs:.0f} s)"
-    yield "  peak memory", "500 MB", f"{ours.megabytes:.0f} MB"
+        yield "Replay against bare NFStreamer", "10x", f"{theirs / ours.seconds:.0f}x ({theirs:.0f} s)"
 
 
 def scaling(shape, packets, seed, folder):
@@ -102,7 +118,7 @@ def starting(folder):
     assert "port_scan" in {json.loads(line)["kind"] for line in warm.output.splitlines()}
     yield "Replay of a small capture", "1.5 s", f"{warm.seconds:.2f} s"
     with tempfile.TemporaryDirectory() as cache:
-        yield "  the first run, which compiles", "30 s", f"{replay(small, NUMBA_CACHE_DIR=cache).seconds:.0f} s"
+        yield "  the first run, which compiles", "8 s", f"{replay(small, NUMBA_CACHE_DIR=cache).seconds:.0f} s"
 
 
 def figures(options, folder):
@@ -116,7 +132,7 @@ def figures(options, folder):
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--no-nfstreamer", action="store_true", help="it takes two minutes and 5 GB")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the captures between runs")
     options = parser.parse_args(arguments)

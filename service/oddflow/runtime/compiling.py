@@ -20,7 +20,7 @@ import oddflow_detectors
 from oddflow_detectors.caching import folder_for
 
 # Functions of `rehearsals`, the longest first. The engine comes to its windows last, and by then finds them compiled.
-ORDER = ("windows", "meter", "detectors", "readers", "logs", "storage", "collector", "cluster", "ring")
+ORDER = ("windows", "meter", "detectors", "readers", "logs", "storage", "collector", "lists", "cluster", "ring")
 MOST_PROCESSES = 4  # each takes about 500 MB
 POLL_SECONDS = 0.05
 log = logging.getLogger(__name__)
