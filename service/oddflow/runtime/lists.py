@@ -50,7 +50,7 @@ class Source:
             return False
         self.listing, self._digest = read_list(self.name, content), digest
         left_out = f" Left out: {'; '.join(self.listing.remarks)}." if self.listing.remarks else ""
-        log.info("The list %s has %s entries.%s", self.name, f"{len(self.listing):,}", left_out)
+        log.info("Entries on the list %s: %s.%s", self.name, f"{len(self.listing):,}", left_out)
         return True
 
 
