@@ -77,13 +77,14 @@ def test_a_url_is_refreshed_and_a_file_is_read_again(feed, tmp_path):
         ((403, {}, []), "answered 403"),
         ((200, {}, [b"<html>Sign in at portal.example</html>"]), "web page"),
         ((200, {}, []), "sent nothing"),
+        ((200, {"Content-Encoding": "gzip"}, [gzip.compress(b"\n")]), "sent nothing"),
         ((200, {"Content-Length": "99"}, [b"192.0.2.8\n192.0.2.9\n"]), "broke off"),
         ((200, {}, [b"a.example\n" * 200]), "larger than"),
         ((200, {}, [gzip.compress(b"a.example\n" * 200)]), "larger than"),
         ((200, {}, [b"a.example\n"] * 90), "took over"),
         ((302, {"Location": "http://localhost:{}/moved"}, []), "redirects to another server"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_the_last_good_copy_outlasts_a_bad_answer_and_a_restart(feed, tmp_path, monkeypatch, caplog, answer, why):
     caplog.set_level(logging.INFO, "oddflow")

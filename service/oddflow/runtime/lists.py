@@ -105,12 +105,12 @@ class Feed(Source):
                 self._take(self._copy.read_bytes())
 
     def refresh(self) -> None:
-        from oddflow.kinds.indicator.reading import LARGEST_LIST
+        from oddflow.kinds.indicator.reading import LARGEST_LIST, unpacked
         from oddflow.runtime.fetching import fetch
 
         period = 60 * self._settings.indicators_minutes
         self._due_at = time.monotonic() + min(period, RETRY_SECONDS)
-        content = fetch(self._url, LARGEST_LIST)
+        content = unpacked(fetch(self._url, LARGEST_LIST))
         if not content.strip() and self.listing:
             raise OddflowError("the server sent nothing")
         is_news, self._due_at = self._take(content), time.monotonic() + period

@@ -48,7 +48,7 @@ LEFT_OUT = {
 
 
 def read_list(name: str, content: bytes) -> Listing:
-    text = _plain_text(_unpacked(content))
+    text = _plain_text(unpacked(content))
     start, delimiter, columns = layout_of(text)
     for kind in (each for each in OTHER_TYPES if delimiter and text.find(each, start) >= 0):
         text = text[:start] + re.sub(rb'(?m)^.*[\t,;|"]%b[\t,;|"\r\n].*' % kind, b"", text[start:] + b"\n")
@@ -64,7 +64,7 @@ def read_list(name: str, content: bytes) -> Listing:
     return listing_of(name, entries, remarks)
 
 
-def _unpacked(content: bytes) -> bytes:
+def unpacked(content: bytes) -> bytes:
     try:
         if content.startswith(b"\x1f\x8b"):
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(LARGEST_LIST + 1)
