@@ -58,7 +58,8 @@ class Detection:
         self._service: Service | None = None
         self._unkept: Exception | None = None
         self._serves, self._lists = serve, Lists(settings, health, self.stopping, is_live=self.source.live)
-        if serve or self.source.live or Path("-") in traffic.paths:  # any other replay ends with its terminal
+        reloads = serve or self.source.live or Path("-") in traffic.paths  # any other replay ends with its terminal
+        if reloads:
             stack.enter_context(on_hangup(lambda: reload(settings, health, self._follow_rules, self._lists.reload)))
         stack.enter_context(self._lists)
         try:
@@ -73,7 +74,7 @@ class Detection:
         self._pinning = [_pinning(stack, ring, settings, health)] if ring else []
         self._rehearsals = [*intake(self.source, traffic), "windows", "detectors"]
         self._rehearsals += ["storage"] * bool(self._service) + ["ring"] * bool(ring)
-        self._rehearsals += ["lists"] * bool(settings.indicators)
+        self._rehearsals += ["lists"] * bool(settings.indicators or reloads)
         self.url = self._service.url if self._service else None
         self.sign_in_link = self._service.sign_in_link if self._service else None
 

@@ -65,7 +65,7 @@ class Contacts(Tracker):
         # Within a tick, what a resolver was asked comes before what it asks.
         order = np.lexsort((hits["row"], -hits["deed"], rows["state"] & LOCAL_SERVER == 0, rows["tick"]))
         hits, rows = hits[order], rows[order]
-        _follow(self.tables.contacts, rows, hits["key"], hits["form"], hits["deed"], hits["seconds"])
+        _follow(self.tables.contacts, rows, hits)
         due = np.flatnonzero(hits["seconds"])
         is_local = rows["state"][due] & LOCAL_CLIENT != 0
         for side in (due[is_local], due[~is_local]):
@@ -111,25 +111,26 @@ def _deeds(hits: Table, rows: Table) -> Table:
 
 
 @lean_kernel
-def _follow(contacts: keyed.Keyed, rows: Table, keys: Table, forms: Table, deeds: Table, seconds: Table) -> None:
+def _follow(contacts: keyed.Keyed, rows: Table, hits: Table) -> None:
     """Gives the seconds of contact so far to each hit that is to be reported."""
     for at in range(len(rows)):
-        row, tick, is_name = rows[at], rows[at]["tick"], forms[at] != RANGE
+        row, hit = rows[at], hits[at]
+        tick, is_name = row["tick"], hit["form"] != RANGE
         client, server = (
             mix_address(0, row["src_high"], row["src_low"]),
             mix_address(1, row["dst_high"], row["dst_low"]),
         )
         if is_name and row["state"] & LOCAL_SERVER:
-            relay = mix(mix_address(0, row["dst_high"], row["dst_low"]), keys[at])
+            relay = mix(mix_address(0, row["dst_high"], row["dst_low"]), hit["key"])
             keyed.used(contacts, sided(relay, True), tick)["asked_at"] = tick
-        key = sided(mix(client, keys[at] if is_name else server), row["state"] & LOCAL_CLIENT)
+        key = sided(mix(client, hit["key"] if is_name else server), row["state"] & LOCAL_CLIENT)
         contact = keyed.used(contacts, key, tick)
         if contact["asked_at"] and tick <= contact["asked_at"] + RELAY_MS:
             continue
         contact["seconds"] += tick != contact["last"]
         contact["last"] = tick
-        if not contact["reported_at"] or deeds[at] > contact["deed"] or tick >= contact["reported_at"] + REPORT_MS:
-            contact["reported_at"], contact["deed"], seconds[at] = tick, deeds[at], contact["seconds"]
+        if not contact["reported_at"] or hit["deed"] > contact["deed"] or tick >= contact["reported_at"] + REPORT_MS:
+            contact["reported_at"], contact["deed"], hit["seconds"] = tick, hit["deed"], contact["seconds"]
 
 
 def _naming(lists: Sequence[Listing], row: Table, hit: Record) -> str:
