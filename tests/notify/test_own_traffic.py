@@ -83,7 +83,7 @@ def test_of_two_hosts_that_call_the_webhook_only_the_other_is_reported(destinati
 
 def test_a_clusters_sensor_keeps_its_own_connections_to_itself(tmp_path):
     capture, sensor, other = two_callers(tmp_path, 9092)
-    with own_addresses.OwnAddresses([Destination("127.0.0.1", 9092)]) as own:
+    with own_addresses.OwnAddresses(lambda: [Destination("127.0.0.1", 9092)]) as own:
         assert "127.0.0.1" in own.traffic.sources
     sent = [without_own(batch, replace(own.traffic, sources=frozenset({sensor}))) for batch in batches_of(capture)]
     callers = {low for batch in sent for low in batch.rows["src_low"][batch.rows["dst_port"] == 9092].tolist()}

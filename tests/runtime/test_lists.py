@@ -16,6 +16,7 @@ from oddflow.common.health import Health
 from oddflow.common.settings import load_settings
 from oddflow.console.store.records import to_alerts
 from oddflow.runtime.lists import Lists
+from oddflow.runtime.own_addresses import OwnAddresses
 from tests.history.keeping import write_site
 from tests.kinds.test_indicator import Contacts, told
 from tests.serving import Process, eventually
@@ -113,6 +114,16 @@ def test_a_wrong_place_is_an_error_without_its_secret(place):
     with pytest.raises(OddflowError, match=r"valid URLs|missing\.txt: No such file") as raised, lists_of(place):
         pass
     assert SECRET not in str(raised.value)
+
+
+def test_the_downloads_of_a_url_that_a_reload_adds_are_oddflows_own_traffic(feed, monkeypatch):
+    monkeypatch.setattr("oddflow.runtime.own_addresses.REFRESH_SECONDS", 0.02)
+    lists = Lists(settings := load_settings({}), Health(), threading.Event(), is_live=True)
+    with OwnAddresses(lists.reaches) as own:
+        settings.indicators = load_settings({"indicators": [feed.url]}).indicators
+        lists.reload()
+        (server,) = eventually(lambda: own.traffic.destinations, 10)
+    assert server.is_reached("127.0.0.1", feed.server_port, None) and "127.0.0.1" in own.traffic.sources
 
 
 def replay(capsys, *arguments):

@@ -41,7 +41,7 @@ class Worker:
                 if cluster.follow_topic(connection, topic, topic_id, partitions[topic]):
                     log.warning("Kafka had lost %s. What was unread is gone, and what was learned is kept.", topic)
         self._outbox = Outbox(self._kafka)
-        self._own = OwnAddresses([*self._kafka.reaches, *database.reaches, *lists.reaches()])
+        self._own = OwnAddresses(lambda: [*self._kafka.reaches, *database.reaches, *lists.reaches()])
         self._lists = lists
         self._assignments: dict[tuple[str, int], Assignment] = {}
         self._next_status = 0.0

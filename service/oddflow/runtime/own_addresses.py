@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from ipaddress import ip_address
@@ -18,15 +18,15 @@ MOST_ADDRESSES = 256  # remembered for one destination, whose provider may rotat
 
 
 class OwnAddresses:
-    """`traffic` may be read from any thread."""
+    """`traffic` may be read from any thread. `destinations` is asked at each refresh, since a reload can add one."""
 
-    def __init__(self, destinations: Iterable[Destination]) -> None:
-        self.traffic = OwnTraffic(destinations=tuple(destinations))
+    def __init__(self, destinations: Callable[[], Iterable[Destination]]) -> None:
+        self._destinations, self.traffic = destinations, OwnTraffic(destinations=tuple(destinations()))
         self._ready, self._closing = threading.Event(), threading.Event()
 
     def __enter__(self) -> Self:
+        threading.Thread(target=self._work, name="oddflow-addresses", daemon=True).start()
         if self.traffic.destinations:
-            threading.Thread(target=self._work, name="oddflow-addresses", daemon=True).start()
             self._ready.wait(FIRST_WAIT_SECONDS)
         return self
 
@@ -35,8 +35,10 @@ class OwnAddresses:
 
     def _work(self) -> None:
         while not self._closing.is_set():
-            self.traffic = replace(self.traffic, sources=_of_this_machine())
-            self.traffic = replace(self.traffic, destinations=tuple(map(_resolved, self.traffic.destinations)))
+            known = {(each.host, each.port): each for each in self.traffic.destinations}
+            if named := [known.get((each.host, each.port), each) for each in self._destinations()]:
+                self.traffic = replace(self.traffic, sources=_of_this_machine())
+            self.traffic = replace(self.traffic, destinations=tuple(map(_resolved, named)))
             self._ready.set()
             self._closing.wait(REFRESH_SECONDS)
 

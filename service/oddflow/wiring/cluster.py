@@ -50,7 +50,7 @@ def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: 
         publisher = Publisher(
             kafka, name, settings.buffer_mb, stopping, live=source.live, send_users=settings.send_users
         )
-        own = stack.enter_context(OwnAddresses(kafka.reaches))
+        own = stack.enter_context(OwnAddresses(lambda: kafka.reaches))
         batches = batches if compile_once([*intake(source, traffic), "cluster"], stopping) else ()
         log.info("Publishing to %s as %s.", settings.kafka, name)
         for batch in batches:

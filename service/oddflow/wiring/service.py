@@ -76,8 +76,8 @@ class Service:
         self._hindsight = new_hindsight(stack, self._history, lists, self._database, health)
         self.follow_rules()
 
-        self._reaches = [*self._database.reaches, *(each for notifier in notifiers for each in notifier.reaches)]
-        self._reaches += lists.reaches()
+        fixed = [*self._database.reaches, *(each for notifier in notifiers for each in notifier.reaches)]
+        self._reaches = lambda: [*fixed, *lists.reaches()]
 
         def last_delivery_seconds() -> float:
             return HURRIED_DELIVERY_SECONDS if stopping.is_set() else LAST_DELIVERY_SECONDS
