@@ -119,3 +119,9 @@ def test_a_followed_log_alerts_though_no_connection_has_been_logged(tmp_path, mo
             if (alerts := engine.step(batch)) or waited > 30:
                 break
     assert [alert.kind for alert in alerts] == ["lateral_movement"]
+
+
+def test_quic_has_a_history_too_but_is_no_connection(tmp_path):
+    quic = between(1, "10.0.0.1", "10.0.0.2", 443, version="1", history="ISisH")
+    stats = read_bytes(tmp_path, as_json("conn", [zeek_site.connection(quic)]) + as_json("quic", [quic])).stats
+    assert (stats.used, stats.ignored, stats.problems) == (1, {"other_event": 1}, [])

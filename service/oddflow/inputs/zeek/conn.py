@@ -90,9 +90,10 @@ def _application(services: str) -> str:
 
 
 def _other_logs(cells: Cells) -> pl.Series:
-    """One JSON stream may hold all of Zeek's logs."""
-    lacks_state = cells.text("conn_state").is_null()
-    return lacks_state & ~filled(cells, "history", "orig_pkts") if lacks_state.any() else lacks_state
+    """One JSON stream may hold all of Zeek's logs. The quic log has a history too, but no `proto`."""
+    if not (lacks_state := cells.text("conn_state").is_null()).any():
+        return lacks_state
+    return lacks_state & ~(filled(cells, "orig_pkts") | (filled(cells, "history") & filled(cells, "proto")))
 
 
 def _json_keys(name: str) -> tuple[str, ...]:
