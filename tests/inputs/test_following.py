@@ -4,6 +4,7 @@ import gzip
 import os
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -239,3 +240,42 @@ def test_a_slow_pipe_of_an_old_capture_gives_the_files_alerts(tmp_path, monkeypa
         writer.close()
         batches = list(source)
     assert final_alerts(Engine(), batches) == alerts_of(tmp_path / "file") != []
+
+
+def test_a_twin_is_not_read_after_a_restart_though_its_original_has_not_changed(tmp_path):
+    for name, ports in (("conn.log", [1, 2]), ("json_streaming_conn.log", [2, 1])):
+        (tmp_path / name).write_bytes(Log().file(ports))
+    with following(tmp_path) as before:
+        before.wait_for(2)
+    (tmp_path / "more.log").write_bytes(Log().file([3]))
+    with following(tmp_path, before.places.snapshot()) as after:
+        after.wait_for(1)
+    assert (before.ports(), after.ports()) == ([1, 2], [3])
+
+
+def test_a_record_from_the_future_does_not_become_the_time_of_a_restart(tmp_path):
+    year, path = 365 * 86_400, tmp_path / "feed"
+    path.write_bytes(Log().file(range(1, 30)) + zeek_lines([{"ts": time.time() + year, "id.resp_p": 99}]).encode())
+    with following(path) as before:
+        before.wait_for(30)
+    assert before.ports() == list(range(1, 30))
+    append(path, Log().more([60]))
+    with following(path, before.places.snapshot()) as after:
+        after.wait_for(2)
+    assert after.ports() == [60] and after.batches[-1].until < START // 1000 + 100 * TICK_MS
+
+
+def test_a_subfolder_that_cannot_be_listed_hides_no_other_file(tmp_path, monkeypatch):
+    def iterdir(folder, real=Path.iterdir):
+        if folder.name == "lost+found":  # root could list it, whatever its mode
+            raise PermissionError(13, "Permission denied", str(folder))
+        return real(folder)
+
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    (tmp_path / "1").write_bytes(Log().file([1]))
+    with open_inputs([tmp_path], follow=True) as source:
+        (run := Run(source, Places())).wait_for(1)
+        (tmp_path / "lost+found").mkdir()
+        (tmp_path / "2").write_bytes(Log().file([2]))
+        run.wait_for(2)
+        assert ["lost+found" in each for each in source.stats().outages] == [True]

@@ -18,6 +18,7 @@ UNWRITTEN_BYTES = 1 << 10  # a followed log this short may not have its header y
 SMALL_HEAD_BYTES = 1 << 16  # up to here, a pipe's type is tried again after each piece that comes
 MAX_HEAD_BYTES = 1 << 20  # a file whose type does not show within these is not traffic
 TWIN_PREFIX = "json_streaming_"  # Corelight's package writes each of Zeek's logs a second time, under this name
+LogName = tuple[Path, str]  # what a log's rotated files share
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,11 @@ class File:
         return self.pipe or Stream(self.path, ledger)
 
 
-def list_files(paths: Sequence[Path]) -> dict[Path, bool]:
-    """Each file once, with whether it was named itself. A folder's files are in the order that people count."""
+def list_files(paths: Sequence[Path], faults: list[OSError] | None = None) -> dict[Path, bool]:
+    """Each file once, with whether it was named itself. A folder's files are in the order that people count.
+
+    A subfolder that cannot be listed is an error, unless there are `faults` to add it to.
+    """
     if not paths:
         raise OddflowError("no input given")
     files: dict[Path, bool] = {}
@@ -48,7 +52,8 @@ def list_files(paths: Sequence[Path]) -> dict[Path, bool]:
             if path != STANDARD_INPUT:
                 path.stat()
             if path != STANDARD_INPUT and path.is_dir():
-                files = files | dict.fromkeys(sorted(_files_under(path, set()), key=_counting_order), False) | files
+                found = sorted(_files_under(path, set(), faults), key=_counting_order)
+                files = files | dict.fromkeys(found, False) | files
             else:
                 files[path] = True
         except OSError as error:
@@ -59,13 +64,20 @@ def list_files(paths: Sequence[Path]) -> dict[Path, bool]:
     return {path: was_named for path, was_named in files.items() if firsts[os.path.realpath(path)] == path}
 
 
-def _files_under(folder: Path, entered: set[Path]) -> list[Path]:
+def _files_under(folder: Path, entered: set[Path], faults: list[OSError] | None) -> list[Path]:
     if (real := folder.resolve()) in entered:
         return []
     entered.add(real)
     entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    below = [file for entry in entries if entry.is_dir() for file in _files_under(entry, entered)]
-    return [entry for entry in entries if entry.is_file()] + below
+    files = [entry for entry in entries if entry.is_file()]
+    for below in filter(Path.is_dir, entries):
+        try:
+            files += _files_under(below, entered, faults)
+        except OSError as error:
+            if faults is None:
+                raise
+            faults.append(error)
+    return files
 
 
 def _counting_order(path: Path) -> list[tuple[str, int]]:
@@ -87,7 +99,7 @@ def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> 
             ledger.skipped.append(str(error))
     if not inputs:
         raise OddflowError("no capture or flow log found" + "".join(f" ({first})" for first in ledger.skipped[:1]))
-    inputs = without_twins(inputs, ledger)
+    inputs = _without_twins(inputs, ledger)
     if not all(isinstance(each.type, LogType) for each in inputs):
         inputs = [replace(each, is_spare=not files[each.path]) for each in inputs]
     if not follow and not any(each.pipe for each in inputs):
@@ -95,13 +107,22 @@ def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> 
     return inputs
 
 
-def without_twins(files: list[File], ledger: Ledger) -> list[File]:
+def log_of(path: Path) -> LogName:
     """A twin is rotated by other rules than its original, so only their names' first parts are alike."""
-    originals = {(each.path.parent, each.path.name.partition(".")[0]): each for each in files}
+    return path.parent, path.name.partition(".")[0]
+
+
+def original_of(log: LogName) -> LogName | None:
+    """None if its name is no twin's."""
+    folder, name = log
+    return (folder, name.removeprefix(TWIN_PREFIX)) if name.startswith(TWIN_PREFIX) else None
+
+
+def _without_twins(files: list[File], ledger: Ledger) -> list[File]:
+    originals: dict[LogName | None, File] = {log_of(each.path): each for each in files}
     kept = []
     for file in files:
-        log = file.path.name.partition(".")[0]
-        if log.startswith(TWIN_PREFIX) and (first := originals.get((file.path.parent, log.removeprefix(TWIN_PREFIX)))):
+        if first := originals.get(original_of(log_of(file.path))):
             ledger.skipped.append(f"{file.name}: it repeats {first.path.name}")
         else:
             kept.append(file)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oddflow.common.errors import OddflowError
 from oddflow.inputs.contract import InputType
-from oddflow.inputs.files import UNWRITTEN_BYTES, File, list_files, recognise, without_twins
+from oddflow.inputs.files import UNWRITTEN_BYTES, File, LogName, list_files, log_of, original_of, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.places import HEAD_BYTES, Piece, Place, Places
 from oddflow.inputs.streams import Stream
@@ -19,6 +19,7 @@ IDLE_SECONDS = 60.0  # a file that is not written for so long is closed, until i
 MOST_WAITING = 200  # files that are kept open at their end; well below a process's usual limit
 TELLING_BYTES = 1 << 16  # a file this long that is no traffic does not become so by growing
 Inode = tuple[int, int]
+Listing = list[tuple[Path, os.stat_result]]
 
 
 def _inode(status: os.stat_result) -> Inode:
@@ -86,7 +87,7 @@ class Watcher:
         self._examined: dict[Inode, tuple[int, int]] = {}  # each file's size and time by then
         self._listed: dict[Inode, tuple[int, int]] | None = None  # the same at the last look
         self._no_traffic: dict[Inode, int] = {}  # a hash of its head
-        self._firsts: dict[tuple[Path, str], File] = {}  # of each log in a folder, by which its twins are told
+        self._twins: set[LogName] = set()  # which stay so while rotation has taken their original away
         self._next_look = 0.0
         self.types: frozenset[InputType] = frozenset()
 
@@ -97,7 +98,7 @@ class Watcher:
             if self._tails.pop(inode).was_missed:
                 self._examined.pop(inode, None)
         known, listed = len(self._tails), {}
-        for path, status in self._listing():
+        for path, status in self._without_twins(list(self._listing())):
             listed[inode := _inode(status)] = state = status.st_size, status.st_mtime_ns
             if inode not in self._tails and self._examined.get(inode) != state and status.st_size:
                 is_still = self._listed is None or self._listed.get(inode) == state
@@ -110,28 +111,20 @@ class Watcher:
         for rank, tail in enumerate(reversed(tails)):
             tail.may_wait = rank < MOST_WAITING
         self._next_look = began + max(LOOK_SECONDS, (time.monotonic() - began) / LOOKING_SHARE)
-        return self._without_twins(tails[known:])
+        self.types |= {tail.file.type for tail in tails[known:]}
+        return tails[known:]
 
-    def _without_twins(self, tails: list[Tail]) -> list[Tail]:
-        if not tails:
-            return []
-        for tail in tails:
-            self._firsts[tail.file.path.parent, tail.file.path.name.partition(".")[0]] = tail.file
-        self._firsts = dict(list(self._firsts.items())[-MOST_WAITING:])
-        kept = set(without_twins([*self._firsts.values(), *(tail.file for tail in tails)], Ledger()))
-        for tail in tails:
-            if tail.file not in kept:
-                tail.close()
-        self.types |= {tail.file.type for tail in tails}
-        return [tail for tail in tails if not tail.ended]
+    def _without_twins(self, listing: Listing) -> Listing:
+        logs = {log_of(path) for path, _ in listing}
+        self._twins = {log for log in logs if log in self._twins or original_of(log) in logs}
+        return [each for each in listing if log_of(each[0]) not in self._twins] if self._twins else listing
 
     def _listing(self) -> Iterator[tuple[Path, os.stat_result]]:
         for named in self._paths:
             try:
                 stem = named.name.partition(".")[0]
                 if named.is_dir():
-                    paths = list(list_files([named]))
-                    self._ledger.outages.pop(str(named), None)
+                    paths = self._files_under(named)
                 else:
                     paths = [each for each in named.parent.iterdir() if each.name.startswith(stem) and each.is_file()]
             except (OddflowError, OSError) as error:
@@ -140,6 +133,15 @@ class Watcher:
             for path in paths:
                 with suppress(OSError):
                     yield path, path.stat()
+
+    def _files_under(self, folder: Path) -> list[Path]:
+        faults: list[OSError] = []
+        paths = list(list_files([folder], faults))
+        if faults:
+            self._ledger.outages[str(folder)] = f"{faults[0].filename} cannot be listed: {faults[0].strerror}"
+        else:
+            self._ledger.outages.pop(str(folder), None)
+        return paths
 
     def _is_given(self, path: Path, status: os.stat_result) -> bool:
         """Or else it merely has a like name, and is read only if it turns out to be a file that was begun."""

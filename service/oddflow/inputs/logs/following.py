@@ -132,7 +132,7 @@ class FollowedLogs(Input):
                 ledger.stale_seconds = max(told_at - sorter.until, 0) / 1000
                 yield FlowBatch(sorter.until)
         yield from sorter.add(take_the_rest(self._logs), clock.read_ms())
-        yield from sorter.flush()
+        yield from sorter.pause(clock.read_ms())
 
     def close(self) -> None:
         for log in self._logs:

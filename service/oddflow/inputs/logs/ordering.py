@@ -98,10 +98,13 @@ class Sorter:
     def _usual_lead(self) -> int:
         return statistics.median_low(list(self._leads)[-LEAD_RECORDS:])
 
+    def _believable_lead(self) -> int:
+        return CLOCK_SKEW_MS + (self._usual_lead() if min(self._leads, default=0) > CLOCK_SKEW_MS else 0)
+
     def keep_up(self, wall_ms: int, runs_on: bool = True) -> Iterator[FlowBatch]:
         """For a log that is being written: its time `runs_on` with the wall clock, even while no record comes."""
         if self._leads:
-            believable = CLOCK_SKEW_MS + (self._usual_lead() if min(self._leads) > CLOCK_SKEW_MS else 0)
+            believable = self._believable_lead()
             lead = max(lead for lead in self._leads if lead <= believable) + self._shift
             self._hold_arrived()
             self._live_lead = lead if self._live_lead is None else max(lead, self._live_lead)
@@ -111,6 +114,12 @@ class Sorter:
             until = until if runs_on else min(until, self._newest + AFTER_WHOLE_FILE_MS)
             self._ledger.stale_seconds = max(wall_ms - until - LIVE_LATENESS_MS, 0) / 1000
             yield from self._release(until)
+
+    def pause(self, wall_ms: int) -> Iterator[FlowBatch]:
+        """A restart goes on from the time that this reaches, so strays from the future are left for it to read."""
+        self._hold_arrived()
+        self._held = self._held.filter(END.le(wall_ms + self._believable_lead() + self._shift))
+        yield from self.flush()
 
     def flush(self) -> Iterator[FlowBatch]:
         self._hold_arrived()
