@@ -147,3 +147,8 @@ def test_fields_are_never_guessed(text, said, tmp_path):
 def test_a_bad_record_is_named_and_the_rest_are_read(form, tmp_path):
     stats = read_bytes(tmp_path, FORMS[form].replace("fd00::1", "fd00::x")).stats
     assert stats.flows == 4 and "'fd00::x' is not an IP address" in stats.problems[0]
+
+
+def test_a_message_may_be_padded_with_spaces(tmp_path):
+    events = [{"message": f" {line} "} for line in LINES]
+    assert read_bytes(tmp_path, json_lines(events)).flows == read_bytes(tmp_path, aws(FLOWS)).flows

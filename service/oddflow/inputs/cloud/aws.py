@@ -50,7 +50,7 @@ def _has_no_data(cells: Cells) -> pl.Series:
 def _lines(text: bytes) -> pl.Series:
     """The records and headers, out of whatever they were delivered in."""
     if IS_WRAPPED.search(text):
-        return found_in(text, MESSAGE).str.extract(r'"([^"]*)"$')
+        return found_in(text, MESSAGE).str.extract(r'"([^"]*)"$').str.strip_chars()
     return found_in(text, r"[^\r\n]+").str.strip_chars(' \t"\ufeff').str.replace(PREFIX, "").str.replace_all("  +", " ")
 
 
