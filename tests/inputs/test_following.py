@@ -279,3 +279,15 @@ def test_a_subfolder_that_cannot_be_listed_hides_no_other_file(tmp_path, monkeyp
         (tmp_path / "2").write_bytes(Log().file([2]))
         run.wait_for(2)
         assert ["lost+found" in each for each in source.stats().outages] == [True]
+
+
+def test_logs_of_the_same_time_that_are_copied_in_one_by_one_keep_their_times(tmp_path):
+    (tmp_path / "1").write_bytes(Log().file(range(1, 60, 2)))
+    with following(tmp_path) as run:
+        run.wait_for(30)
+        time.sleep(0.3)
+        (tmp_path / ".2").write_bytes(Log().file(range(2, 61, 2)))
+        (tmp_path / ".2").rename(tmp_path / "2")
+        run.wait_for(60)
+    rows = [row for batch in run.batches for row in batch.rows]
+    assert {row["tick"] - START // 1000 - int(row["dst_port"]) * TICK_MS for row in rows} == {TICK_MS}

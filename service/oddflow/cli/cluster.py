@@ -39,7 +39,7 @@ def sensor(
         str | None, typer.Option("--filter", "--bpf", help="Capture only what this BPF filter passes.")
     ] = None,
     speed: Speed = None,
-    follow: Annotated[bool, typer.Option("--follow", help="Keep reading a flow log as it grows and rotates.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep reading as files grow, rotate and arrive.")] = False,
     statistics: Annotated[
         bool, typer.Option("--statistics", help="Send each flow's statistics too, for workers with a --model.")
     ] = False,

@@ -27,6 +27,7 @@ MOST_HELD = 600_000  # the cap on memory, for logs too busy to hold for LATENESS
 STEP = 100_000  # deciding after fixed numbers of records makes the order the same however they were read
 PAIRING_MS = 120_000  # how much later a one-way record's mate may end: exporters cut long flows every minute or two
 LIVE_LATENESS_MS = 5000  # in a followed log, prompt alerts are worth more than perfect order
+COPYING_MS = 60_000  # the longest that whole files wait for others of the same time, while more keep coming
 CLOUD_LATENESS_MS = 360_000  # but a cloud delivers each interface's last five minutes by themselves
 CLOUD_INTERVAL_MS = 60_000  # each interface sums over minutes of its own, so two records of a flow differ by this
 CLOCK_SKEW_MS = 60_000  # a record further ahead of its fellows and the wall clock is a stray, and does not set the time
@@ -53,6 +54,7 @@ class Sorter:
         self._live_lead: int | None = None
         self._rates = Rates()
         self._newest = 0
+        self._first_came = self._last_came = 0  # by the wall clock, of the records since it last kept up
         self._sightings: Sightings | None = None  # from the first of a cloud's records on
 
     @property
@@ -69,6 +71,7 @@ class Sorter:
         if not len(records):
             return
         self._leads.extend(end - wall_ms for end in records["end"].tail(AHEAD_RECORDS))
+        self._first_came, self._last_came = self._first_came or wall_ms, wall_ms
         self._arrived = joined([self._arrived, records])
         while len(self._arrived) >= STEP:
             step, self._arrived = self._arrived[:STEP], self._arrived[STEP:]
@@ -103,6 +106,9 @@ class Sorter:
 
     def keep_up(self, wall_ms: int, runs_on: bool = True) -> Iterator[FlowBatch]:
         """For a log that is being written: its time `runs_on` with the wall clock, even while no record comes."""
+        if not runs_on and wall_ms < min(self._last_came + LIVE_LATENESS_MS, self._first_came + COPYING_MS):
+            return
+        self._first_came = 0
         if self._leads:
             believable = self._believable_lead()
             lead = max(lead for lead in self._leads if lead <= believable) + self._shift
