@@ -50,6 +50,8 @@ LEFT_OUT = {
 def read_list(name: str, content: bytes) -> Listing:
     text = _plain_text(unpacked(content))
     start, delimiter, columns = layout_of(text)
+    if b"#fields\t" in text[:start]:  # Zeek quotes nothing
+        text = text.replace(b'"', b" ")
     for kind in (each for each in OTHER_TYPES if delimiter and text.find(each, start) >= 0):
         text = text[:start] + re.sub(rb'(?m)^.*[\t,;|"]%b[\t,;|"\r\n].*' % kind, b"", text[start:] + b"\n")
     entries = _within_cap(scan(text[start:], delimiter, columns, MOST_ENTRIES + 1))

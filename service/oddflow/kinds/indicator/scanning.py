@@ -48,6 +48,7 @@ def _scan(text: Table, delimiter: int, columns: int, suffixes: Table, name: Tabl
         elif character == QUOTE:
             is_quoted = delimiter != 0 and not is_quoted and (is_fresh or text[at - 1] == QUOTE)
             at += 1
+            is_quoted = is_quoted and _has(text[at:], QUOTE, QUOTE)  # one left open would take the rest of the list
         elif character <= SPACE:
             at += 1
         elif not is_quoted and (not delimiter or (is_fresh and not column)) and _is_comment(text, at, is_fresh):
