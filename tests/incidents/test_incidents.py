@@ -161,6 +161,12 @@ def test_an_alert_keeps_its_many_parties_and_its_tags_through_a_crash(party):
     assert (later.id, later.sources, later.targets) == (stored.id, stored.sources, stored.targets)
 
 
+def test_a_host_that_sends_spam_is_still_told_of_for_a_listed_mail_server():
+    kinds = ["spam", "beacon", "indicator"]
+    alerts = alerts_of([replace(finding(kind, INSIDER, outsider(1)), dst_port=25) for kind in kinds])
+    assert [alert.kind for alert in alerts] == ["spam", "indicator"]
+
+
 def test_slow_outsiders_share_one_lead_and_count_among_the_first_few():
     slow = [finding("port_scan", outsider(n), severity="low", got_nowhere=True) for n in range(2)]
     fast = [finding("port_scan", outsider(n), got_nowhere=True) for n in (2, 3)]

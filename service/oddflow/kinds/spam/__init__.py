@@ -8,7 +8,7 @@ from oddflow.kinds.contract import Kind, same_source
 def _explains(spam: Finding, other: Finding) -> bool:
     """A bot fails like a sweep, logs in like a guesser, waits like a slow attack and repeats itself like a beacon."""
     is_mail = other.dst_port in MAIL_PORTS or (other.dst_port is None and other.kind == "slow_dos")
-    return same_source(spam, other) and is_mail
+    return same_source(spam, other) and is_mail and other.kind != "indicator"  # that a party is listed is news
 
 
 KIND = Kind(
