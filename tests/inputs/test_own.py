@@ -40,6 +40,12 @@ def test_a_history_gives_the_same_flows_and_alerts_however_it_is_sliced(expected
     assert read(tmp_path / "history").rows.tolist() == whole.tolist()
 
 
+def test_a_state_folder_among_the_traffic_is_not_read_with_it(tmp_path):
+    (log := tmp_path / "log").symlink_to(CASES / "aws-vpc.log")
+    assert run(["replay", str(tmp_path), "--state", str(tmp_path / "state")]) == 0
+    assert read(tmp_path).flows == read(log).flows == read(tmp_path / "state").flows
+
+
 def test_other_parquet_is_refused(tmp_path):
     pl.DataFrame({"a": [1]}).write_parquet(tmp_path / "other.parquet")
     with pytest.raises(OddflowError, match="only the `flows` of oddflow's history"):

@@ -18,6 +18,7 @@ UNWRITTEN_BYTES = 1 << 10  # a followed log this short may not have its header y
 SMALL_HEAD_BYTES = 1 << 16  # up to here, a pipe's type is tried again after each piece that comes
 MAX_HEAD_BYTES = 1 << 20  # a file whose type does not show within these is not traffic
 TWIN_PREFIX = "json_streaming_"  # Corelight's package writes each of Zeek's logs a second time, under this name
+STATE_MARK = "oddflow.sqlite"  # of a state folder, whose history repeats the traffic that it lies among
 LogName = tuple[Path, str]  # what a log's rotated files share
 
 
@@ -72,7 +73,8 @@ def _files_under(folder: Path, entered: set[Path], faults: list[OSError] | None)
     files = [entry for entry in entries if entry.is_file()]
     for below in filter(Path.is_dir, entries):
         try:
-            files += _files_under(below, entered, faults)
+            if not (below / STATE_MARK).exists():
+                files += _files_under(below, entered, faults)
         except OSError as error:
             if faults is None:
                 raise
