@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from oddflow.common.flows import CONVERSED, FIRST
-from oddflow.inputs.netflow import exporters
+from oddflow.inputs.netflow import datagrams, exporters, schedule
 from tests.inputs.netflow import wire
 from tests.inputs.netflow.wire import CLIENT, NOW, SERVER, Feed, collected, data, flow, message, template, told, without
 
@@ -183,3 +183,18 @@ def test_strangers_fill_their_own_room_only():
     assert (len(known[1].templates), len(known[1].sessions)) == (exporters.MOST_TEMPLATES, exporters.MOST_SESSIONS)
     assert sum(len(each.body) for each in known[1].waiting) <= exporters.MOST_WAITING
     assert feed.send(message(data(flow()))).finish().flows == [FLOW]
+
+
+def test_records_whose_templates_come_at_once_are_read_in_turns(monkeypatch):
+    monkeypatch.setattr(datagrams, "MOST_HELD", 100)
+    feed = Feed()
+    for number in range(4):
+        records = [flow(port, f"10.1.0.{number + 1}") for port in range(40000, 40100)]
+        feed.send(message(data(*records)), message(template(flow())), sender=f"10.6.6.{number}")
+    assert [feed.wait(1).ledger.used for _ in range(3)] == [200, 300, 400]
+
+
+def test_records_that_come_faster_than_time_can_pass_are_not_all_held(monkeypatch):
+    monkeypatch.setattr(schedule, "MOST_IN_ALL", 150)
+    result = Feed().send(told(*map(flow, range(40000, 40200)))).wait(1).send(told(flow(40200))).finish()
+    assert (len(result.flows), result.stats.ignored) == (150, {"too_many_records": 51})

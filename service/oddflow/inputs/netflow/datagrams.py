@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from oddflow.inputs.ledger import Ledger
+from oddflow.inputs.logs.ordering import MOST_HELD
 from oddflow.inputs.netflow import Collecting
 from oddflow.inputs.netflow import values as v
 from oddflow.inputs.netflow.exporters import SFLOW, Address, DataSet, Exporter, Exporters, Session
@@ -60,8 +61,8 @@ class Decoder:
             self._note_fault(exporter, fault, now)
 
     def records(self, now: int) -> list[pl.DataFrame]:
-        """All since the last call, with those whose template has come since."""
-        while self._with_new_templates:
+        """All since the last call, with those whose template has come since, as far as there is room."""
+        while self._with_new_templates and self.records_in_hand < MOST_HELD:
             exporter = self._with_new_templates.pop()
             for template, data in self.exporters.release(exporter):
                 try:

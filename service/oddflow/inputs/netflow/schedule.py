@@ -24,6 +24,7 @@ FURTHEST_AHEAD_MS, FURTHEST_BEHIND_MS = 5000, 86_400_000  # of its arrival; a re
 BURST_MS = 3000  # a burst follows a silence of this length, and is over within it
 LONGEST_SPREAD_MS = 600_000  # of a burst, however long the silence before it
 LONGEST_HOLE_MS = 5000  # a longer time without records is left out when a burst is spread
+MOST_IN_ALL = 3 * MOST_HELD  # records leave only as a second ends, and one second can bring millions
 NO_RECORDS = RECORD.to_frame().with_columns(sampling=pl.lit(0, pl.UInt32), due=pl.lit(0, pl.Int64)).clear()
 
 
@@ -40,11 +41,11 @@ class Schedule:
         self._paces: dict[int, Pace] = {}  # by sender
 
     def add(self, records: pl.DataFrame, now: int, at_own_times: bool = False) -> None:
-        records = _dated(records, now)
+        room = MOST_IN_ALL - len(self._whole) - len(self._single)
+        self._leave_out("too_many_records", max(len(records) - room, 0))
+        records = _dated(records.head(room), now)
         is_copy = self._sightings.are_copies(records)
-        copies = int(is_copy.sum())
-        self._ledger.used -= copies
-        self._ledger.ignored["duplicate"] += copies
+        self._leave_out("duplicate", int(is_copy.sum()))
         records = records.filter(~is_copy)
         bursts = self._bursts(records["sender"].unique().to_list(), now)
         records = records.with_columns(due="end") if at_own_times else _with_due(records, now, bursts)
@@ -53,6 +54,10 @@ class Schedule:
         halves = halves.with_columns(due=pl.max_horizontal("due", "end"))
         self._single = halves.filter("one_way")
         self._whole = pl.concat([self._whole, *(each.filter(~column("one_way")) for each in (records, halves))])
+
+    def _leave_out(self, reason: str, count: int) -> None:
+        self._ledger.used -= count
+        self._ledger.ignored[reason] += count
 
     def _bursts(self, senders: list[int], now: int) -> dict[int, int]:
         """The senders that are in a burst, with the silence before it."""
