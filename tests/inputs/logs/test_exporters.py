@@ -126,7 +126,7 @@ def test_a_connection_begins_once_however_often_it_is_reported(log, first, later
 
 def test_a_later_record_keeps_its_flows_client(log):
     client, server = (CLIENT, 2000), (SERVER, 40_000)
-    opening = [record(0, client, server, "APS", 9, 901), record(0, server, client, "APS", 9, 902)]
+    opening = [record(0, client, server, "APS", 9, 901), record(0.01, server, client, "APS", 9, 902)]
     rows = read(log([*opening, record(100, server, client, "AP", 1, 500)])).rows
     assert rows[["dst_port", "down_bytes"]].tolist() == [(40_000, 902), (40_000, 500)]
 
@@ -246,3 +246,58 @@ def test_a_sampled_flood_down_one_socket_is_no_stream(log, port, samples, raised
 @pytest.mark.parametrize(("size", "raised"), [(28, ["port_scan"]), (76, [])])
 def test_empty_datagrams_from_the_time_port_are_probes(log, size, raised):
     assert kinds(log(record(n / 10, (SERVER, 123), (CLIENT, 200 + n), size=size) for n in range(200))) == raised
+
+
+@pytest.mark.parametrize(
+    ("probes", "errors_at", "seconds", "expected"),
+    [
+        (1000, 0, 1, ["port_scan"]),
+        (1000, 1800, 1, ["port_scan", "flood"]),
+        (100, 0, 1, ["port_scan", "flood"]),
+        (0, 0, 1, ["flood"]),
+        (0, 0, 1000, []),
+    ],
+)
+def test_icmp_errors_are_a_flood_only_if_fast_and_unasked_for(log, probes, errors_at, seconds, expected):
+    scan = [record(port / 1000, (CLIENT, 40000), (SERVER, 1 + port), size=28) for port in range(probes)]
+    icmp = {"proto": 1, "icmp_type": 3, "icmp_code": 3}
+    errors = record(errors_at, (SERVER, 0), (CLIENT, 0x303), "", 1000, 56_000, seconds, **icmp)
+    assert kinds(log([*scan, errors])) == expected
+
+
+@pytest.mark.parametrize(
+    ("client", "server", "asked", "answered"),
+    [
+        ((ROUTER, 52760), (SERVER, 22720), ".AP.SF", ".AP.SF"),
+        ((CLIENT, 39734), (SERVER, 61959), ".AP.SF", ".AP.SF"),
+        ((SERVER, 14286), (CLIENT, 34508), ".....F", ".A.R.."),
+    ],
+    ids=["ephemeral", "private", "reset"],
+)
+def test_the_order_of_two_records_with_one_start_does_not_pick_the_client(log, client, server, asked, answered):
+    both = [record(0, client, server, asked, 9, 9000), record(0, server, client, answered, 9, 9000)]
+    assert [read(log(each)).flows[0][:2] for each in (both, both[::-1])] == [client, client]
+
+
+@pytest.mark.parametrize(("header", "syn_options"), [(20, 12), (32, 0)])
+def test_a_short_dialogue_keeps_its_size_with_or_without_timestamps(log, header, syn_options):
+    headers, client, server = 8 * (20 + header) + syn_options, (CLIENT, 40000), (SERVER, 23)
+    both = [record(0, client, server, ".AP.SF", 8, headers + 20), record(0, server, client, ".AP.SF", 8, headers + 130)]
+    assert read(log(both)).rows[["up_payload", "down_payload"]].tolist() == [(20, 130)]
+
+
+@pytest.mark.parametrize(("port", "expected"), [(3389, ["password_guessing"]), (1433, [])])
+def test_a_desktop_takes_as_few_sessions_as_from_packets(log, port, expected):
+    sessions = [(at * 13 + at**3 % 11, (CLIENT, 40000 + at), ("192.168.1.9", port)) for at in range(12)]
+    sides = [(time, *ends) for time, *pair in sessions for ends in (pair, pair[::-1])]
+    assert kinds(log([record(*side, ".AP.SF", 9, 1500, 0.2) for side in sides])) == expected
+
+
+@pytest.mark.parametrize(("said", "expected"), [(50, ["password_guessing"]), (20, [])])
+def test_refused_connections_do_not_hide_the_guesses_among_them(log, said, expected):
+    records, server = [], ("192.168.1.9", 23)
+    for at in range(80):
+        time, client = at + at**3 % 11 / 11, (CLIENT, 40000 + at)
+        up, down = ((".AP.SF", 8, 360), (".AP.SF", 8, 332 + said)) if at % 2 else (("....S.",), (".A.R..", 1, 40))
+        records += [record(time, client, server, *up), record(time, server, client, *down)]
+    assert kinds(log(records)) == expected

@@ -2,9 +2,11 @@
 
 from ipaddress import IPv4Network
 
+import numpy as np
 import polars as pl
 
-from oddflow.common.flows import ACK, SYN
+from oddflow.common.flows import ACK, RST, SYN
+from oddflow.common.ports import FIRST_EPHEMERAL_PORT, PORT_ROLES
 from oddflow.inputs.logs.records import IN_CLOUD, IS_ICMP, IS_IPV4, IS_TCP, RECORD, opposite, sent, turned
 from oddflow.inputs.logs.states import with_port_hint
 
@@ -12,6 +14,7 @@ REPLY_WITHIN_MS = 5000  # of the other direction's last packet; a later record i
 TIE_MS = 1000  # starts this close do not tell who began, since some outputs give whole seconds
 ECHO_REQUESTS, ECHO_REPLIES = [8, 128], [0, 129]
 TRANSLATED_NETWORKS = [IPv4Network(each) for each in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")]
+KNOWN_PORTS = np.flatnonzero(PORT_ROLES).tolist()
 
 column = pl.col
 IS_ECHO = column("src_port").is_in(ECHO_REQUESTS + ECHO_REPLIES)
@@ -64,6 +67,7 @@ def _paired(records: pl.DataFrame, src: pl.Expr, dst: pl.Expr) -> pl.DataFrame:
         one_way=False,
         label=column("label").fill_null(mates["label"]),
         tied=(mates["start"] - column("start") < TIE_MS) | IN_CLOUD,
+        level=mates["start"] == column("start"),
         mate_type=mates["src_port"],
     )
     pairs = turned(with_port_hint(pairs), _mate_is_client()).with_columns(
@@ -87,5 +91,14 @@ def _mate_is_client() -> pl.Expr:
         .then(mate_syn)
         .when(IS_TCP & ~both_bare_or_not)
         .then(sent("down", SYN))
+        .when(column("level") & ~column("src_port").is_in(KNOWN_PORTS) & ~column("dst_port").is_in(KNOWN_PORTS))
+        .then(_likeness_to_a_client("dst", "down") > _likeness_to_a_client("src", "up"))
         .otherwise(column("tied") & column("points_back"))
     )
+
+
+def _likeness_to_a_client(end: str, side: str) -> pl.Expr:
+    """For when neither time nor a service tells: softflowd gives both sides one start. The surest sign counts most."""
+    only_resets = (column(f"{side}_flags") | ACK == RST | ACK).fill_null(False)
+    signs = ~only_resets, column(f"{end}_port") >= FIRST_EPHEMERAL_PORT, IS_IPV4 & is_private(end)
+    return pl.sum_horizontal(sign.cast(pl.UInt8) * weight for sign, weight in zip(signs, (4, 2, 1), strict=True))

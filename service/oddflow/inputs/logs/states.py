@@ -37,6 +37,7 @@ from oddflow_detectors.compiled import inlined, lean_kernel
 
 SMALLEST_TCP_HEADER, DATAGRAM_HEADER = 20, 8
 USUAL_TCP_HEADER = 32  # with the timestamp option, which most systems send
+PLAIN_SYN_OPTIONS = 12  # bytes, where a system sends no timestamps
 LARGEST_BARE_TCP_HEADER = 44  # packets that average more than this above IP carry data
 MOST_SYNS = 3  # a SYN and its usual retries; more packets without data are taken for a connection
 LARGEST_SYN_ACK = 60  # IP bytes, with the usual options; larger packets with these flags carried data
@@ -208,10 +209,23 @@ def _went_on_after_acceptance() -> pl.Expr:
     return sent("down", SYN) & (column("up_packets") >= FEWEST_OF_A_STREAM) & is_varied
 
 
+def _above_ip(side: str) -> pl.Expr:
+    return column(f"{side}_bytes") - column(f"{side}_packets") * IP_HEADER
+
+
+def _tcp_header_bytes(side: str) -> pl.Expr:
+    """If one side's packets are too small for timestamps, as Windows's are, neither has them. Resets never do."""
+    is_plain = pl.any_horizontal(
+        (_above_ip(each) < column(f"{each}_packets") * USUAL_TCP_HEADER) & ~sent(each, RST) for each in SIDES
+    )
+    plain = column(f"{side}_packets") * SMALLEST_TCP_HEADER + sent(side, SYN) * PLAIN_SYN_OPTIONS
+    return pl.when(is_plain).then(plain).otherwise(column(f"{side}_packets") * USUAL_TCP_HEADER)
+
+
 def _estimated_payload(side: str) -> pl.Expr:
-    packets, above_ip = column(f"{side}_packets"), column(f"{side}_bytes") - column(f"{side}_packets") * IP_HEADER
+    packets, above_ip = column(f"{side}_packets"), _above_ip(side)
     has_data = sent(side, PSH) | (above_ip > packets * LARGEST_BARE_TCP_HEADER)
-    tcp = pl.when(has_data).then((above_ip - packets * USUAL_TCP_HEADER).clip(1)).otherwise(0)
+    tcp = pl.when(has_data).then((above_ip - _tcp_header_bytes(side)).clip(1)).otherwise(0)
     is_datagram = IS_ICMP | (column("protocol") == UDP)
     guess = pl.when(IS_TCP).then(tcp).when(is_datagram).then(above_ip - packets * DATAGRAM_HEADER)
     least_header = pl.when(IS_TCP).then(SMALLEST_TCP_HEADER).otherwise(DATAGRAM_HEADER)

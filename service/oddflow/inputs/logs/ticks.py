@@ -12,6 +12,7 @@ from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.carrying import Carriers
 from oddflow.inputs.logs.continuing import LongFlows
 from oddflow.inputs.logs.records import to_batch
+from oddflow.inputs.logs.soliciting import Solicitations
 from oddflow.inputs.logs.states import with_states
 
 NO_MESSAGES = pl.DataFrame(schema={"end": pl.Int64, "message": pl.String})
@@ -20,6 +21,7 @@ NO_MESSAGES = pl.DataFrame(schema={"end": pl.Int64, "message": pl.String})
 class Ticks:
     def __init__(self, ledger: Ledger, batch_rows: int) -> None:
         self._ledger, self._batch_rows, self._long_flows = ledger, batch_rows, LongFlows()
+        self._solicitations = Solicitations()
         self._carriers: Carriers | None = None
         self.until = 0
 
@@ -40,7 +42,8 @@ class Ticks:
 
     def _of_flows(self, due: pl.DataFrame, until: int, by: str) -> Iterator[FlowBatch]:
         if len(due):
-            due = self._long_flows.with_events(due if "state" in due.columns else with_states(due))
+            due = due if "state" in due.columns else self._solicitations.marked(with_states(due))
+            due = self._long_flows.with_events(due)
         ticks = self._ticks_of(due[by])
         due, start = due.with_columns(tick=ticks), 0
         while self.until < until:

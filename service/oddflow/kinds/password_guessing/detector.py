@@ -32,7 +32,7 @@ def describe(window: Window) -> Description | None:
         deed, measures = f"was refused {window['denials']:,.0f} logins by", ("denials", "conversed")
     elif window["logins"] >= window["guesses"] / 2:
         deed, measures = f"offered {window['logins']:,.0f} passwords to", ("logins", "conversed")
-    elif window.dst_port in GREETING_PORTS and 0 < window["download_per_flow"] < SHORTEST_REFUSAL:
+    elif window.dst_port in GREETING_PORTS and 0 < window["down_payload"] < SHORTEST_REFUSAL * window["established"]:
         return None
     else:
         deed, measures = f"made {window['guesses']:,.0f} short login sessions with", ("guesses", "log_size")

@@ -16,6 +16,7 @@ SCOPES = (Scope.channel, Scope.fan_out)
 DESKTOP_PORTS = (3389, 5900, 5901, 5902)
 SMB_PORTS, SMALLEST_SMB_LOGIN = (139, 445), 600  # bytes; NTLM's three messages take more
 LEAST_LOGGED = 15  # sessions, and hosts in a spray, where a log cannot show what they said
+LEAST_AT_A_DESKTOP = 9  # sessions, as from packets, which show no verdict there either
 BRISK = 0.2  # sessions a second, faster than polling
 
 
@@ -34,7 +35,8 @@ def _shows_in_a_log(column: Column) -> Table:
 
     But no script uses a desktop, and a shell takes a second or more to refuse a password, while a key is quick.
     """
-    is_many = np.minimum(column("ended"), column("opened")) >= LEAST_LOGGED  # a long flow may be logged many times
+    sessions = np.minimum(column("ended"), column("opened"))  # a long flow may be logged many times
+    is_many = sessions >= np.where(_is_desktop(column), LEAST_AT_A_DESKTOP, LEAST_LOGGED)
     is_wide = (column("peers") == 0) | (column("peers") >= LEAST_LOGGED)  # a channel, or a real spray
     is_brisk = column("flows") >= BRISK * column("seconds")
     is_delayed = _is_shell(column) & (column("ended_log_seconds") >= np.log1p(1) * column("ended"))
