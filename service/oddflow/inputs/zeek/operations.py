@@ -23,7 +23,7 @@ INTERFACES = {
 }
 _NAMES = {
     Interface.SERVICES: "ChangeServiceConfigW=11 CreateServiceW=12 StartServiceW=19 ChangeServiceConfigA=23"
-    " CreateServiceA=24 StartServiceA=31 CreateServiceWOW64A=44 CreateServiceWOW64W=45 CreateWowService=60",
+    " CreateServiceA=24 StartServiceA=31 CreateServiceWOW64A=44 CreateServiceWOW64W=45",
     Interface.JOBS: "NetrJobAdd=0",
     Interface.TASKS: "SchRpcRegisterTask=1 SchRpcRun=12",
     Interface.REGISTRY: "BaseRegDeleteKey=7 BaseRegDeleteValue=8 BaseRegEnumValue=10 BaseRegLoadKey=13"
@@ -39,10 +39,10 @@ _NAMES = {
     " RpcFindClosePrinterChangeNotification=56 RpcRemoteFindFirstPrinterChangeNotification=62"
     " RpcRemoteFindFirstPrinterChangeNotificationEx=65 RpcOpenPrinterEx=69 RpcAddPrinterDriverEx=89",
     Interface.ASYNC_SPOOLER: "RpcAsyncAddPrinterDriver=39",
-    Interface.ENCRYPTED_FILES: "EfsRpcOpenFileRaw=0 EfsRpcEncryptFileSrv=4 EfsRpcDecryptFileSrv=5 EfsDecryptFileSrv=5"
+    Interface.ENCRYPTED_FILES: "EfsRpcOpenFileRaw=0 EfsRpcEncryptFileSrv=4 EfsDecryptFileSrv=5"
     " EfsRpcQueryUsersOnFile=6 EfsRpcQueryRecoveryAgents=7 EfsRpcRemoveUsersFromFile=8 EfsRpcAddUsersToFile=9"
     " EfsRpcFileKeyInfo=12 EfsRpcDuplicateEncryptionInfoFile=13 EfsRpcAddUsersToFileEx=15 EfsRpcFileKeyInfoEx=16"
-    " EfsRpcGetEncryptedFileMetadata=18 EfsRpcEncryptFileExSrv=21",
+    " EfsRpcGetEncryptedFileMetadata=18 EfsRpcEncryptFileExServ=21",
     Interface.DFS: "NetrDfsAddStdRoot=12 NetrDfsRemoveStdRoot=13",
     Interface.SHADOW_COPIES: "IsPathSupported=8 IsPathShadowCopied=9",
     Interface.EVENT_LOG: "ElfrOpenBELW=9",
