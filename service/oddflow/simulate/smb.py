@@ -123,8 +123,11 @@ class Smb2:
 class Smb1(Smb2):
     """The same in the old dialect."""
 
-    def command(self, command: int, words: bytes, data: bytes = b"", reply: bytes = b"", status: int = 0) -> None:
-        for is_reply, (parameters, rest) in enumerate([(words, data), (b"", reply)]):
+    def command(
+        self, command: int, words: bytes, data: bytes = b"", reply: bytes = b"", status: int = 0, answer: bytes = b""
+    ) -> None:
+        """A reply's parameter words are its `answer`. Without them, other readers lose track of pipes and files."""
+        for is_reply, (parameters, rest) in enumerate([(words, data), (answer, reply)]):
             fields = (command, status * is_reply, 0x80 * is_reply, 0xC001, self.tree, 1, 1, len(self.script) // 2)
             head = b"\xffSMB" + struct.pack("<BIBH12xHHHHB", *fields, len(parameters) // 2)
             message = head + parameters + struct.pack("<H", len(rest)) + rest
@@ -137,7 +140,9 @@ class Smb1(Smb2):
 
     def connect(self, share: str) -> None:
         self.tree += 1
-        self.command(0x75, b"\xff" + struct.pack("<5xH", 1), b"\0" + wide(f"\\\\server\\{share}\0") + b"?????\0")
+        path, service = wide(f"\\\\server\\{share}\0"), b"IPC\0" if share == "IPC$" else b"A:\0"
+        words = b"\xff" + struct.pack("<5xH", 1)
+        self.command(0x75, words, b"\0" + path + b"?????\0", service + wide("\0"), answer=b"\xff" + bytes(5))
 
     def leave(self) -> None:
         self.command(0x71, b"")
@@ -145,14 +150,17 @@ class Smb1(Smb2):
     def open(self, path: str, creates: bool = False) -> None:
         self.handle += 1
         words = b"\xff" + struct.pack("<4xH28xI9x", len(wide(path)) + 2, 5 if creates else 1)
-        self.command(0xA2, words, b"\0" + wide(f"\\{path}\0"))
+        self.command(0xA2, words, b"\0" + wide(f"\\{path}\0"), answer=b"\xff" + struct.pack("<4xH61x", self.handle))
 
     def write(self, data: bytes) -> None:
-        self.command(0x2F, b"\xff" + struct.pack("<3xH14xHH", self.handle, len(data), 59), data)
+        words = b"\xff" + struct.pack("<3xH14xHH", self.handle, len(data), 60)
+        self.command(0x2F, words, b"\0" + data, answer=b"\xff" + struct.pack("<3xH6x", len(data)))
 
     def read(self, data: bytes) -> None:
-        self.command(0x2E, b"\xff" + struct.pack("<3xH14x", self.handle), reply=data)
+        answer = b"\xff" + struct.pack("<9xHH10x", len(data), 60)
+        self.command(0x2E, b"\xff" + struct.pack("<3xH14x", self.handle), reply=b"\0" + data, answer=answer)
 
     def transact(self, request: bytes, reply: bytes, function: int = 0x26) -> None:
         words = struct.pack("<2xH16xHHHBxHH", len(request), 84, len(request), 84, 2, function, self.handle)
-        self.command(0x25, words, b"\0" + wide("\\PIPE\\\0") + b"\0\0" + request, reply)
+        answer = struct.pack("<2xH8xHH4x", len(reply), len(reply), 56)
+        self.command(0x25, words, b"\0" + wide("\\PIPE\\\0") + b"\0\0" + request, b"\0" + reply, answer=answer)
