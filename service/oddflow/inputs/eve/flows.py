@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from oddflow.common.flows import ACK
+from oddflow.common.flows import ACK, UDP
 from oddflow.inputs.eve.protocols import EVENTS, INNER_OBJECTS, TELLINGS
 from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.records import Columns, Format, labels, without_ethernet
@@ -10,7 +10,10 @@ from oddflow.inputs.logs.records import Columns, Format, labels, without_etherne
 
 def _convert(cells: Cells) -> Columns:
     up_packets = cells.required(cells.count("flow_pkts_toserver", "netflow_pkts"))
-    down_packets = cells.count("flow_pkts_toclient")
+    protocol = cells.protocol("proto")
+    # Suricata counts an ICMP error as a reply to the datagram that it quotes, but only a true one ends the state "new".
+    is_refused = ((protocol == UDP) & (cells.text("flow_state") == "new")).fill_null(False)
+    down_packets, down_bytes = (cells.count(f"flow_{each}_toclient").set(is_refused, 0) for each in ("pkts", "bytes"))
     one_way = cells.text("event_type") == "netflow"
     application = cells.text("app_proto").str.to_uppercase()
     up_flags = cells.text("tcp_tcp_flags").zip_with(one_way, cells.text("tcp_tcp_flags_ts"))
@@ -20,11 +23,11 @@ def _convert(cells: Cells) -> Columns:
         **cells.endpoints(cells.text("src_ip"), cells.text("dest_ip")),
         "src_port": cells.count("icmp_type", "src_port", most=0xFFFF),
         "dst_port": cells.count("icmp_code", "dest_port", most=0xFFFF),
-        "protocol": cells.protocol("proto"),
+        "protocol": protocol,
         "up_packets": up_packets,
         "down_packets": down_packets,
         "up_bytes": without_ethernet(cells.count("flow_bytes_toserver", "netflow_bytes"), up_packets),
-        "down_bytes": without_ethernet(cells.count("flow_bytes_toclient"), down_packets),
+        "down_bytes": without_ethernet(down_bytes, down_packets),
         "up_flags": _flags(up_flags).replace(0, ACK),
         "down_flags": _flags(cells.text("tcp_tcp_flags_tc")).replace(0, None),
         "one_way": one_way,
@@ -56,7 +59,7 @@ FORMAT = Format(
     ("timestamp", "event_type"),
     (
         *("src_ip", "dest_ip", "src_port", "dest_port", "proto", "icmp_type", "icmp_code", "app_proto", "label"),
-        *("flow_start", "flow_end", "flow_pkts_toserver", "flow_pkts_toclient"),
+        *("flow_start", "flow_end", "flow_state", "flow_pkts_toserver", "flow_pkts_toclient"),
         *("flow_bytes_toserver", "flow_bytes_toclient", "tcp_tcp_flags", "tcp_tcp_flags_ts", "tcp_tcp_flags_tc"),
         *("netflow_start", "netflow_end", "netflow_pkts", "netflow_bytes"),
     ),
