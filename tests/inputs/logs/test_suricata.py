@@ -4,14 +4,19 @@ import random
 import pytest
 from scapy.all import IP, UDP, Ether, wrpcap
 
+from oddflow.common import flows
 from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.engine.engine import Engine
+from oddflow.kinds.lateral_movement.simulation import pay_visit
+from oddflow.signals.windows_rpc.acts import Interface
+from oddflow.simulate import protocols, smb
+from oddflow.simulate.handshakes import LIBRARY
 from tests import directory
 from tests.inputs.capture.forms import conversations, wrapped
 from tests.inputs.logs.suricata import CARRIED, attacked_office, through_suricata, verdicts
 from tests.inputs.reading import read, read_bytes
-from tests.replaying import batches_of, final_alerts, is_loud, written
+from tests.replaying import alerts_of, batches_of, final_alerts, is_loud, new_site, text, written
 
 # By seed, the attack whose variant no log can carry: guesses within few sessions, and a beacon within one.
 UNCARRIED = {6: "password_guessing", 9: "beacon"}
@@ -65,6 +70,24 @@ def test_kerberos_too(tmp_path):
     columns = "account service item error request cipher is_machine account_name"
     direct, logged = (distinct(batches_of(each), "kerberos", columns) for each in (capture, through_suricata(capture)))
     assert direct == logged and len(direct) == 3
+
+
+def test_what_eve_tells_in_other_words_than_packets_do(tmp_path):
+    site, traffic = new_site()
+    scanner, mover, caller, poster, victim = (traffic.local() for _ in range(5))
+    for port in range(1, 120):  # each is refused by ICMP, which Suricata counts as a reply
+        traffic.unreachable(traffic.send(site.start + port / 100, scanner, victim, flows.UDP, (40_000, port), 17))
+    (session := smb.Smb1("ann")).calls("winreg", Interface.REGISTRY, 2, 20)
+    pay_visit(traffic, site.start + 60, mover, traffic.local(), [(445, session.script)])
+    nameless, server = [*protocols.tls(1500, LIBRARY), *protocols.alternating(300, 100)], traffic.remote()
+    for time in site.dice.beats(site.start, site.end, 10, 0.25):
+        traffic.connect(time, caller, server, 443, nameless, name="")
+    post = protocols.http(400, 200, method="POST", path="/in/", agent="Mozilla/4.0 (compatible; MSIE 7.0)")
+    for turn, server in enumerate([traffic.remote() for _ in range(6)] * 4):
+        traffic.connect(site.start + 20 * turn, poster, server, 80, post, name=None)
+    kinds = {scanner: "port_scan", mover: "lateral_movement"} | dict.fromkeys((caller, poster), "command_and_control")
+    for path in (capture := written(site, tmp_path), through_suricata(capture)):
+        assert {a.src: a.kind for a in alerts_of(path) if is_loud(a)} == {text(src): kinds[src] for src in kinds}
 
 
 def event(second, kind, src="10.0.0.1", dst="93.184.1.1", ports=(40_000, 4444), **more):

@@ -119,7 +119,9 @@ def _timing(channels: Channels) -> list[Sign]:
     # Software that polls keeps exact time, and mostly keeps its connection.
     is_jittered = checks_in & (each["jitter"] >= 0.1) & (each["beats"] >= 25)
     is_jittered &= channels.is_outside | has(traits.TLS | traits.HTTP)
-    is_obscure = checks_in & channels.is_outside & channels.has_packets & ~has(traits.PROVIDER | traits.GREASE)
+    # A log tells no provider and no browser, but it does tell a client that names no server.
+    is_obscure = channels.has_packets | (channels.is_from_log & has(traits.NO_SERVER_NAME | traits.BARE_HOST))
+    is_obscure &= checks_in & channels.is_outside & ~has(traits.PROVIDER | traits.GREASE)
     all_day = checks_in & channels.is_outside & (each["slots"] >= 48) & (each["server_hosts"] <= 2)
     all_day &= each["contacts"] >= np.where(is_jittered, 150, 500)
     all_day &= ~channels.has_packets | (
@@ -194,6 +196,7 @@ def _protocol(channels: Channels) -> list[Sign]:
 def _client(channels: Channels) -> list[Sign]:
     has, each = channels.has, channels.of
     is_no_browser = has(traits.FALSE_BROWSER | traits.NO_AGENT)
+    is_no_browser |= channels.is_from_log & has(traits.ANCIENT_AGENT)  # a log lacks the headers that would tell
     posts = has(traits.POSTS) & (~has(traits.REFERRED) | is_no_browser)
     posts_out = posts & channels.is_outside
     uploads = posts_out & is_no_browser & (each["up_payload"] >= 50_000 + 10 * each["down_payload"])
