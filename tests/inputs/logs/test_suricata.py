@@ -74,7 +74,7 @@ def test_kerberos_too(tmp_path):
 
 def test_what_eve_tells_in_other_words_than_packets_do(tmp_path):
     site, traffic = new_site()
-    scanner, mover, caller, poster, victim = (traffic.local() for _ in range(5))
+    scanner, mover, caller, poster, hunter, victim = (traffic.local() for _ in range(6))
     for port in range(1, 120):  # each is refused by ICMP, which Suricata counts as a reply
         traffic.unreachable(traffic.send(site.start + port / 100, scanner, victim, flows.UDP, (40_000, port), 17))
     (session := smb.Smb1("ann")).calls("winreg", Interface.REGISTRY, 2, 20)
@@ -85,7 +85,11 @@ def test_what_eve_tells_in_other_words_than_packets_do(tmp_path):
     post = protocols.http(400, 200, method="POST", path="/in/", agent="Mozilla/4.0 (compatible; MSIE 7.0)")
     for turn, server in enumerate([traffic.remote() for _ in range(6)] * 4):
         traffic.connect(site.start + 20 * turn, poster, server, 80, post, name=None)
-    kinds = {scanner: "port_scan", mover: "lateral_movement"} | dict.fromkeys((caller, poster), "command_and_control")
+    traffic.connect(site.start, hunter, traffic.popular(), 443, protocols.tls(3000))
+    for turn, server in enumerate([traffic.remote() for _ in range(5)] * 10):
+        traffic.knock(site.start + 10 * turn, hunter, server, 34_157, "drop", 3)
+    kinds = {scanner: "port_scan", mover: "lateral_movement"}
+    kinds |= dict.fromkeys((caller, poster, hunter), "command_and_control")
     for path in (capture := written(site, tmp_path), through_suricata(capture)):
         assert {a.src: a.kind for a in alerts_of(path) if is_loud(a)} == {text(src): kinds[src] for src in kinds}
 

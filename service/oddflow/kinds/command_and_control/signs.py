@@ -58,13 +58,17 @@ class Channels:
         self.roles = PORT_ROLES[self.port]
         self.is_outside = ~self.has(traits.INSIDE) & (rows["state"] & LOCAL_SERVER == 0)
         self.has_packets = ~self.has(traits.LOGGED)
-        self.is_unnamed = ~self.has(traits.LOOKED_UP | traits.ASKED_BY_NAME) & self.has_packets
+        self.is_answered = readings["down_payload"] > 0
+        # Of a server that says nothing, a log with the client's look-ups shows as much as packets do.
+        self.is_seen_whole = self.has_packets | (
+            self.is_from_log & ~self.is_answered & (readings["client_lookups"] > 0)
+        )
+        self.is_unnamed = ~self.has(traits.LOOKED_UP | traits.ASKED_BY_NAME) & self.is_seen_whole
         self.is_odd_port = (self.roles & (WEB | LOGIN | HOUSEKEEPING) == 0) & ~np.isin(self.port, USUAL_PORTS)
         self.is_odd_port &= ~(np.isin(self.port, RELAY_PORTS) & self.has(traits.LOOKED_UP))
         is_crowded = (readings["rhythm"] != MESSAGES) & (readings["period"] < CROWDED_SECONDS[readings["rhythm"]])
         is_crowded &= (readings["beats"] < UNMERGED_SHARE * readings["contacts"]) & (readings["jitter"] > LOOSE_JITTER)
         self.is_regular = readings["surprise"] >= np.where(is_crowded, TIGHTLY_REGULAR, REGULAR)
-        self.is_answered = readings["down_payload"] > 0
         # A check-in is a new flow with the same few bytes, and the channel holds little else.
         self.checks_in = (readings["rhythm"] != MESSAGES) & (readings["surprise"] >= SURELY_REGULAR) & self.is_answered
         self.checks_in &= (readings["alike"] >= ALIKE_SHARE * readings["ended"]) & (self.roles & LOGIN == 0)
@@ -178,7 +182,7 @@ def _protocol(channels: Channels) -> list[Sign]:
     is_long_talk = is_unknown & channels.is_tcp & is_loner & channels.is_odd_port & ~channels.is_in_passing
     is_long_talk &= each["longest_seconds"] >= LONG_SECONDS
     # Where the client hears from nobody, the sensor may simply not see the replies.
-    is_dead = (each["unanswered"] >= 3) & ~channels.is_answered & channels.has_packets & (each["client_servers"] > 0)
+    is_dead = (each["unanswered"] >= 3) & ~channels.is_answered & channels.is_seen_whole & (each["client_servers"] > 0)
     is_dead_port = is_dead & is_loner & channels.is_odd_port
     is_hunting = is_dead & channels.is_unnamed & channels.is_outside
     is_hunting &= (each["client_dead_ends"] >= 3) & (each["client_dead_ends"] < SWARM)
