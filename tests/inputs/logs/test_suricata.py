@@ -115,6 +115,16 @@ def test_suricata_8s_dns_events(tmp_path):
     assert distinct(result.batches, "dns_answers", "code address_low") == {(0, 0xFFFF_C000_0201)}
 
 
+@pytest.mark.parametrize(("size", "kinds"), [(150, ["beacon"]), (1292, [])])
+def test_datagrams_too_small_for_quic_do_not_have_its_excuse(size, kinds, tmp_path):
+    def call(at):
+        flow = {"pkts_toserver": 1, "bytes_toserver": size, "start": START + at, "end": START + at, "state": "new"}
+        return event(at, "flow", ports=(40_000 + at, 443), proto="UDP", app_proto="quic", flow=flow)
+
+    batches = read_bytes(tmp_path, "".join(map(call, range(0, 600, 20)))).batches
+    assert [alert.kind for alert in final_alerts(Engine(), batches)] == kinds
+
+
 def test_a_noisy_rule_set_is_one_quiet_incident_for_each_host(tmp_path):
     dice = random.Random(1)
     log = "".join(match(at / 4, dice.randint(1, 3), dst=f"93.184.{at % 200}.1") for at in range(2000))

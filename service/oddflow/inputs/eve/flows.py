@@ -7,15 +7,22 @@ from oddflow.inputs.eve.protocols import EVENTS, INNER_OBJECTS, TELLINGS
 from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.records import Columns, Format, labels, without_ethernet
 
+LEAST_QUIC_BYTES = 1200  # a client pads its first datagram to this size
+
 
 def _convert(cells: Cells) -> Columns:
     up_packets = cells.required(cells.count("flow_pkts_toserver", "netflow_pkts"))
     protocol = cells.protocol("proto")
     # Suricata counts an ICMP error as a reply to the datagram that it quotes, but only a true one ends the state "new".
-    is_refused = ((protocol == UDP) & (cells.text("flow_state") == "new")).fill_null(False)
-    down_packets, down_bytes = (cells.count(f"flow_{each}_toclient").set(is_refused, 0) for each in ("pkts", "bytes"))
+    is_unanswered = ((protocol == UDP) & (cells.text("flow_state") == "new")).fill_null(False)
+    down_packets, down_bytes = (
+        cells.count(f"flow_{each}_toclient").set(is_unanswered, 0) for each in ("pkts", "bytes")
+    )
     one_way = cells.text("event_type") == "netflow"
     application = cells.text("app_proto").str.to_uppercase()
+    up_bytes = without_ethernet(cells.count("flow_bytes_toserver", "netflow_bytes"), up_packets)
+    # Suricata takes datagrams of other kinds to port 443 for QUIC too.
+    is_misnamed = (application == "QUIC") & is_unanswered & (up_bytes < LEAST_QUIC_BYTES)
     up_flags = cells.text("tcp_tcp_flags").zip_with(one_way, cells.text("tcp_tcp_flags_ts"))
     return {
         "start": cells.required(cells.time("flow_start", "netflow_start")),
@@ -26,12 +33,12 @@ def _convert(cells: Cells) -> Columns:
         "protocol": protocol,
         "up_packets": up_packets,
         "down_packets": down_packets,
-        "up_bytes": without_ethernet(cells.count("flow_bytes_toserver", "netflow_bytes"), up_packets),
+        "up_bytes": up_bytes,
         "down_bytes": without_ethernet(down_bytes, down_packets),
         "up_flags": _flags(up_flags).replace(0, ACK),
         "down_flags": _flags(cells.text("tcp_tcp_flags_tc")).replace(0, None),
         "one_way": one_way,
-        "application": application.set(application.is_in(["FAILED", "UNKNOWN"]).fill_null(False), None),
+        "application": application.set((application.is_in(["FAILED", "UNKNOWN"]) | is_misnamed).fill_null(False), None),
         "label": labels(cells),
     }
 
