@@ -22,7 +22,7 @@ from tests.inputs.reading import read
         (b"", "is empty"),
         (b"Dear diary,\n" * 200_000, "neither a capture"),
         (b"\n" * 2_000_000, "neither a capture"),
-        (gzip.compress(b"a,b\n1,2\n"), "neither a capture"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0), "neither a capture"),
         (b"\x1f\x8b" + b"\xff" * 40, "compressed data is damaged"),
         (b"\xd4\xc3\xb2\xa1\x02\x00", "cut short at byte 6"),
         (b"\x0c\xa5\x02\x00" + bytes(60), "nfdump -r"),

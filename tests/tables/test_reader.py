@@ -68,7 +68,7 @@ def test_small_and_odd_tables(content, columns, rows):
     [
         (b"", "holds no table"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read"),
         (b"a;b\n1,234;1\n5,678;2\n", "'1,234' in column 'a' could hold a decimal comma"),
         (b"a;b\n1,5;1\n2.25;2\n", "decimal mark"),
         (b"a,b\n1,2\n3,4\n5,6,7\n", "row 3 has more cells"),
