@@ -15,7 +15,12 @@ from oddflow.common.settings import Settings
 from oddflow.console.store import cluster
 from oddflow.console.store.database import open_postgresql
 from oddflow.inputs.source import SourceStats
+from oddflow.runtime.lists import Lists
 from tests.serving import eventually
+
+
+def worker_of(settings, database, stopping):
+    return Worker(settings, database, health := Health(), stopping, Lists(settings, health, stopping, is_live=True))
 
 
 @pytest.fixture
@@ -61,7 +66,7 @@ def test_a_sensor_whose_topics_are_lost_makes_no_wrong_ones_and_says_so(kafka, a
 def test_workers_read_a_topic_that_is_made_again_from_its_start_with_what_they_had_learned(kafka, admin, database):
     def worker(partitions):
         settings = Settings(kafka=kafka.address, topic="again", partitions=partitions)
-        return Worker(settings, database, Health(), threading.Event())
+        return worker_of(settings, database, threading.Event())
 
     def stored():
         with database.reading() as connection:
@@ -83,7 +88,7 @@ def test_workers_read_a_topic_that_is_made_again_from_its_start_with_what_they_h
 
 def test_a_running_worker_ends_when_its_topic_is_another(kafka, admin, database):
     settings = Settings(kafka=kafka.address, topic="swapped", partitions=1)
-    worker = Worker(settings, database, Health(), threading.Event())
+    worker = worker_of(settings, database, threading.Event())
     delete(admin, "swapped.flows")
     clients.Kafka(settings, Health()).prepare_topics()
     with pytest.raises(OddflowError, match=r"Kafka has lost swapped\.flows;"):
