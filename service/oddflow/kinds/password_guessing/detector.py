@@ -18,8 +18,9 @@ FORESTS = (
     Forest(Scope.channel, "guesses", 9, (*FEATURES, "denials_per_turn", "guesses_per_turn")),
     Forest(Scope.fan_out, "guessed_peers", 10, (*FEATURES, "peers_per_network")),
 )
-GREETING_PORTS = (21, 23, 110, 143, 587)
-SHORTEST_REFUSAL = 36  # bytes for a greeting, a request for the password and a refusal; with less, no login was judged
+# By port, the bytes for a greeting, a request for the password and a refusal; with less, no login was judged.
+# FTP's are three sentences, which even in vsftpd's few words take 76.
+SHORTEST_REFUSALS: dict[int | None, int] = {21: 64, 23: 36, 110: 36, 143: 36, 587: 36}
 
 
 def detector() -> Detector:
@@ -32,7 +33,7 @@ def describe(window: Window) -> Description | None:
         deed, measures = f"was refused {window['denials']:,.0f} logins by", ("denials", "conversed")
     elif window["logins"] >= window["guesses"] / 2:
         deed, measures = f"offered {window['logins']:,.0f} passwords to", ("logins", "conversed")
-    elif window.dst_port in GREETING_PORTS and 0 < window["down_payload"] < SHORTEST_REFUSAL * window["established"]:
+    elif 0 < window["down_payload"] < SHORTEST_REFUSALS.get(window.dst_port, 0) * window["established"]:
         return None
     else:
         deed, measures = f"made {window['guesses']:,.0f} short login sessions with", ("guesses", "log_size")
