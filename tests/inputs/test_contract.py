@@ -82,10 +82,11 @@ def test_it_gives_only_the_signals_that_it_names_and_marks_what_it_cannot_see(sa
 
 @pytest.mark.parametrize("follow", [False, True])
 def test_it_is_live_only_if_followed_and_a_stop_ends_it(input_type, sample, follow):
+    before = set(threading.enumerate())
     with open_inputs([sample], follow=follow) as source:
         assert source.live == (follow and input_type.can_follow)
         batches = [next(iter(source))]
         source.stop()
         batches += source
     assert sum(len(batch.totals) for batch in batches) == source.stats().flows > 0
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("oddflow-")]
+    assert set(threading.enumerate()) <= before

@@ -98,9 +98,10 @@ def test_mutated_inputs_keep_the_promises_that_the_fuzzer_checks(target, rounds,
 def test_leaving_early_ends_every_thread(tmp_path):
     packets = [(START + n * 10**6, ip("10.0.0.1", "10.0.0.2", 17, udp(n, 9))) for n in range(2000)]
     (tmp_path / "a").write_bytes(gzip.compress(wrapped(packets)))
+    before = set(threading.enumerate())
     with open_inputs([tmp_path / "a"], batch_rows=16) as source:
         next(iter(source))
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("oddflow-")]
+    assert set(threading.enumerate()) <= before
 
 
 def test_linked_folders_are_entered_and_each_file_is_read_once(tmp_path):

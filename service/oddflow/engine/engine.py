@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain, filterfalse, islice, pairwise
 
@@ -70,7 +70,7 @@ class Engine:
         settings = settings or DetectionSettings()
         self._signals = signals_needed(kinds)
         self._guard, self._memory_mb = Containment(), settings.memory_mb
-        self._windows, self._beside = self._new_windows(), ThreadPoolExecutor(1, "oddflow-windows")
+        self._windows = self._new_windows()
         self._site = Site(
             settings.local_networks, learns="local_networks" not in settings.model_fields_set, memory_mb=self._memory_mb
         )
@@ -143,11 +143,9 @@ class Engine:
             self._site.mark_local(batch.rows)
         all_readings = self._timed(self._windows.step(batch))
         # The windows' loop frees the GIL and shares nothing with the site's memory or the detectors.
-        first = self._beside.submit(list, islice(all_readings, 1)) if len(batch.rows) >= ROWS_WORTH_A_THREAD else None
-        try:
+        with ThreadPoolExecutor(1, "oddflow-windows") as beside:
+            first = beside.submit(list, islice(all_readings, 1)) if len(batch.rows) >= ROWS_WORTH_A_THREAD else None
             self._follow_flows(batch)
-        finally:
-            wait([first] if first else [])
         self._examine_all(chain(first.result(), all_readings) if first else all_readings)
         self._rank_channels(max([batch.until, *batch.rows["tick"][-1:].tolist()]))
         self._rounds.thin()
