@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oddflow.anomaly.budget import DAY_MS, SHARE, AlertBudget
+from oddflow.anomaly.budget import SHARE, AlertBudget
 from oddflow.common.alerts import milliseconds
+from oddflow.common.durations import DAY_MS
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import DetectionSettings
 from oddflow.engine import snapshots

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from oddflow.anomaly import ranking
-from oddflow.anomaly.budget import DAY_MS, AlertBudget
+from oddflow.anomaly.budget import AlertBudget
 from oddflow.anomaly.ranking import Ranking, row_type
 from oddflow.common.alerts import milliseconds
 from oddflow.common.batch import FlowBatch
+from oddflow.common.durations import DAY_MS
 from oddflow.common.settings import DetectionSettings
 from oddflow.engine import snapshots
 from oddflow.engine.engine import Engine

@@ -16,8 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
+from oddflow.common.pcap import FILE_HEADER_BYTES
 from oddflow.inputs.capture.files import frames_of
-from oddflow.inputs.capture.normalise import FILE_HEADER_BYTES, Normaliser
+from oddflow.inputs.capture.normalise import Normaliser
 from oddflow.inputs.files import list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.opening import open_inputs

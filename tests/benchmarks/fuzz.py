@@ -18,11 +18,12 @@ import numpy as np
 
 from oddflow.common.errors import OddflowError
 from oddflow.common.flows import TCP
+from oddflow.common.pcap import RECORD_HEADER_BYTES
 from oddflow.engine.engine import Engine
 from oddflow.inputs.capture.files import frames_of
 from oddflow.inputs.capture.frames import FRAME, MILLISECOND, Frames
 from oddflow.inputs.capture.layers import LINKS
-from oddflow.inputs.capture.normalise import FILE_HEADER, RECORD_HEADER_BYTES, Normaliser
+from oddflow.inputs.capture.normalise import FILE_HEADER, Normaliser
 from oddflow.inputs.capture.pcap import read_frames
 from oddflow.inputs.files import list_files, recognise
 from oddflow.inputs.ledger import Ledger

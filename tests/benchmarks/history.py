@@ -14,10 +14,11 @@ import polars as pl
 import psutil
 
 from oddflow.common.alerts import rfc3339
+from oddflow.common.durations import DAY_MS
 from oddflow.common.settings import HistorySettings
 from oddflow.console.history import tables
 from oddflow.console.history.folder import TABLES, Folder
-from oddflow.console.history.shelf import DAY_MS, MOST_ROWS, Shelf
+from oddflow.console.history.shelf import MOST_ROWS, Shelf
 from tests.benchmarks.replay import make_load
 from tests.history.keeping import store
 from tests.replaying import batches_of

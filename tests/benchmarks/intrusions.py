@@ -17,6 +17,7 @@ import numpy as np
 from oddflow.anomaly import measures
 from oddflow.common.addresses import to_halves
 from oddflow.common.batch import FlowBatch
+from oddflow.common.durations import HOUR_MS
 from oddflow.common.settings import DetectionSettings
 from oddflow.engine import snapshots
 from oddflow.engine.engine import Engine
@@ -24,7 +25,6 @@ from oddflow.kinds.command_and_control.simulation import VARIANTS
 from oddflow.lab.scenes.scenario import Scenario
 from tests.replaying import batches_of, final_alerts, is_caught, is_loud, is_named, text, without, written
 
-HOUR_MS = 3_600_000
 HOSTS, LEARNED_HOURS = 20, 6
 MIXED_HOURS = 5  # a longer recording is cut, for the cold start too
 AFTERMATH_MS = STEP_MS = 600_000  # the office goes on for this long after a recording

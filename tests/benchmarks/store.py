@@ -12,6 +12,7 @@ import numpy as np
 from sqlalchemy import insert
 
 from oddflow.common.alerts import SEVERITIES, rfc3339
+from oddflow.common.durations import DAY_MS
 from oddflow.console.store import saving, schema, traffic
 from oddflow.console.store.database import advance
 from oddflow.console.store.folder import StateFolder
@@ -24,7 +25,7 @@ KIND_WEIGHTS |= {"dns_tunnel": 0.5, "icmp_tunnel": 0.1, "beacon": 20, "exfiltrat
 
 
 def day(number):
-    return rfc3339(START + int(number * traffic.DAY_MS))
+    return rfc3339(START + int(number * DAY_MS))
 
 
 def made_up(number, dice):
@@ -65,7 +66,7 @@ def fill(folder):
             connection.execute(insert(schema.alerts), rows)
             connection.execute(insert(schema.documents), documents)
         advance(connection, COUNT)
-        minutes = range(START, START + DAYS * traffic.DAY_MS, 60_000)
+        minutes = range(START, START + DAYS * DAY_MS, 60_000)
         traffic.save(connection, {(traffic.LINK, 60_000, minute): (9000, 9000, 100, 10) for minute in minutes})
 
 
@@ -79,7 +80,7 @@ FILTERS = [
     *(f"since={day(89.9)}", f"since={day(1)}", f"until={day(1)}", f"until={day(1)}&order=worst"),
     *(f"since={day(45)}&until={day(45.001)}", f"since={day(30)}&until={day(60)}&order=worst"),
     *("kind=beacon&severity=high&dst_port=22", "kind=anomaly&src=172.16.0.0/12&order=worst"),
-    *(f"cursor=0_{START + traffic.DAY_MS}_1&{more}" for more in ("", "order=worst", f"until={day(80)}")),
+    *(f"cursor=0_{START + DAY_MS}_1&{more}" for more in ("", "order=worst", f"until={day(80)}")),
 ]
 
 

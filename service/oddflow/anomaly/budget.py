@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 
+from oddflow.common.durations import DAY_MS
 from oddflow.common.saved import from_json, to_json
 from oddflow.common.tables import Table
 
-DAY_MS = 86_400_000
 FLOOR_FOR_ONE_A_DAY = 2.6  # about 13 times the usual ceiling
 TAIL_SCALE = 0.3  # ordinary windows get e times rarer for each such step up in score
 MAX_RISE = 1.5  # so that nobody can deafen the sensor by being noisy

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from oddflow.anomaly.budget import DAY_MS, FLOOR_FOR_ONE_A_DAY
+from oddflow.anomaly.budget import FLOOR_FOR_ONE_A_DAY
 from oddflow.anomaly.reference import Reference
+from oddflow.common.durations import DAY_MS
 from oddflow.common.sorting import fairly_chosen
 from oddflow.common.tables import Table, chained, conformed
 

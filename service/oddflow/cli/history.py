@@ -11,11 +11,11 @@ from oddflow.cli.flow_options import with_filters
 from oddflow.cli.options import with_settings
 from oddflow.cli.terminal import counted
 from oddflow.cli.triage import AsJson, Url
+from oddflow.common.protocols import PROTOCOL_WORDS
 from oddflow.common.settings import Settings
 from oddflow.common.text import printable
-from oddflow.console.history.filters import PROTOCOLS, Filter, Order
+from oddflow.console.history.filters import Filter, Order
 
-PROTOCOL_NAMES = {number: name for name, number in PROTOCOLS.items()}
 SHOWN_FLOWS, SHOWN_TOP = 50, 10
 
 
@@ -64,7 +64,7 @@ def _end(address: str, port: int | None) -> str:
 
 
 def _protocol(item: dict[str, Any]) -> str:
-    return PROTOCOL_NAMES.get(item["protocol"], f"ip/{item['protocol']}")
+    return PROTOCOL_WORDS.get(item["protocol"], f"ip/{item['protocol']}")
 
 
 def _line(flow: dict[str, Any]) -> str:

@@ -14,13 +14,15 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure, Severity
 from oddflow.common.batch import FlowBatch
+from oddflow.common.durations import HOUR_MS
 from oddflow.common.errors import OddflowError
 from oddflow.common.flows import FLOW_KEY, SOURCE_SIDE, TCP, UDP
 from oddflow.common.hashing import mix_address
+from oddflow.common.protocols import protocol_name
 from oddflow.common.saved import from_json, to_json
 from oddflow.common.tables import Record, Table, conformed
 from oddflow.engine.flow_features import FLOW_FEATURES, flow_features
-from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector
+from oddflow.kinds.detecting import Detector
 from oddflow_detectors.compiled import lean_kernel
 from oddflow_detectors.forests.flat import FlatForest
 
@@ -36,7 +38,6 @@ ATTACKERS_SHARE = 0.2  # of an attacker's flows, those that the forest flags at 
 # Sources named in an hour, for each kind. The rest share one finding, or a spoofed flood would raise thousands.
 NAMED_SOURCES: dict[Severity, int] = {"low": 3, "medium": 20}
 SURE_OF_KIND = 0.7  # with fewer votes for one kind, a flow joins its source's incident instead of opening another
-HOUR_MS = 3_600_000
 SAMPLE_FLOWS, MEASURES = 3, 3  # shown as evidence in one finding: as many as a window gives
 
 SUSPECT = np.dtype(
@@ -180,7 +181,7 @@ class FlowModel(Detector):
         keys = rows[KEY_COLUMNS][-SAMPLE_FLOWS:].tolist()
         src_high, src_low, dst_high, dst_low, _, _, port, protocol, _ = keys[-1]
         src, dst, has_port = to_text(src_high, src_low), to_text(dst_high, dst_low), protocol in (TCP, UDP)
-        service = PROTOCOL_NAMES.get(protocol, f"IP protocol {protocol}") + f" port {port}" * has_port
+        service = protocol_name(protocol) + f" port {port}" * has_port
         flagged, judged = (
             (len(rows), len(rows)) if suspect is None else (int(suspect["flagged"]), int(suspect["flows"]))
         )

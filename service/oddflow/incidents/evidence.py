@@ -9,10 +9,9 @@ from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, SampleFlow, rfc3339
 from oddflow.common.community import KEY, community_ids
 from oddflow.common.filters import under_tags
-from oddflow.common.flows import ARP, FLOW_KEY, ICMP, ICMPV6, TCP, UDP
+from oddflow.common.flows import ARP, FLOW_KEY, ICMP, ICMPV6
+from oddflow.common.protocols import PROTOCOL_WORDS
 from oddflow.kinds import kind_named
-
-BPF_PROTOCOLS: dict[int | None, str] = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "icmp6"}
 
 
 @lru_cache(maxsize=1024)
@@ -36,7 +35,7 @@ def _terms(finding: Finding) -> str:
     ends = ((finding.src, finding.src and finding.src_network), (finding.dst, finding.network))
     terms = [f"net {network}" if network else f"host {address}" for address, network in ends if address or network]
     if finding.dst_port is not None:
-        terms.append(f"{BPF_PROTOCOLS.get(finding.protocol, '')} port {finding.dst_port}".strip())
+        terms.append(f"{PROTOCOL_WORDS.get(finding.protocol, '')} port {finding.dst_port}".strip())
     elif finding.protocol in (ICMP, ICMPV6):
-        terms.append(BPF_PROTOCOLS[finding.protocol])
+        terms.append(PROTOCOL_WORDS[finding.protocol])
     return " and ".join(terms)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure, Severity
 from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import FLOW_KEY, ICMP, ICMPV6, LOCAL_CLIENT, LOCAL_SERVER, TCP, UDP
+from oddflow.common.flows import FLOW_KEY, LOCAL_CLIENT, LOCAL_SERVER, TCP, UDP
+from oddflow.common.protocols import protocol_name
 from oddflow.common.saved import part_of, under
 from oddflow.common.tables import Table
 from oddflow.windows.readings import Readings
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from oddflow.kinds.indicator.listing import Listing
     from oddflow.kinds.tracking import Tracker
 
-PROTOCOL_NAMES: dict[int | None, str] = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMPV6: "ICMPv6"}
 NOWHERE_SHARE = 0.1  # of its flows may converse, as a scanner's do when it reads banners
 
 
@@ -154,7 +154,7 @@ def span(window: Window) -> str:
 
 
 def service(subject: Window | Finding) -> str:
-    protocol = PROTOCOL_NAMES.get(subject.protocol, f"IP protocol {subject.protocol}")
+    protocol = protocol_name(subject.protocol)
     return protocol if subject.dst_port is None else f"{protocol} port {subject.dst_port}"
 
 

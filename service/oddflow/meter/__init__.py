@@ -6,6 +6,7 @@ import numpy as np
 
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import APPLICATION
+from oddflow.common.pcap import FILE_HEADER_BYTES
 from oddflow.common.tables import Table
 from oddflow.meter import loop, native
 from oddflow.meter.packets import PacketChunk
@@ -13,8 +14,6 @@ from oddflow.meter.readers import new_readers
 from oddflow.meter.state import APPLICATIONS, MAX_FLOWS, ROWS, TOTALS, new_state, room_for
 from oddflow.signals import SIGNALS
 from oddflow.signals.contract import Signal
-
-PCAP_HEADER_SIZE = 24
 
 
 class Meter:
@@ -46,7 +45,7 @@ class Meter:
     def feed(self, chunk: PacketChunk, promptly: bool = True) -> Iterator[FlowBatch]:
         """Unless `promptly`, closed ticks wait until they fill a batch, as each batch has a fixed cost downstream."""
         capture = native.open_image(chunk.image) if len(chunk.image) else 0
-        self._meter["capture"], self._meter["record"] = capture, chunk.image.ctypes.data + PCAP_HEADER_SIZE
+        self._meter["capture"], self._meter["record"] = capture, chunk.image.ctypes.data + FILE_HEADER_BYTES
         try:
             yield from self._run(chunk.until, promptly)
         finally:

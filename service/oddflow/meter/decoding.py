@@ -3,14 +3,13 @@
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
+from oddflow.common.pcap import RECORD_HEADER_BYTES
 from oddflow.common.pointers import address_of, prefetch, prefetch_line, swap_bytes, view
 from oddflow.common.tables import Record
 from oddflow.meter import naming, native, nfstream_flow, table
 from oddflow.meter.state import BLOCK, NONE, ROWS, State
 from oddflow.meter.table import Key
 from oddflow_detectors.compiled import inlined
-
-RECORD_HEADER_SIZE = 16
 
 
 @inlined
@@ -23,7 +22,7 @@ def decode_block(state: State) -> None:
         if result < 0:
             meter["capture"] = 0
             break
-        meter["record"] += RECORD_HEADER_SIZE + view(meter["record"], 4, np.uint32)[2]
+        meter["record"] += RECORD_HEADER_BYTES + view(meter["record"], 4, np.uint32)[2]
         if result == 0:
             meter["undecodable"] += 1
             continue

@@ -11,6 +11,7 @@ import numpy as np
 
 from oddflow.common import keyed
 from oddflow.common.batch import FlowBatch
+from oddflow.common.durations import DAY_MS, HOUR_MS, WEEK_MS
 from oddflow.common.flows import CLIENT_SPOKE, CONVERSED, LOCAL_CLIENT, LOCAL_SERVER, TCP, UDP
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.ports import FIRST_EPHEMERAL_PORT, LOGIN, PORT_ROLES, SERVICE, WEB
@@ -22,7 +23,6 @@ from oddflow.signals.windows_rpc.acts import ACT, GET_CHANGES, Act, Interface
 from oddflow.site.memory import Memory
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
-HOUR_MS, DAY_MS, WEEK_MS = 3_600_000, 86_400_000, 604_800_000
 HOSTS, SERVICES, PEERS = 1 << 15, 1 << 17, 1 << 18  # about 20 MB once all are in use
 FORGOTTEN_MS = 30 * DAY_MS  # a peer or a role that has not been seen for this long; monthly jobs stay usual
 SERVER_CLIENTS = 5  # on one service; a workstation has fewer administrators and monitors than that

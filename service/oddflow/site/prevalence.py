@@ -7,11 +7,12 @@ import numpy as np
 
 from oddflow.common import keyed
 from oddflow.common.bits import bits_in
+from oddflow.common.durations import DAY_MS
 from oddflow.common.hashing import mix
 from oddflow_detectors.compiled import inlined
 
 SIGHTED = np.dtype([("since", "i8"), ("members", "u8")])  # time watched when it first came, and a bit for each member
-WEEK_MS = 7 * 86_400_000  # what has several members outlives what has one by this much
+SHARED_BONUS_MS = 7 * DAY_MS  # what has several members outlives what has one by this much
 
 
 @inlined
@@ -37,7 +38,7 @@ def note(sightings: keyed.Keyed, what: Any, which: Any, member: Any, watched: in
     if not sighted["members"]:
         sighted["since"] = watched
     sighted["members"] |= bit_of(member)
-    sightings.worths[place] = watched + WEEK_MS * (sighted["members"] != bit_of(member))
+    sightings.worths[place] = watched + SHARED_BONUS_MS * (sighted["members"] != bit_of(member))
 
 
 @inlined

@@ -6,8 +6,9 @@ import struct
 import pytest
 
 from oddflow.common.errors import OddflowError
+from oddflow.common.pcap import FILE_HEADER_BYTES
 from oddflow.inputs.capture.clock import steadied
-from oddflow.inputs.capture.normalise import FILE_HEADER_BYTES, Normaliser
+from oddflow.inputs.capture.normalise import Normaliser
 from oddflow.inputs.capture.pcap import read_frames
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.streams import Stream, zstd

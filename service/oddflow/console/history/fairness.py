@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oddflow.common.durations import MINUTE_MS
 from oddflow.common.flows import CONVERSED
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.tables import Record, Table
@@ -13,7 +14,6 @@ from oddflow_detectors.compiled import helper, inlined, lean_kernel
 FLOWS_A_HOST = 2000  # as a client or as a server, for conversations and for other flows apart
 LONE_FLOWS = 4000  # without a conversation, among all hosts: a flood may forge its sources and spread its targets
 RECORDS_A_FLOW = 600  # such as DNS answers or HTTP requests
-MINUTE_MS = 60_000
 COUNTERS = 1 << 16  # shared by hash, and enough for the hosts that a minute's ordinary flows have
 
 

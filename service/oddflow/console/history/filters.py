@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
+from oddflow.common.protocols import PROTOCOL_WORDS
 from oddflow.common.suppression import NO_NUL, Moment, Network, Port
 
-PROTOCOLS = {"tcp": TCP, "udp": UDP, "icmp": ICMP, "icmp6": ICMPV6}
+PROTOCOLS = {word: number for number, word in PROTOCOL_WORDS.items()}
 Order = Literal["newest", "oldest", "largest"]
 Group = Literal["peers", "ports", "names", "applications", "clients", "services"]
 Rank = Literal["bytes", "flows", "packets"]

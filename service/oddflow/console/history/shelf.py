@@ -10,12 +10,12 @@ from pathlib import Path
 
 import polars as pl
 
+from oddflow.common.durations import DAY_MS
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import HistorySettings
 from oddflow.console.history import tables
 from oddflow.console.history.folder import OPEN, Content, File, Folder, Overtaken, day_of, new_label
 
-DAY_MS = 86_400_000
 FREE_SHARE = 0.1  # of the disk, which is left to others
 MOST_ROWS = 1 << 19  # of a merged file, which is held in memory while it is made
 GROUP_ROWS = 1 << 18  # read at a time; smaller groups are both larger on disk and slower to search

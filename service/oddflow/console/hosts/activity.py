@@ -8,6 +8,7 @@ import polars as pl
 
 from oddflow.common.addresses import to_halves
 from oddflow.common.alerts import Alert, rfc3339
+from oddflow.common.durations import DAY_MS
 from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER, TICK_MS
 from oddflow.console.history import matching, sums, tables
 from oddflow.console.history.filters import Filter
@@ -16,7 +17,7 @@ from oddflow.console.history.incident import scope_of
 from oddflow.console.history.search import Search, in_groups
 from oddflow.console.history.tables import FIRST_MS, HALVES, LAST_MS, SECOND_COUNTS
 from oddflow.console.hosts.shapes import Known, Service, Totals
-from oddflow.console.store.traffic import COUNTS, DAY_MS, Bar
+from oddflow.console.store.traffic import COUNTS, Bar
 
 MOST_WEIGHED = 20_000  # peers, the largest, that are judged for being rare or new
 MOST_SERVICES, MOST_NAMES = 100, 20

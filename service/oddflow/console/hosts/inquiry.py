@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, get_args
 from sqlalchemy import Connection
 
 from oddflow.common.alerts import EPOCH, SEVERITIES, Alert, milliseconds, rfc3339
+from oddflow.common.durations import DAY_MS
 from oddflow.common.identity import Identity
 from oddflow.common.suppression import parse_network
 from oddflow.console.history.filters import Filter
@@ -228,7 +229,7 @@ class Inquiry:
             return {}
         from oddflow.console.hosts.activity import totals_of
 
-        return totals_of(self.history, addresses, Filter(since=_time(max(self._now - traffic.DAY_MS, 0))))
+        return totals_of(self.history, addresses, Filter(since=_time(max(self._now - DAY_MS, 0))))
 
     def _ranked(self, address: str, parts: list[Part], totals: Totals | None, called: str | None) -> Ranked:
         who, worst = (

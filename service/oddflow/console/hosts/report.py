@@ -78,6 +78,6 @@ def _template() -> Template:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True
     )
-    names = ("amount", "protocol_of", "service_of", "titled", "whereabouts", "moment")
+    names = ("amount", "protocol_name", "service_of", "titled", "whereabouts", "moment")
     environment.filters |= {name: getattr(wording, name) for name in names} | {"number": figure}
     return environment.get_template("report.html")

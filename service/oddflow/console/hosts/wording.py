@@ -1,10 +1,10 @@
 """How hosts' facts read, in a story, a report and the terminal."""
 
+from oddflow.common.protocols import protocol_name
 from oddflow.console.hosts.shapes import Place, Service
 
 SOURCE_NAMES = {"dhcp": "DHCP", "kerberos": "Kerberos", "netbios": "NetBIOS", "mdns": "mDNS", "ntlm": "NTLM"}
 SOURCE_NAMES |= {"account": "computer account", "dns": "DNS", "arp": "ARP"}
-PROTOCOL_NAMES = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6"}
 
 
 def amount(size: float) -> str:
@@ -19,12 +19,8 @@ def titled(address: str, name: str | None) -> str:
     return f"{address} ({name})" if name and name != address else address
 
 
-def protocol_of(number: int) -> str:
-    return PROTOCOL_NAMES.get(number, f"protocol {number}")
-
-
 def service_of(service: Service) -> str:
-    return titled(f"{protocol_of(service.protocol)} port {service.port}", service.application)
+    return titled(f"{protocol_name(service.protocol)} port {service.port}", service.application)
 
 
 def whereabouts(place: Place) -> str:

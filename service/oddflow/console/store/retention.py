@@ -4,11 +4,12 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, delete, func, select, true, tuple_
 
+from oddflow.common.durations import DAY_MS
 from oddflow.console.store.database import advance, now
 from oddflow.console.store.runs import MOST_RUNS
 from oddflow.console.store.schema import alerts, documents, parties, runs, sightings, traffic, warnings
 from oddflow.console.store.sightings import MOST_SIGHTINGS
-from oddflow.console.store.traffic import DAY_MS, MOST_ROWS
+from oddflow.console.store.traffic import MOST_ROWS
 from oddflow.console.store.warnings import MOST_WARNINGS
 
 ROWS_PER_DELETE = 5000  # keeps the transaction short

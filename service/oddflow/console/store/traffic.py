@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, case, cast, func, select
 
+from oddflow.common.durations import DAY_MS
 from oddflow.console.store import keys
 from oddflow.console.store.database import now, upsert
 from oddflow.console.store.schema import alerts, traffic
@@ -17,7 +18,6 @@ MOST_ROWS = {1000: 100_000, 60_000: 600_000, 10_000: 500_000, 600_000: 1_000_000
 COUNTS = ("sent", "received", "packets", "flows")
 # Bars of these widths begin on round times.
 WIDTHS = [seconds * 1000 for seconds in (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 10800, 21600, 43200)]
-DAY_MS = 86_400_000
 
 Slot = tuple[bytes, int, int]  # host, step, time
 Counts = tuple[int, ...]  # in the order of COUNTS

@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 
 from oddflow.common.errors import OddflowError
 from oddflow.common.filters import without_tags
+from oddflow.common.pcap import RECORD_HEADER_BYTES
 from oddflow.common.raw import le32
 from oddflow.common.tables import Table
 from oddflow.inputs.capture import libpcap
 from oddflow.inputs.capture.files import captures_among, frames_of
 from oddflow.inputs.capture.frames import MILLISECOND, Bytes, Frames, joined, taken
-from oddflow.inputs.capture.normalise import RECORD_HEADER_BYTES, Normaliser
+from oddflow.inputs.capture.normalise import Normaliser
 from oddflow.inputs.capture.pcapng import write_frames
 from oddflow.inputs.files import list_files, recognise
 from oddflow.inputs.ledger import Ledger

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddflow.common.flows import ACK, ARP, ARP_MARK, SYN, TCP
+from oddflow.common.pcap import FILE_HEADER_BYTES, RECORD_HEADER_BYTES
 from oddflow.common.raw import be16, byte, clear, copy, int64, le32, le64, put_be16, put_byte, put_le32
 from oddflow.common.tables import Table
 from oddflow.inputs.capture.frames import MILLISECOND, SECOND, Bytes, Frames
@@ -32,7 +33,6 @@ from oddflow_detectors.compiled import helper, lean_kernel
 
 IMAGE_BYTES = 1 << 21  # of rewritten packets, handed to the meter at a time
 FILE_HEADER = struct.pack("<IHHiIII", MICRO_MAGIC, 2, 4, 0, 0, 1 << 18, LINK_RAW)
-FILE_HEADER_BYTES, RECORD_HEADER_BYTES = len(FILE_HEADER), 16
 LARGEST_RECORD = 2 * RECORD_HEADER_BYTES + 0xFFFF + 90  # with the ARP message that a tunnel may carry
 EMPTY_TCP_HEADER, OPEN_WINDOW = 0x5000, 0xFFFF
 SHORTEST_PACKET = 28  # nfstream drops anything shorter

@@ -5,6 +5,7 @@ from collections.abc import Generator
 
 import numpy as np
 
+from oddflow.common.pcap import FILE_HEADER_BYTES, RECORD_HEADER_BYTES
 from oddflow.common.raw import be16, be32, le16, le32
 from oddflow.common.tables import Table
 from oddflow.inputs.capture.frames import FRAME, NO_STAMP, SECOND, Bytes, Frames
@@ -20,7 +21,11 @@ MAX_INTERFACES = 4096  # in a pcapng section
 LAST_SECOND = (1 << 32) - 1  # the latest that pcap can write, in 2106
 
 MICRO_MAGIC, NANO_MAGIC, PATCHED_MAGIC = 0xA1B2C3D4, 0xA1B23C4D, 0xA1B2CD34
-CLASSIC_FORMS = {MICRO_MAGIC: (10**6, 16), NANO_MAGIC: (10**9, 16), PATCHED_MAGIC: (10**6, 24)}  # units, header
+CLASSIC_FORMS = {  # units, header
+    MICRO_MAGIC: (10**6, RECORD_HEADER_BYTES),
+    NANO_MAGIC: (10**9, RECORD_HEADER_BYTES),
+    PATCHED_MAGIC: (10**6, RECORD_HEADER_BYTES + 8),
+}
 SECTION, INTERFACE_BLOCK, OLD_PACKET, SIMPLE_PACKET, PACKET = 0x0A0D0D0A, 1, 2, 3, 6
 BYTE_ORDER_MAGIC = 0x1A2B3C4D
 RESOLUTION_OPTION, OFFSET_OPTION = 9, 14
@@ -153,13 +158,13 @@ class _Layout:
         return int(size)
 
     def _read_classic_header(self, data: memoryview, order: str, magic: int) -> int:
-        if len(data) < 24:
+        if len(data) < FILE_HEADER_BYTES:
             return 0
         snap, link = struct.unpack_from(order + "II", data, 16)
         units, self.classic_header_size = CLASSIC_FORMS[magic]
         self.interfaces[0] = link & 0xFFFF, snap, units, 0, self.first_tap  # the upper bits tell of a checksum
         self.order, self.interface_count, self.started = order, 1, True
-        return 24
+        return FILE_HEADER_BYTES
 
     def _read_interface(self, block: memoryview) -> None:
         link, _, snap = struct.unpack_from(self.order + "HHI", block, 8)

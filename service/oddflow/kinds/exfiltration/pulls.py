@@ -8,6 +8,7 @@ from oddflow.common import flows, keyed
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure
 from oddflow.common.batch import FlowBatch
+from oddflow.common.durations import DAY_MS
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import duration, row_finding
@@ -21,7 +22,7 @@ LEAST_MIDWAY_BYTES = 50_000_000  # where no handshake and no low port says who t
 EXCESS = 10  # times the most that one outsider has taken from that server
 WATCHED_MS = 900_000  # before that, "more than ever" would be a guess
 LONGEST_SILENCE_MS = 600_000  # counted as time watched; in a longer one the sensor was away
-HABIT_DAYS, DAY_MS = 4, 86_400_000  # so much on this many days, as for a backup, is accepted
+HABIT_DAYS = 4  # so much on this many days, as for a backup, is accepted
 GROWTH = 1.1  # after which a pull is reported again
 QUIET_MS = 660_000
 ENDS = flows.LOCAL_CLIENT | flows.LOCAL_SERVER

@@ -1,8 +1,9 @@
 """What its forests look at, and what is said of a window that they name."""
 
 from oddflow.common.alerts import Severity
+from oddflow.common.protocols import PROTOCOL_NAMES
 from oddflow.common.scopes import Scope
-from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, Together, span
+from oddflow.kinds.detecting import Detector, Together, span
 from oddflow.kinds.flood import KIND
 from oddflow.kinds.flood.networks import Networks
 from oddflow.kinds.flood.sampled import Sampled

@@ -11,9 +11,10 @@ from oddflow.common.alerts import Finding, Measure, Severity
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import FLOW_KEY, TCP, UDP, whole_shares
 from oddflow.common.networks import to_network
+from oddflow.common.protocols import PROTOCOL_NAMES
 from oddflow.common.scopes import Scope
 from oddflow.common.tables import Record
-from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, duration
+from oddflow.kinds.detecting import Detector, duration
 from oddflow.kinds.flood import KIND, carpets
 from oddflow.kinds.flood.carpets import MIXED, REPORT
 from oddflow.kinds.tracking import Tracker

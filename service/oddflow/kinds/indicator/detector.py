@@ -13,9 +13,10 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import CONVERSED, LOCAL_CLIENT, LOCAL_SERVER
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.ports import DNS_PORT, PORT_ROLES, WEB
+from oddflow.common.protocols import protocol_name
 from oddflow.common.tables import Record, Table, chained
 from oddflow.common.text import printable
-from oddflow.kinds.detecting import PROTOCOL_NAMES, row_finding
+from oddflow.kinds.detecting import row_finding
 from oddflow.kinds.indicator import KIND
 from oddflow.kinds.indicator.keys import PAGE, RANGE
 from oddflow.kinds.indicator.listing import MATCH, Listing
@@ -142,7 +143,7 @@ def _naming(lists: Sequence[Listing], row: Table, hit: Record) -> str:
 def _finding(batch: FlowBatch, hit: Record, lists: str) -> Finding:
     row, deed = batch.rows[hit["row"]], int(hit["deed"])
     src, dst = to_text(row["src_high"], row["src_low"]), to_text(row["dst_high"], row["dst_low"])
-    protocol = PROTOCOL_NAMES.get(int(row["protocol"]), f"IP protocol {row['protocol']}")
+    protocol = protocol_name(int(row["protocol"]))
     service = f"{protocol} port {row['dst_port']}" if protocol in ("TCP", "UDP") else protocol
     severity, seen = GRAVITY[deed], dict[str, Any](first=int(row["start"]))
     if hit["form"] == RANGE:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from oddflow.site.inside import FORGOTTEN_MS, HOUR_MS
+from oddflow.common.durations import HOUR_MS
+from oddflow.site.inside import FORGOTTEN_MS
 
 MOST_HABITS = 8192
 # A habit has been seen in this many different hours, and since the day before. Until then each use counts.

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from oddflow.common.durations import DAY_MS, HOUR_MS
 from oddflow.kinds.lateral_movement.signs import LOW_POINTS, Sign
-from oddflow.site.inside import DAY_MS, HOUR_MS
 
 MOST_TARGETS = 48  # in one source's story
 

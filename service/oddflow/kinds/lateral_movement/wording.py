@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oddflow.common.alerts import Measure, Severity
+from oddflow.common.durations import HOUR_MS
 from oddflow.kinds.detecting import duration
 from oddflow.kinds.lateral_movement import EXPLOITED, KIND
 from oddflow.kinds.lateral_movement.judging import MOST_TARGETS, SESSIONS, Deeds
 from oddflow.kinds.lateral_movement.signs import HIGH_POINTS, MEDIUM_POINTS, SIGNS, Sign
-from oddflow.site.inside import HOUR_MS
 
 MOST_PHRASES, MOST_NAMED_TARGETS, MOST_FLOWS = 4, 3, 10
 QUIET_MS = 900_000

@@ -1,7 +1,8 @@
 """What its forests look at, and what is said of a window that they name."""
 
+from oddflow.common.protocols import PROTOCOL_NAMES
 from oddflow.common.scopes import Scope
-from oddflow.kinds.detecting import PROTOCOL_NAMES, Detector, Together, probes_through, span
+from oddflow.kinds.detecting import Detector, Together, probes_through, span
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.kinds.port_scan import KIND
 from oddflow.kinds.port_scan.follow_ups import FollowUps

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from oddflow.common.alerts import Alert, milliseconds, rfc3339
+from oddflow.common.durations import MINUTE_MS
 from oddflow.common.tables import Table
 from oddflow.lab.evaluation.ended import Coverage
 from oddflow.lab.evaluation.labels import BENIGN_LABEL, Labels
 
-MINUTE_MS = 60_000
 PAUSE_MS = 600_000  # flows of one category are one attack, until they pause for longer than this
 NEVER = 1 << 62  # the time of raising for a flow that no alert covers
 TIMELINE_BARS = 120  # at most, so that the plot stays legible; minutes are grouped to fit

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from oddflow.common.flows import ICMP, ICMPV6, TCP, UDP
+from oddflow.common.pcap import RECORD_HEADER_BYTES
 from oddflow.common.raw import le32
 from oddflow.inputs.capture.extract import extract_packets
 from oddflow.inputs.capture.files import captures_among, frames_of
 from oddflow.inputs.capture.frames import Bytes
 from oddflow.inputs.capture.layers import IPV4, IPV6, ip_layout
-from oddflow.inputs.capture.normalise import RECORD_HEADER_BYTES, Normaliser
+from oddflow.inputs.capture.normalise import Normaliser
 from oddflow.inputs.files import list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow_detectors.compiled import lean_kernel
