@@ -2,16 +2,25 @@
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 
-def write_whole(path: Path, content: bytes, folder_mode: int) -> None:
-    """All or nothing. Its folder is made if need be, and the file is as private as that."""
-    path.parent.mkdir(folder_mode, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(8)}")
+@contextmanager
+def written_whole(path: Path, mode: int = 0o600, draft: Path | None = None) -> Iterator[BinaryIO]:
+    """All or nothing, also after a crash.
+
+    A writer that is alone in its folder names its `draft`, so that crashes leave no more than one behind.
+    """
+    draft = draft or path.with_name(f".{secrets.token_hex(8)}")
+    draft.unlink(missing_ok=True)
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, folder_mode & 0o660), "wb") as file:
-            file.write(content)
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

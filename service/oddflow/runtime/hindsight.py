@@ -13,7 +13,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from oddflow.common.alerts import Alert, Finding, milliseconds
-from oddflow.common.files import write_whole
+from oddflow.common.files import written_whole
 from oddflow.common.health import Health
 from oddflow.common.tables import Table
 from oddflow.console.history.folder import Folder
@@ -41,7 +41,7 @@ class Hindsight:
 
     def __init__(self, history: Path, lists: Lists, database: Database, health: Health) -> None:
         self._history, self._lists, self._database, self._health = history, lists, database, health
-        self._was_empty = not Folder(history).files("flows")
+        self._was_empty = bool(lists.sources) and not Folder(history).files("flows")
         self._done: dict[str, Listing] = {}
         self._closing = threading.Event()
 
@@ -98,8 +98,10 @@ class Hindsight:
     def _note(self, changed: dict[Source, "Listing"]) -> None:
         for source, listing in changed.items():
             if self._history.exists():
-                content = listing.entries().astype("<u8").tobytes()
-                write_whole(self._path(source), content, self._history.stat().st_mode & 0o2770)
+                path, mode = self._path(source), self._history.stat().st_mode
+                path.parent.mkdir(mode & 0o2770, exist_ok=True)
+                with written_whole(path, mode & 0o660) as file:
+                    file.write(listing.entries().astype("<u8").tobytes())
             self._done[source.identity] = listing
 
     def _search(self, news: Sequence["Listing"], since: int | None = None) -> list[Alert]:

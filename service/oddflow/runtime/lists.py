@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 from urllib.parse import unquote, urlsplit
 
 from oddflow.common.errors import OddflowError
-from oddflow.common.files import write_whole
+from oddflow.common.files import written_whole
 from oddflow.common.health import Health
 from oddflow.common.own_traffic import Destination
 from oddflow.common.settings import Settings
@@ -117,7 +117,9 @@ class Feed(Source):
         try:
             if self._copy and (is_news or not self._copy.exists()):
                 self._copy.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                write_whole(self._copy, content, 0o700)
+                self._copy.parent.mkdir(mode=0o700, exist_ok=True)
+                with written_whole(self._copy) as file:
+                    file.write(content)
         except OSError as error:
             log.warning("No copy of the list %s could be kept: %s.", self.name, error.strerror)
 

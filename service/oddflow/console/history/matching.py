@@ -1,23 +1,23 @@
 """Filters as conditions on the stored columns."""
 
 import base64
-from datetime import datetime
 
 import polars as pl
 
 from oddflow.common.addresses import to_halves
-from oddflow.common.alerts import milliseconds
 from oddflow.common.flows import ICMP, ICMPV6
 from oddflow.common.suppression import parse_network
 from oddflow.console.history import tables
 from oddflow.console.history.filters import Filter
+from oddflow.console.store import keys
 
 column = pl.col
 Party = str | list[str] | None  # an address or a range, several addresses, or anyone
 
 
-def moment(time: datetime | None) -> int | None:
-    return milliseconds(time.isoformat()) if time else None
+def times(wanted: Filter) -> tuple[int | None, int | None]:
+    since, until = (keys.moment(time) if time else None for time in (wanted.since, wanted.until))
+    return since, until
 
 
 def inside(side: str, network: str) -> pl.Expr:
@@ -66,7 +66,7 @@ def namings(domain: str, links: pl.Series) -> list[pl.Expr]:
 
 def conditions(wanted: Filter) -> list[pl.Expr]:
     """All but `name`. They pass one in 256 flows for a Community ID, which `exactly` then judges."""
-    parts = during(moment(wanted.since), moment(wanted.until))
+    parts = during(*times(wanted))
     if wanted.address or wanted.peer:
         parts.append(among(wanted.address, wanted.peer))
     parts += [inside(side, party) for side, party in (("src", wanted.src), ("dst", wanted.dst)) if party]

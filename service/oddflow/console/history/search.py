@@ -31,7 +31,7 @@ class Search:
         self, folder: Path, wanted: Filter, scope: Scope | None = None, bearers: Sequence[tuple[str, int, int]] = ()
     ) -> None:
         self.folder, self.wanted, self._scope, self._bearers = Folder(folder), wanted, scope, bearers
-        self.since, self.until = matching.moment(wanted.since), matching.moment(wanted.until)
+        self.since, self.until = matching.times(wanted)
         self._since = max(self.since or 0, scope.since if scope else 0)
         self._until = min(tables.LATEST if self.until is None else self.until, scope.until if scope else tables.LATEST)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import URL
 
 from oddflow.common.errors import OddflowError, is_disk_full
+from oddflow.common.files import written_whole
 from oddflow.console.store.database import Database, StoreError
 
 
@@ -62,12 +63,5 @@ class StateFolder:
 
     def save_baselines(self, content: Iterable[bytes]) -> None:
         """All or nothing: a crash or a full disk leaves the previous checkpoint."""
-        draft = self.baselines.with_suffix(".new")
-        try:
-            with open(draft, "wb", opener=_private) as file:
-                file.writelines(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.baselines)
-        finally:
-            draft.unlink(missing_ok=True)
+        with written_whole(self.baselines, draft=self.baselines.with_suffix(".new")) as file:
+            file.writelines(content)

@@ -1,6 +1,5 @@
 """Copies each incident's packets from the ring into a file of its own, on a thread that nothing waits for."""
 
-import os
 import threading
 import time
 from bisect import bisect_left
@@ -14,6 +13,7 @@ import numpy as np
 
 from oddflow.common.alerts import SEVERITIES, Alert, milliseconds
 from oddflow.common.batch import FlowBatch
+from oddflow.common.files import written_whole
 from oddflow.common.health import Health
 from oddflow.common.pinned import FOLDER, NAME, pin_name
 from oddflow.inputs.capture.extract import LONGEST_LEAD_MS, matching, with_lead, within
@@ -124,7 +124,8 @@ class Pins:
             after = both[: int(np.searchsorted(np.cumsum(block_sizes(both)), self._largest, "right"))]
             is_full = len(after) < len(both)
             if not np.array_equal(before.table["time"], after.table["time"]):
-                self._write(after, path)
+                with written_whole(path, draft=self._draft) as file:
+                    write_frames([after], file)
         pin = self._pins[alert.id] = _Pin.at(path)
         pin.search, pin.searched_until, pin.is_full = search, min(newest, end * MILLISECOND), is_full
         self._make_room()
@@ -139,17 +140,6 @@ class Pins:
             yield taken(frames, np.arange(len(frames)))
             if (room := room - int(block_sizes(frames).sum())) < 0:
                 return
-
-    def _write(self, frames: Frames, path: Path) -> None:
-        """All or nothing, so that neither a reader nor a restart meets half a file."""
-        try:
-            with open(self._draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                write_frames([frames], file)
-                file.flush()
-                os.fsync(file.fileno())
-            self._draft.replace(path)
-        finally:
-            self._draft.unlink(missing_ok=True)
 
     def _has_expired(self, pin: _Pin) -> bool:
         return time.time() - pin.written > self._lasts
