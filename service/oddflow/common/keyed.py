@@ -90,7 +90,7 @@ def clear_record(table: Keyed, place: int) -> None:
     clear(view(address_of(table.records, place), table.records.itemsize, np.uint8), 0, table.records.itemsize)
 
 
-@helper
+@inlined
 def claim(table: Keyed, key: Any) -> int:
     """The key's place. If it had none, its record and its worth are zeros."""
     chosen = _place_for(table, key)
@@ -106,7 +106,7 @@ def claim(table: Keyed, key: Any) -> int:
     return chosen
 
 
-@helper
+@inlined
 def used(table: Keyed, key: Any, worth: int) -> Record:
     """The key's record, claimed, and given this worth."""
     place = claim(table, key)

@@ -12,7 +12,7 @@ from oddflow.common import keyed
 from oddflow.common.hashing import mix
 from oddflow.common.sizing import allowed
 from oddflow.common.tables import Record
-from oddflow_detectors.compiled import helper
+from oddflow_detectors.compiled import helper, inlined
 
 FIRST_SIZE, LARGEST = 1 << 17, 1 << 21  # 24 bytes each
 KEPT_SECONDS = 1200  # the table grows until a key that came once is remembered for this long
@@ -42,7 +42,7 @@ def tend(traces: keyed.Keyed, time: int) -> None:
     keyed.tend(traces, time, held_from=time)
 
 
-@helper
+@inlined
 def _called(traces: keyed.Keyed, key: Any, time: int) -> Record:
     place, now = keyed.claim(traces, key), time // 1000
     trace = traces.records[place]
@@ -62,7 +62,7 @@ def _called(traces: keyed.Keyed, key: Any, time: int) -> Record:
     return trace
 
 
-@helper
+@inlined
 def hold_if_roaming(traces: keyed.Keyed, key: Any, target: Any, time: int) -> int:
     """Note a call, and give the milliseconds for which to hold its key: none unless the last call went elsewhere."""
     trace, now, mark = keyed.used(traces, key, time + 1000 * KEPT_SECONDS), time // 1000, np.int64(target) & 0xFF
@@ -73,7 +73,7 @@ def hold_if_roaming(traces: keyed.Keyed, key: Any, target: Any, time: int) -> in
     return _hold(trace, STEADY)
 
 
-@helper
+@inlined
 def hold_channel(traces: keyed.Keyed, key: Any, server: Any, time: int) -> int:
     """Likewise for a channel, which must have come back twice, and to a server that is not everybody's."""
     trace = _called(traces, key, time)

@@ -8,7 +8,7 @@ from oddflow.common.hashing import mix
 from oddflow.common.keyed import Keyed, claim, clear_record
 from oddflow.common.tables import Record, Table
 from oddflow.kinds.tracking import beside
-from oddflow_detectors.compiled import helper, inlined
+from oddflow_detectors.compiled import inlined
 
 HORIZONS_MS = np.array([600_000, 7_200_000, 86_400_000])  # a tally starts again this long after it began
 EVIDENCE = np.array([1, 1.5, 4])  # what each horizon needs, since innocent failures also add up with time
@@ -26,7 +26,7 @@ def tally_key(key: Any, horizon: int) -> Any:
     return beside(mix(key, horizon + 1), key)
 
 
-@helper
+@inlined
 def current(table: Keyed, key: Any, horizon: int, now: int) -> int:
     """The place of the key's tally, which begins now if there was none or its time is up."""
     place = claim(table, tally_key(key, horizon))

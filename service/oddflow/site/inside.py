@@ -142,7 +142,7 @@ def _age(record: Record, tick: int) -> int:
     return int(record["age"] + max(pause, 0)) if record["last"] and pause < FORGOTTEN_MS else 0
 
 
-@helper
+@inlined
 def _visit(table: keyed.Keyed, key: Any, row: Record) -> Record:
     place = keyed.claim(table, key)
     record = table.records[place]
@@ -167,7 +167,7 @@ def _count(services: keyed.Keyed, key: Any, row: Record) -> None:
     services.worths[place] = _worth(row) + HOUR_MS * min(use["now"], 100)
 
 
-@helper
+@inlined
 def _users(services: keyed.Keyed, key: Any) -> int:
     place = keyed.find(services, key)
     return 0 if place == keyed.NONE else int(max(services.records[place]["now"], services.records[place]["before"]))
@@ -181,7 +181,7 @@ def _serve(host: Record, row: Record, port_roles: int, clients: int, replicates:
         host["server_until"] = host["age"] + FORGOTTEN_MS
 
 
-@helper
+@inlined
 def _role_and_age(hosts: keyed.Keyed, key: Any, tick: int) -> tuple[int, int]:
     place = keyed.find(hosts, key)
     if place == keyed.NONE:

@@ -93,6 +93,7 @@ def _tell_http(messages: Table, told: Table, at: Table) -> dict[int, Table]:
     _copy(told, at, is_request, path=messages["path_hash"] * (messages["path_length"] > 1))
     np.add.at(told["requests"], at, is_request)
     as_browser, is_post = np.strings.startswith(agent, b"Mozilla/"), messages["method"] == b"POST"
+    is_for_icon = (messages["extension"] == b"ico") & ~is_post  # some browsers fetch those with fewer headers
     return {
         traits.HTTP: is_request,
         traits.ASKED_BY_NAME: has_name,
@@ -101,7 +102,7 @@ def _tell_http(messages: Table, told: Table, at: Table) -> dict[int, Table]:
         traits.SCRIPT: is_post & np.isin(messages["extension"], SCRIPTS),
         traits.NO_AGENT: is_whole & (messages["agent_hash"] == 0),
         traits.ANCIENT_AGENT: as_browser & (agent < b"Mozilla/5"),
-        traits.FALSE_BROWSER: is_whole & as_browser & ~messages["has_accept_language"],
+        traits.FALSE_BROWSER: is_whole & as_browser & ~messages["has_accept_language"] & ~is_for_icon,
         traits.REFERRED: messages["has_referrer"],
         traits.PROGRAM: messages["is_program"],
     }

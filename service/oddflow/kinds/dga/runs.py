@@ -136,7 +136,7 @@ def _is_judged(host: Record, row: Record) -> bool:
     return not (host["serves"] and row["tick"] - host["served_at"] <= RELAY_MS)
 
 
-@helper
+@inlined
 def _read_answer(tables: Tables, rows: Table, answer: Record, suffixes: Table, verdicts: Table, written: int) -> int:
     row, name = rows[answer["row"]], answer["name"][: answer["name_length"]]
     if answer["place"] or answer["domain_length"] > len(name) or _is_outsider(row):
@@ -161,7 +161,7 @@ def _read_answer(tables: Tables, rows: Table, answer: Record, suffixes: Table, v
     return _count(tables, rows, answer["row"], domain, is_bare, outcome, suffixes, verdicts, written)
 
 
-@helper
+@inlined
 def _read_question(tables: Tables, rows: Table, asked: Record, suffixes: Table, verdicts: Table, written: int) -> int:
     row = rows[asked["row"]]
     if _is_outsider(row):
@@ -183,7 +183,7 @@ def _ends_with(words: Table, text: Table) -> bool:
     return False
 
 
-@helper
+@inlined
 def _count(
     tables: Tables,
     rows: Table,

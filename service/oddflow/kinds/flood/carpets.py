@@ -11,7 +11,7 @@ from oddflow.common.hashing import mix, mix_address
 from oddflow.common.networks import network_number
 from oddflow.common.tables import Record, Table
 from oddflow.windows.summary import is_aimed_at_a_host, is_backwards
-from oddflow_detectors.compiled import helper, lean_kernel
+from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
 # A burst is judged at this many lone flows, if they came within this time. The Internet's background is far slower.
 BURST_FLOWS, BURST_MS = 1500, 3000
@@ -97,14 +97,14 @@ def _is_lone(row: Record) -> bool:
     return not row["state"] & (flows.ANSWERED if row["protocol"] == flows.UDP else flows.ESTABLISHED)
 
 
-@helper
+@inlined
 def _count_other(bursts: keyed.Keyed, key: Any) -> None:
     place = keyed.find(bursts, key)
     if place != keyed.NONE:
         bursts.records[place]["flows"] += 1
 
 
-@helper
+@inlined
 def _counted(bursts: keyed.Keyed, key: Any, row: Record, weight: float) -> Record:
     place = keyed.claim(bursts, key)
     burst = bursts.records[place]

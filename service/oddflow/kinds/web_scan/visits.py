@@ -87,7 +87,7 @@ def _item(tables: Tables, pair: Any, kind: int, digest: Any, now: int) -> Record
     return used(tables.items, _item_key(pair, kind, digest), now)
 
 
-@helper
+@inlined
 def _ask(tables: Tables, pair: Any, request: Record, now: int) -> int:
     """Gives 0 if the request adds nothing to the case, 2 if it tells even alone, and otherwise 1."""
     day = find(tables.visits, tally_key(pair, HORIZONS - 1))
@@ -125,7 +125,7 @@ def _ask(tables: Tables, pair: Any, request: Record, now: int) -> int:
     return is_telling + (is_telling and request["probes"] & BLATANT != 0 and not request["has_referrer"])
 
 
-@helper
+@inlined
 def _respond(tables: Tables, pair: Any, response: Record, now: int) -> int:
     """Likewise. A path's first response settles how it fared."""
     day = find(tables.visits, tally_key(pair, HORIZONS - 1))
@@ -184,7 +184,7 @@ def _is_discovery(visit: Record, is_familiar: bool) -> bool:
     return bool(points >= least and _found(visit) <= MOST_FOUND_SHARE * (missed + _found(visit)))
 
 
-@helper
+@inlined
 def _judge(tables: Tables, pair: Any, message: Record, now: int, verdicts: Table, written: int) -> int:
     is_familiar = False
     for horizon in range(HORIZONS):
@@ -202,7 +202,7 @@ def _judge(tables: Tables, pair: Any, message: Record, now: int, verdicts: Table
     return written
 
 
-@helper
+@inlined
 def _widen(tables: Tables, client: Any, pair: Any, message: Record, now: int, verdicts: Table, written: int) -> int:
     """Count the server among those at which the client has tried something."""
     server = _item(tables, pair, _SERVER, np.uint64(0), now)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from oddflow.common import keyed
-from oddflow.common.addresses import to_halves, to_text
+from oddflow.common.addresses import to_text
 from oddflow.common.batch import FlowBatch
 from oddflow.common.flows import TICK_MS
 from oddflow.common.identity import SOURCES, Sighting
@@ -14,6 +14,7 @@ from oddflow.common.saved import part_of, under
 from oddflow.common.tables import Table, chained, conformed
 from oddflow.site.naming import sifting
 from oddflow.site.naming.claims import CLAIM, claims_of, with_bytes_of
+from oddflow.site.naming.look_ups import LookUps
 
 
 class Naming:
@@ -21,13 +22,16 @@ class Naming:
 
     def __init__(self) -> None:
         self._state, self._waiting = sifting.new_state(), np.zeros(0, CLAIM)
+        self._look_ups = LookUps()
 
     def note(self, batch: FlowBatch) -> None:
-        claims = claims_of(batch)
+        # The history has the names of the whole internet, so only those of private addresses are claims.
+        claims = claims_of(batch.with_tables(dns_answers=self._look_ups.note(batch)))
         self._waiting = chained([self._waiting, claims]) if len(self._waiting) else claims
 
     def sightings(self, until: int | None = None) -> list[Sighting]:
         """Of the claims up to this tick, or of all."""
+        self._look_ups.catch_up(until)
         due = len(self._waiting) if until is None else bisect_right(self._waiting["tick"], until)
         claims, self._waiting = self._waiting[:due], self._waiting[due:]
         if not due:
@@ -41,18 +45,18 @@ class Naming:
 
     def looked_up(self, address: str, client: str | None) -> str | None:
         """The name that last gave this address in DNS, to this client if it asked."""
-        halves = np.array([*to_halves(address), *to_halves(client or address)], np.uint64)
-        place = sifting.place_of_name(self._state.names, halves)
-        return None if place == keyed.NONE else _shown(self._state.names.records[place]["text"].tobytes().rstrip(b"\0"))
+        return _shown(self._look_ups.name_of(address, client)) or None
 
     def snapshot(self) -> dict[str, Table]:
-        spells, names, allowances = self._state
-        return under("spells", keyed.saved(spells)) | under("names", keyed.saved(names)) | {"left": allowances.copy()}
+        spells, requests, allowances = self._state
+        parts = under("spells", keyed.saved(spells)) | under("requests", keyed.saved(requests))
+        return parts | under("names", self._look_ups.snapshot()) | {"left": allowances.copy()}
 
     def restore(self, saved: Mapping[str, Table]) -> None:
-        spells, names, allowances = self._state
+        spells, requests, allowances = self._state
         keyed.restore(spells, part_of(saved, "spells"))
-        keyed.restore(names, part_of(saved, "names"))
+        keyed.restore(requests, part_of(saved, "requests"))
+        self._look_ups.restore(part_of(saved, "names"))
         if len(saved["left"]) == len(allowances):
             allowances[:] = conformed(saved["left"], allowances.dtype)
 

@@ -1,16 +1,21 @@
 """All that the signals say of who has an address, in one table."""
 
 from collections.abc import Callable, Iterator
+from ipaddress import ip_network
 from typing import Any
 
 import numpy as np
 
 from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import CLIENT_SPOKE, LOCAL_CLIENT, LOCAL_SERVER
+from oddflow.common.flows import LOCAL_CLIENT, LOCAL_SERVER
 from oddflow.common.identity import SOURCES, Source
+from oddflow.common.networks import to_ranges
+from oddflow.common.settings import PRIVATE_RANGES
 from oddflow.common.tables import Table, chained, with_bytes
 from oddflow.signals import announcements, arp, dhcp, dns_answers, kerberos, ntlm
 
+PRIVATE = to_ranges(map(ip_network, PRIVATE_RANGES))
+NO_HOSTS = to_ranges(map(ip_network, ("::/127", "0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "ff00::/8")))
 TEXT = "S80"
 CLAIM = np.dtype(
     [
@@ -77,7 +82,6 @@ def _ntlm_logins(rows: Table, logins: Table) -> Claims:
 
 
 def _look_ups(rows: Table, answers: Table) -> Claims:
-    answers = answers.take(np.flatnonzero(rows["state"][answers["row"]] & CLIENT_SPOKE))  # anyone can reply unasked
     yield _claims(rows, answers, "dns", "address", text=answers["name"])
 
 

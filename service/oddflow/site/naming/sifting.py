@@ -1,6 +1,5 @@
 """Picks the claims that are news, and so few of them that a flood of made-up names costs little."""
 
-from ipaddress import ip_network
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,21 +8,18 @@ from oddflow.common import keyed
 from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.identity import LAPSE_MS, REFRESH_MS, SOURCES, SPELL_MS
-from oddflow.common.networks import is_local, to_ranges
-from oddflow.common.settings import PRIVATE_RANGES
+from oddflow.common.networks import is_local
 from oddflow.common.tables import Record, Table
 from oddflow.signals.characters import keep_name, lower
-from oddflow.site.naming.claims import TEXT
+from oddflow.site.naming.claims import NO_HOSTS, PRIVATE, TEXT
 from oddflow_detectors.compiled import helper, inlined, lean_kernel
 
-DHCP, NETBIOS, MDNS, DNS = (SOURCES.index(source) for source in ("dhcp", "netbios", "mdns", "dns"))
+DHCP, NETBIOS, MDNS = (SOURCES.index(source) for source in ("dhcp", "netbios", "mdns"))
 MOST_FOR_AN_ADDRESS = 32  # new spells by one source in REFRESH_MS: a terminal server's morning, but no made-up flood
 # New spells by one source, apart for private and public addresses: at once, and then one in so many milliseconds.
 # It takes a large site's morning, and keeps a flood to 430,000 a day.
 MOST_AT_ONCE, MS_FOR_ONE = 8192, 200
-PRIVATE = to_ranges(map(ip_network, PRIVATE_RANGES))
-NO_HOSTS = to_ranges(map(ip_network, ("::/127", "0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "ff00::/8")))
-BY_MAC, SPENDING = range(len(SOURCES), len(SOURCES) + 2)  # keep these keys apart from those of the sources
+SPENDING = len(SOURCES)  # keeps these keys apart from those of the sources
 
 SPELL = np.dtype([("value", "u8"), *[(name, "i8") for name in ("since", "told", "heard", "spent")]])
 ALLOWANCE = np.dtype([("full_at", "i8")])
@@ -31,13 +27,13 @@ ALLOWANCE = np.dtype([("full_at", "i8")])
 
 class State(NamedTuple):
     spells: keyed.Keyed  # and what each address has spent
-    names: keyed.Keyed  # by an address that DNS gave, by that and its client, and by a MAC that asked for a lease
+    requests: keyed.Keyed  # the name in each MAC's last request for a lease
     allowances: Table
 
 
 def new_state() -> State:
-    names = keyed.new_table(1 << 16, np.dtype([("text", TEXT)]))
-    return State(keyed.new_table(1 << 18, SPELL), names, np.zeros(2 * len(SOURCES), ALLOWANCE))
+    requests = keyed.new_table(1 << 14, np.dtype([("text", TEXT)]))
+    return State(keyed.new_table(1 << 18, SPELL), requests, np.zeros(2 * len(SOURCES), ALLOWANCE))
 
 
 @lean_kernel
@@ -48,26 +44,11 @@ def sift(state: State, claims: Table) -> None:
         if claim["source"] in (DHCP, NETBIOS, MDNS) and not _is_from_nearby(claim):
             continue
         if claim["source"] == DHCP and claim["mac"]:
-            _join_name(state.names, claim)
+            _join_name(state.requests, claim)
         if not (claim["text"][0] or claim["mac"]) or is_local(claim["high"], claim["low"], NO_HOSTS):
             continue
-        address, is_private = (
-            mix_address(0, claim["high"], claim["low"]),
-            is_local(claim["high"], claim["low"], PRIVATE),
-        )
-        if claim["source"] == DNS:
-            _keep_text(state.names, address, claim)
-            _keep_text(state.names, mix_address(address, claim["src_high"], claim["src_low"]), claim)
-        if is_private or claim["source"] != DNS:  # the history has the names of the whole internet
-            _note(state, claim, address, is_private)
-
-
-@lean_kernel
-def place_of_name(names: keyed.Keyed, halves: Table) -> int:
-    """By the halves of an address, and then of its client."""
-    address = mix_address(0, halves[0], halves[1])
-    place = keyed.find(names, mix_address(address, halves[2], halves[3]))
-    return keyed.find(names, address) if place == keyed.NONE else place
+        high, low = claim["high"], claim["low"]
+        _note(state, claim, mix_address(0, high, low), is_local(high, low, PRIVATE))
 
 
 @inlined
@@ -89,20 +70,15 @@ def _is_near(claim: Record, high: Any, low: Any) -> bool:
     return bool(high >> np.uint64(32) == claim["high"] >> np.uint64(32))
 
 
-@helper
-def _keep_text(names: keyed.Keyed, key: Any, claim: Record) -> None:
-    keep_name(keyed.used(names, key, claim["tick"])["text"][:], claim["text"][:])
-
-
 @inlined
-def _join_name(names: keyed.Keyed, claim: Record) -> None:
+def _join_name(requests: keyed.Keyed, claim: Record) -> None:
     """A grant has the name of its machine's request."""
-    key = mix(mix(0, BY_MAC), claim["mac"])
-    place = keyed.find(names, key)
+    key = mix(0, claim["mac"])
+    place = keyed.find(requests, key)
     if claim["text"][0]:
-        _keep_text(names, key, claim)
+        keep_name(keyed.used(requests, key, claim["tick"])["text"][:], claim["text"][:])
     elif place != keyed.NONE:
-        keep_name(claim["text"][:], names.records[place]["text"][:])
+        keep_name(claim["text"][:], requests.records[place]["text"][:])
 
 
 @inlined

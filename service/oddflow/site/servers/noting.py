@@ -9,7 +9,9 @@ from oddflow.common import flows, keyed, traces
 from oddflow.common.conversation import is_carrier
 from oddflow.common.hashing import mix
 from oddflow.common.ports import PORT_ROLES, SERVICE
+from oddflow.common.raw import copy, int64
 from oddflow.common.tables import Record, Table
+from oddflow.signals.characters import find
 from oddflow.signals.domains import domain_start, is_rented, name_hashes
 from oddflow.site import channel as traits
 from oddflow.site import prevalence, timing
@@ -78,10 +80,9 @@ def _name_of(state: State, client: Any, address: Any, told: Record, is_contact: 
                 names.records[place] = names.records[given]
         if told["name"][0]:
             known = names.records[place]
-            length = _copy_text(told["name"][:], known["name"][:])
-            known["name_hash"], known["domain_hash"] = name_hashes(
-                known["name"][:length], domain_start(known["name"][:length], state.suffixes)
-            )
+            _copy_text(told["name"][:], known["name"][:])
+            name = known["name"][: find(known["name"][:], 0, 0)]
+            known["name_hash"], known["domain_hash"] = name_hashes(name, domain_start(name, state.suffixes))
             known["traits"] |= traits.ASKED_BY_NAME
     if place != keyed.NONE:
         names.worths[place] = state.clock[0]["watched"] + REPEAT_BONUS_MS * (not is_contact)
@@ -162,7 +163,8 @@ def _begin(state: State, place: int, key: Any, row: Record, named: int) -> None:
     channel["server"], channel["next_reading"] = address_key(row), 2
     if named != keyed.NONE:
         channel["server"] = state.server_names.records[named]["domain_hash"]
-        name = channel["name"][: _copy_text(state.server_names.records[named]["name"][:], channel["name"][:])]
+        _copy_text(state.server_names.records[named]["name"][:], channel["name"][:])
+        name = channel["name"][: find(channel["name"][:], 0, 0)]
         channel["traits"] = traits.RENTED_NAME * is_rented(name, state.suffixes)
     channel["client"], client = client_key(row), client_of(state, row)
     if row["state"] & (flows.ANSWERED | flows.SERVER_SPOKE):
@@ -233,11 +235,6 @@ def note_end(channel: Record, total: Record, tolerance: float) -> None:
     channel["down_log_squared"] += down**2
 
 
-@helper
-def _copy_text(text: Table, kept: Table) -> int:
-    """Gives its length."""
-    length = 0
-    for place in range(len(kept)):
-        kept[place] = text[place]
-        length += text[place] != 0
-    return length
+@inlined
+def _copy_text(text: Table, kept: Table) -> None:
+    copy(kept, int64(0), text, int64(0), min(len(kept), len(text)))
