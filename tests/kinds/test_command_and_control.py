@@ -146,3 +146,13 @@ def test_a_burst_of_channels_costs_few_findings_and_hides_no_other_host(tmp_path
     final_alerts(engine, batches_of(written(site, tmp_path)))
     counts = Counter((each.src, each.tick) for each in findings if each.kind == KIND)
     assert max(counts.values()) == MOST_OF_A_HOST and {src for src, _ in counts} == {text(noisy), text(quiet)}
+
+
+@pytest.mark.parametrize(("path", "found"), [(b"/favicon.ico", 0), (b"/tasks.txt", 1)])
+def test_an_old_browser_fetches_icons_with_fewer_headers(tmp_path, path, found):
+    site, traffic = new_site(3, HOUR)
+    name = "shop.duckdns.org"
+    request = b"GET %s HTTP/1.1\r\nUser-Agent: Mozilla/4.0 (compatible; MSIE 8.0)\r\nHost: %s\r\n\r\n"
+    script = [Say(CLIENT, request % (path, name.encode())), Say(SERVER, b"HTTP/1.1 200 OK\r\n\r\n")]
+    traffic.connect(site.start, traffic.local(), traffic.remote(), 80, script, name=name)
+    assert len(controlled(site, tmp_path)) == found
