@@ -1,6 +1,7 @@
 """Addresses in columns: two 64-bit halves of an IPv6 address, with IPv4 mapped into ::ffff:0:0/96."""
 
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from socket import inet_ntoa
 
 IPV4_PREFIX = 0xFFFF << 32
 HALF = (1 << 64) - 1
@@ -13,8 +14,8 @@ def to_halves(address: str | IPv4Address | IPv6Address) -> tuple[int, int]:
 
 
 def to_text(high: int, low: int) -> str:
-    address = IPv6Address(int(high) << 64 | int(low))
-    return str(address.ipv4_mapped or address)
+    number = int(high) << 64 | int(low)
+    return inet_ntoa(number.to_bytes(6)[2:]) if number >> 32 == IPV4_PREFIX >> 32 else str(IPv6Address(number))
 
 
 def plain(address: IPv4Address | IPv6Address) -> str:

@@ -3,6 +3,7 @@
 import math
 import mmap
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,6 +39,7 @@ def conformed(table: Table, dtype: np.dtype[Any]) -> Table:
     return fitted
 
 
+@cache
 def with_bytes(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The same records for compiled code, which reads and writes text byte by byte."""
     fields: dict[str, Any] = dict(dtype.fields or {})

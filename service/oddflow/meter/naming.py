@@ -1,4 +1,4 @@
-"""nDPI's word on a flow. Of its own record only the state, confidence and risks are read: it holds passwords too."""
+"""nDPI's word on a flow. Of its own record only a few numbers are read: it holds passwords too."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from oddflow.common.flows import CONVERSED, HALF_SEEN
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of, stack_bytes, swap_bytes, view
 from oddflow.common.ports import DNS_PORT
+from oddflow.common.raw import clear, int64
 from oddflow.common.tables import Record, Table
 from oddflow.meter import native
 from oddflow.meter.native import CLASSIFIED, FLOW, GUESSES, IP_BYTES, NDPI_FLOW, NO_TIMEOUT, PACKET
@@ -59,20 +60,28 @@ def deserves_name(meter: Record, slot: Record, named_channels: Table) -> bool:
 @helper
 def dissect(meter: Record, slot: Record, packet_address: int) -> bool:
     """Show nDPI a packet, and say whether it is done."""
-    dissection, dissector = slot["dissection"], meter["dissector"]
-    if not dissection:
-        slot["dissection"] = native.initialize_flow(packet_address, IP_BYTES, 0, 0, DISSECTED_PACKETS, dissector, 0)
+    if not slot["dissection"]:
+        slot["dissection"] = _blank_flow()
         meter["open_dissections"] += 1
-    elif view(packet_address, 1, PACKET)[0]["payload_size"] or meter["name_all"]:
+    dissection, dissector = slot["dissection"], meter["dissector"]
+    if view(packet_address, 1, PACKET)[0]["payload_size"] or meter["name_all"]:
         native.update_flow(
             dissection, packet_address, NO_TIMEOUT, NO_TIMEOUT, IP_BYTES, 0, 0, DISSECTED_PACKETS, dissector, 0
         )
-    flow = view(slot["dissection"], 1, FLOW)[0]
+    flow = view(dissection, 1, FLOW)[0]
     if flow["detection_completed"] or view(flow["ndpi_flow"], 1, NDPI_FLOW)[0]["state"] == CLASSIFIED:
         return True
     is_half_seen = slot["state"] & HALF_TALK == HALF_TALK  # the reply that it waits for has passed unseen
     is_slow = slot["last"] - slot["start"] >= SLOW_MS and flow["bidirectional_packets"] >= SLOW_PACKETS
     return bool((is_half_seen or is_slow) and not meter["name_all"])
+
+
+@inlined
+def _blank_flow() -> int:
+    """nfstream's own start would also print both ends' addresses and MACs, which costs a fifth of a dissection."""
+    flow: int = native.allocate(1, native.FLOW_SIZE)
+    view(flow, 1, FLOW)[0]["ndpi_flow"] = native.allocate(1, native.NDPI_FLOW_SIZE)
+    return flow
 
 
 @helper
@@ -89,7 +98,7 @@ def conclude(meter: Record, slot: Record, name: Record) -> None:
         flow["requested_server_name"][:], name["server_name"][:], meter["name_all"] or slot["dst_port"] != DNS_PORT
     )
     _copy_string(flow["c_hash"][:], name["ja4"][:], flow["c_hash"][JA4_FIRST_BREAK] == UNDERSCORE)  # SSH's is HASSH
-    owner = _owner_of_server(slot, meter["dissector"])
+    owner = _owner_of_server(slot, meter["dissector"]) if findings["guessed_protocol_id_by_ip"] else 0
     provider = view(native.protocol_name(meter["dissector"], owner), len(name["provider"]), np.uint8)
     _copy_string(provider, name["provider"][:], owner != 0)
     native.free_flow(slot["dissection"], DISSECTED_PACKETS, 0, 1)
@@ -110,6 +119,8 @@ def _owner_of_server(slot: Record, dissector: int) -> int:
 
 @helper
 def _copy_string(string: Table, text: Table, is_wanted: bool) -> None:
-    for place in range(len(text)):
-        is_wanted = is_wanted and string[place] != 0
-        text[place] = printable(string[place]) if is_wanted else 0
+    clear(text, int64(0), len(text))
+    for place in range(len(text) if is_wanted else 0):
+        if not string[place]:
+            break
+        text[place] = printable(string[place])

@@ -49,7 +49,10 @@ FLOW = _layout(
     | {"c_hash": ("u1", 48), "detection_completed": "u1", "bidirectional_packets": "i8", "ndpi_flow": "i8"},
     {},
 )
-NDPI_FLOW = _layout("struct ndpi_flow_struct", {"state": "u4", "confidence": "u4", "risk": "u8"}, {})
+NDPI_FLOW = _layout(
+    "struct ndpi_flow_struct", {"state": "u4", "confidence": "u4", "risk": "u8", "guessed_protocol_id_by_ip": "u2"}, {}
+)
+FLOW_SIZE, NDPI_FLOW_SIZE = FLOW.itemsize, NDPI_FLOW.itemsize
 CLASSIFIED = int(lib.NDPI_STATE_CLASSIFIED)
 GUESSES = (int(lib.NDPI_CONFIDENCE_MATCH_BY_PORT), int(lib.NDPI_CONFIDENCE_MATCH_BY_IP))
 # Where each of flows.STATISTICS lies in a flow, for each side, and its C type.
@@ -68,6 +71,7 @@ free_flow = bind("meter_free_flow", types.void, _pointer, _u8, _u16, _u8)
 owner_of_ipv4 = bind("ndpi_network_port_ptree_match", _u16, _pointer, _pointer, _u16)
 owner_of_ipv6 = bind("ndpi_network_port_ptree6_match", _u16, _pointer, _pointer, _u16)
 protocol_name = bind("ndpi_get_proto_name", _pointer, _pointer, _u16)
+allocate = bind("ndpi_calloc", _pointer, _pointer, _pointer)
 memset = bind("memset", _pointer, _pointer, _int, _pointer)
 
 

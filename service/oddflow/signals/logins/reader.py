@@ -26,14 +26,15 @@ DENIALS = patterns_of(
 CHALLENGES = patterns_of((8, b" 401 "), (8, b" 407 "))
 AUTHORIZATIONS = patterns_of((0, b"zation: Basic "), (0, b"zation: Digest "))
 TELNET_DENIALS = patterns_of(*[(0, word) for word in (b"ncorrect", b"ailed", b"nvalid", b"ccess denied", b"ad passw")])
+TLS_HANDSHAKE = patterns_of((0, b"\x16\x03"))  # once the server agrees to it, nothing more is in the clear
 LOGINS = patterns_of((0, b"PASS "), (0, b"AUTH "))
 PASSWORD_FIELDS = patterns_of(*[(0, name) for name in (b"password=", b"passwd=", b"pass=", b"pwd=", b'password"')])
 
 
 def read(packet: Record) -> bool:
-    if packet["server_port"] == DNS_PORT:
-        return False
     payload = payload_of(packet)
+    if packet["server_port"] == DNS_PORT or (packet["side"] == SERVER and matches(payload, 0, TLS_HANDSHAKE)):
+        return False
     if packet["side"] == SERVER:
         if _is_denial(packet, payload):
             row_record(packet, note_of(packet, NOTE), ATTEMPTS)["denials"] += 1

@@ -39,7 +39,8 @@ class LookUps:
         look_ups = np.empty(len(answers), LOOK_UP)
         look_ups = look_ups[: _find(batch.rows, answers.view(_ANSWER), look_ups)]
         self._waiting.append((look_ups, answers.view(_ANSWER)))
-        return answers.take(look_ups["answer"][look_ups["is_private"]])
+        private: Table = answers.take(look_ups["answer"][look_ups["is_private"]])
+        return private
 
     def catch_up(self, until: int | None = None) -> None:
         while self._waiting:
