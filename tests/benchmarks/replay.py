@@ -25,6 +25,18 @@ started = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
 print(status, time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6, file=sys.stderr)
 """
+SPREAD = """
+import sys
+sys.path.insert(0, sys.argv.pop(1))
+import make_load
+def pieces(path, cut=make_load.pieces, span=make_load.SPAN_SECONDS):
+    make_load.SPAN_SECONDS = span
+    stretches = cut(path)
+    make_load.SPAN_SECONDS = 2 * 6 * 3600  # a copy starts within the first half
+    return stretches
+make_load.pieces = pieces
+make_load.main()
+"""
 
 
 class Run(NamedTuple):
@@ -110,6 +122,21 @@ def scaling(shape, packets, seed, folder):
     yield f"Ten times the {shape} packets, to {packets:,}", "11x", figure
 
 
+def make_spread_load(packets, seed, folder):
+    """The mixed load's very packets, with its copies spread over six hours."""
+    path = folder / f"spread-{packets}-{seed}.pcap"
+    if not path.exists():
+        run(sys.executable, "-c", SPREAD, TOOLS, "mixed", path, "--packets", str(packets), "--seed", str(seed))
+    return path
+
+
+def warm(packets, options, folder):
+    cold, spread = make_load("mixed", packets, options.seed, folder), make_spread_load(packets, options.seed, folder)
+    turns = [(replay(cold), replay(spread)) for _ in range(options.rounds)]
+    minutes, hours = map(median, zip(*turns, strict=True))
+    yield "Mixed over six hours, warm", "1.25x", f"{hours.seconds / minutes.seconds:.2f}x, {hours.megabytes:.0f} MB"
+
+
 def starting(folder):
     small = folder / "small.pcap"
     office_under_attack(1, 5, 2, ["port_scan"]).write(small)
@@ -127,6 +154,8 @@ def figures(options, folder):
         capture = make_load(shape, packets, options.seed, folder)
         yield from beside_peers(shape, capture, options.rounds, not options.no_nfstreamer)
         yield from scaling(shape, packets, options.seed, folder)
+        if shape == "mixed" and TOOLS.exists():
+            yield from warm(packets, options, folder)
 
 
 def main(arguments=()):
