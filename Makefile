@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The build hook would install every dependency a second time, to compile kernels that these targets compile in place.
+export HATCH_BUILD_NO_HOOKS := 1
 
 .PHONY: demo test test-cluster test-floors lint model bench product tools
 
@@ -39,6 +41,7 @@ tools: .venv/tools
 .venv/product: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m oddflow.runtime.compiling
 	touch $@
 
 .venv/tools: .venv/product

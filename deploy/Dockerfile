@@ -1,5 +1,7 @@
 FROM python:3.11.13-slim-bookworm AS build
 COPY . /source
+# No kernels are compiled here: they fit only the CPU that compiles them, so a container keeps its own in a volume.
+ENV HATCH_BUILD_NO_HOOKS=1
 RUN python -m venv /opt/oddflow \
     && /opt/oddflow/bin/pip install --no-cache-dir --constraint /source/deploy/constraints.txt '/source[cluster]'
 

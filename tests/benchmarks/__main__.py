@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import collect, formats, indicators, live, replay
+from tests.benchmarks import collect, formats, indicators, install, live, replay
 
 with tempfile.TemporaryDirectory() as scratch:
     replay.main(["--keep", scratch])
@@ -19,3 +19,5 @@ with tempfile.TemporaryDirectory() as scratch:
     live.main()
     print()
     collect.main()
+    print()
+    install.main()

@@ -145,7 +145,7 @@ def starting(folder):
     assert "port_scan" in {json.loads(line)["kind"] for line in warm.output.splitlines()}
     yield "Replay of a small capture", "1.5 s", f"{warm.seconds:.2f} s"
     with tempfile.TemporaryDirectory() as cache:
-        yield "  the first run, which compiles", "8 s", f"{replay(small, NUMBA_CACHE_DIR=cache).seconds:.0f} s"
+        yield "  with no compiled code", "", f"{replay(small, NUMBA_CACHE_DIR=cache).seconds:.0f} s"
 
 
 def figures(options, folder):

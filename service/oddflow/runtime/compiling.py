@@ -1,4 +1,4 @@
-"""The first run compiles all the kernels before it starts, on every core, so that none compiles while traffic waits."""
+"""Compiles all the kernels, on every core, as the package is built or else before a run: never while traffic waits."""
 
 import hashlib
 import logging
@@ -14,6 +14,7 @@ from pathlib import Path
 import numba
 from llvmlite.binding import get_host_cpu_name
 from numba.core import event
+from numba.core.codegen import get_host_cpu_features
 
 import oddflow
 import oddflow_detectors
@@ -62,9 +63,11 @@ def compile_once(rehearsals: Collection[str], stopping: threading.Event) -> bool
 
 
 def _stamp() -> str:
+    """By content, as a wheel brings its kernels and their note to another place."""
     sources = (file for package in (oddflow, oddflow_detectors) for file in Path(package.__path__[0]).rglob("*.py"))
-    changed = sorted(file.stat().st_mtime_ns for file in sources)
-    return hashlib.sha256(repr((changed, numba.__version__, get_host_cpu_name())).encode()).hexdigest()
+    digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in sources)
+    target = numba.__version__, get_host_cpu_name(), get_host_cpu_features()
+    return hashlib.sha256(repr((digests, target)).encode()).hexdigest()
 
 
 def _rehearse(names: list[str], stopping: threading.Event) -> bool:
