@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +23,30 @@ from oddflow.inputs.capture.normalise import Normaliser
 from oddflow.inputs.files import list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.opening import open_inputs
+from tests.evaluation import made_up
 from tests.inputs.capture.forms import FORMS, wrapped
-from tests.inputs.logs import samples
+from tests.inputs.logs import clouds, samples
 from tests.needs import SHARED
 
 ODDFLOW = Path(sys.executable).with_name("oddflow")
 ATTACK = SHARED / "data/captures/vscan-syn-sanders.pcapng"
 PACKERS = {"gzip": ["gzip", "-1"], "zstd": ["zstd"], "xz": ["xz", "-0", "-T0"]}
+CLOUD_FLOWS = [replace(each, start=1_700_000_000, end=1_700_000_002) for each in clouds.FLOWS]
+AZURE_START, _, AZURE_TUPLES = clouds.azure(CLOUD_FLOWS).partition('"flowTuples": [')
+UNSW_ENDS = {"srcip": "10.0.0.1", "dstip": "10.0.0.2", "sport": 40000, "stime": 1_700_000_000}
+LOGS = {  # with a record on each line
+    "zeek": samples.zeek_text(samples.CONNECTIONS),
+    "zeek csv": samples.zeek_csv(samples.CONNECTIONS),
+    "zeek json": samples.zeek_json(samples.CONNECTIONS),
+    "eve": samples.EVE,
+    "argus": samples.ARGUS,
+    "nfdump": samples.NFDUMP.partition("Summary")[0],
+    "nfdump json": clouds.json_lines(samples.NFDUMP_RECORDS),
+    "unsw": "".join(made_up.record(**UNSW_ENDS, dsport=port) for port in (80, 443, 25, 8080)),
+    "aws": clouds.aws(CLOUD_FLOWS),
+    "gcp": clouds.json_lines(clouds.gcp_entries(CLOUD_FLOWS)),
+    "azure": AZURE_START + '"flowTuples": [\n' + "".join(f"{each},\n" for each in re.findall('".*?"', AZURE_TUPLES)),
+}
 
 
 def seconds(*command):
@@ -100,17 +118,12 @@ def capture_speeds(capture, folder):
 
 def write_log(path, name, records):
     """The sample flows over and over, among 2,000 clients and a few popular servers. One flow in 30 fails."""
-    sample = {
-        "zeek": samples.zeek_text(samples.CONNECTIONS),
-        "zeek json": samples.zeek_json(samples.CONNECTIONS),
-        "zeek csv": samples.zeek_csv(samples.CONNECTIONS),
-        "eve": samples.EVE,
-        "argus": samples.ARGUS,
-        "nfdump": samples.NFDUMP.partition("Summary")[0],
-    }[name].splitlines(keepends=True)
-    header = [line for line in sample if line.startswith(("#", "ts,", "StartTime", "firstSeen"))]
+    sample = LOGS[name].splitlines(keepends=True)
+    header = [
+        line for line in sample if line.startswith(("#", "ts,", "StartTime", "firstSeen", "version", '{"records'))
+    ]
     body, noise = [line for line in sample[len(header) :] if not re.search("arp|stats", line)], random.Random(1)
-    answered = [line for line in body if not re.search(r"[,\t ]2[23][,\t]", line)]
+    answered = [line for line in body if not re.search(r'[,\t "]2[23][,\t "]', line)]
     with path.open("w") as file:
         file.writelines(header)
         for turn in itertools.count():
@@ -133,7 +146,7 @@ def write_log(path, name, records):
 
 def log_speeds(records, folder):
     print(f"\n{'records/s':<12}", *(f"{title:>12}" for title in ("intake CPU", "replay wall", "replay CPU")))
-    for name in ("zeek", "zeek csv", "zeek json", "eve", "argus", "nfdump"):
+    for name in LOGS:
         write_log(folder / "log", name, records)
         spent = intake_cpu_seconds(folder / "log"), *replay_seconds(folder / "log")
         print(f"{name:<12}", *(f"{records / each:>12,.0f}" for each in spent))
