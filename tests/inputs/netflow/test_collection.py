@@ -111,6 +111,18 @@ def test_sampled_counts_are_scaled(datagram):
     assert (result.flows, result.rows["sampling"].tolist()) == ([(*ENDS, 500, 90_000, 0, 0)], [100])
 
 
+@pytest.mark.parametrize(("records", "most"), [(0, 1), (1, datagrams.MOST_OPTION_SETS + 1)])
+@pytest.mark.parametrize("is_late", [False, True], ids=["known template", "late template"])
+def test_a_datagram_full_of_options_sets_is_not_read_set_by_set(monkeypatch, records, most, is_late):
+    calls, note = [], datagrams._note_options
+    monkeypatch.setattr(datagrams, "_note_options", lambda *given: calls.append(note(*given)))
+    rate = {149: 1, 34: 100}
+    sent = [message(template(rate, 10, 300, 1)), message(data(*[rate] * records, number=300) * 4000)]
+    feed = Feed().send(*(sent[::-1] if is_late else sent))
+    result = feed.send(message(data(rate, number=300), told(flow())[16:])).finish()
+    assert len(calls) <= most and result.rows["sampling"].tolist() == [100]
+
+
 def test_a_flows_samples_are_summed():
     decoded = wire.item(3, struct.pack("!II8sIIII", 900, 6, FRAME[30:38], 40000, 443, 0x18, 0))
     samples = wire.sample(wire.item(1001, bytes(16)), wire.sampled_header(FRAME)), wire.sample(decoded, expanded=True)

@@ -31,6 +31,7 @@ TEMPLATE_SETS = {(V9, 0): False, (V9, 1): True, (IPFIX, 2): False, (IPFIX, 3): T
 RECORDS_AT_ONCE = 1 << 15  # enough to make the fixed cost of reading them negligible
 BYTES_AT_ONCE = 1 << 23  # of sets that are kept until then, however few their records
 MOST_OPTIONS = 256  # records that are read of one set; no exporter has more samplers
+MOST_OPTION_SETS = 128  # that are read of one datagram, or of those that waited for a template; each costs time
 
 
 class Decoder:
@@ -38,7 +39,7 @@ class Decoder:
         self.exporters = Exporters(collecting, ledger)
         self._ledger, self._converter = ledger, Converter(collecting.sampling_rate, ledger)
         self._sets: list[tuple[Template, DataSet, int]] = []
-        self._records = self._bytes = 0
+        self._records = self._bytes = self._option_sets = 0
         self._converted: list[pl.DataFrame] = []
         self._with_new_templates: set[Exporter] = set()
 
@@ -47,6 +48,7 @@ class Decoder:
         if not (exporter := self.exporters.admit(address, now)):
             return
         exporter.datagrams += 1
+        self._option_sets = 0
         version = int.from_bytes(datagram[:2])
         try:
             if version in (V9, IPFIX):
@@ -63,7 +65,7 @@ class Decoder:
     def records(self, now: int) -> list[pl.DataFrame]:
         """All since the last call, with those whose template has come since, as far as there is room."""
         while self._with_new_templates and self.records_in_hand < MOST_HELD:
-            exporter = self._with_new_templates.pop()
+            exporter, self._option_sets = self._with_new_templates.pop(), 0
             for template, data in self.exporters.release(exporter):
                 try:
                     self._take_data(template, data)
@@ -155,7 +157,9 @@ class Decoder:
     def _take_data(self, template: Template, data: DataSet) -> int:
         count = template.count(data.body)
         if template.is_options:
-            _note_options(data.session, template, data.body, min(count, MOST_OPTIONS))
+            self._option_sets += count > 0
+            if count and self._option_sets <= MOST_OPTION_SETS:
+                _note_options(data.session, template, data.body, min(count, MOST_OPTIONS))
         elif template.has_flows:
             self._keep(template, data, count)
         else:
