@@ -1,6 +1,7 @@
 import json
 import random
 
+import numpy as np
 import pytest
 from scapy.all import IP, UDP, Ether, wrpcap
 
@@ -9,9 +10,12 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.engine.engine import Engine
 from oddflow.kinds.lateral_movement.simulation import pay_visit
+from oddflow.signals.http.message import MESSAGE
 from oddflow.signals.windows_rpc.acts import Interface
 from oddflow.simulate import protocols, smb
 from oddflow.simulate.handshakes import LIBRARY
+from oddflow.site import traits
+from oddflow.site.channel import BARE_HOST
 from tests import directory
 from tests.inputs.capture.forms import conversations, wrapped
 from tests.inputs.logs.suricata import CARRIED, attacked_office, through_suricata, verdicts
@@ -156,3 +160,15 @@ def test_a_file_with_no_usable_event_is_an_error_unless_it_only_lies_beside_a_ca
         read_bytes(tmp_path, event(1, "stats") + event(2, "fileinfo"))
     (tmp_path / "capture").write_bytes(wrapped(conversations()))
     assert "none of its entries" in read(tmp_path).stats.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("port", "host", "is_bare"),
+    [(80, {"hostname": "93.184.1.1"}, True), (0, {"hostname": "93.184.1.1"}, False), (80, {"http_port": 0}, False)],
+)
+def test_only_a_request_that_names_an_address_is_one_to_a_bare_address(tmp_path, port, host, is_bare):
+    request = {"url": "/", "http_method": "GET", "http_user_agent": "curl", "status": 200} | host
+    batch = FlowBatch.joined(read_bytes(tmp_path, event(0, "http", ports=(40_000, port), http=request)).batches, 0)
+    messages = batch.tables.get("http", np.zeros(0, MESSAGE))
+    told = traits._tell_http(messages, np.zeros(1, traits.TOLD), np.zeros(len(messages), int))
+    assert told[BARE_HOST].any() == is_bare

@@ -23,7 +23,8 @@ _MESSAGE = with_bytes(MESSAGE)
 
 def tables(fields: Fields) -> dict[str, Table]:
     messages = np.zeros(2 * len(fields.places), MESSAGE)
-    return {"http": messages[: _fill(fields, suffix_table(), messages.view(_MESSAGE))]}
+    messages = messages[: _fill(fields, suffix_table(), messages.view(_MESSAGE))]
+    return {"http": messages[fields.rows["dst_port"][messages["row"]] != 0]}  # no request goes to port 0
 
 
 @lean_kernel
@@ -56,5 +57,6 @@ def _read_request(fields: Fields, at: int, request: Record, target: Table) -> No
     request["row"], request["query_length"] = fields.places[at], max(len(target) - query - 1, 0)
     request["body_length"] = min(number_of(fields, at, REQUEST_LENGTH), LONGEST_BODY)
     request["has_referrer"], request["is_forwarded"] = len(referrer) > 0, number_of(fields, at, IS_FORWARDED) > 0
-    # With no answer, a head that lacks a host or an agent may only have been cut short.
-    request["is_complete"] = number_of(fields, at, STATUS) > 0 or len(agent) * len(text_of(fields, at, HOST)) > 0
+    # A log also lacks the host of a request that it could not parse. With no answer, a head may have been cut short.
+    has_host = len(text_of(fields, at, HOST)) > 0
+    request["is_complete"] = has_host and (number_of(fields, at, STATUS) > 0 or len(agent) > 0)
