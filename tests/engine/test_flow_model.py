@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from oddflow.common.errors import OddflowError
-from oddflow.common.settings import DetectionSettings
+from oddflow.common.settings import DEFAULT_MEMORY_MB, DetectionSettings
 from oddflow.engine import flow_model
 from oddflow.engine.engine import Engine
 from oddflow.engine.flow_model import FlowModel
@@ -53,6 +53,18 @@ def test_a_spoofed_flood_gives_few_alerts_and_hides_no_attacker(model, tmp_path)
     assert [alert.src for alert in alerts if alert.severity == "medium" and alert.src] == [ATTACKER]
     assert [alert.dst for alert in alerts if alert.src is None] == [VICTIM]
     assert len(alerts) <= 5
+
+
+@pytest.mark.parametrize(("flows_each", "is_short"), [(1, False), (2, True)])
+def test_suspects_fit_the_memory_setting_and_only_the_loss_of_real_ones_is_told(
+    model, tmp_path, monkeypatch, flows_each, is_short
+):
+    monkeypatch.setattr(flow_model, "SUSPECTS", 128)
+    engine = Engine(DetectionSettings(model=model, memory_mb=DEFAULT_MEMORY_MB // 2))
+    lines = [line for line in spoofed(1000, 50) for _ in range(flows_each)]
+    final_alerts(engine, batches_of(write(tmp_path / "log.csv", lines), batch_rows=100), finish=False)
+    assert len(engine.snapshot()["detectors/flow_model/sources/keys"]) == 64
+    assert (FlowModel.loss in str(engine.status())) == is_short
 
 
 def test_neither_restarts_nor_an_earlier_replay_change_the_alerts(model, tmp_path):

@@ -78,14 +78,14 @@ class Engine:
         for kind in kinds:
             with self._guard.contained(kind.name, "loading"):
                 self._detectors[kind.name] = detector_of(kind)
-        self._trackers = [tracker for detector in self._detectors.values() for tracker in detector.trackers()]
-        for tracker in self._trackers:
-            tracker.fit(self._memory_mb)
         self._flow_model = None
         if settings.model:
             from oddflow.engine.flow_model import FlowModel
 
             self._flow_model = FlowModel.load(settings.model)
+        self._trackers = [tracker for detector in self._all_detectors().values() for tracker in detector.trackers()]
+        for tracker in self._trackers:
+            tracker.fit(self._memory_mb)
         self._anomaly = Anomaly(settings)
         self._rounds = self._anomaly.odd_channels.rounds
         self._incidents = Incidents()

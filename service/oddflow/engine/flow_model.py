@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
+from oddflow.common import keyed
 from oddflow.common.addresses import to_text
 from oddflow.common.alerts import Finding, Measure, Severity
 from oddflow.common.batch import FlowBatch
@@ -20,9 +21,9 @@ from oddflow.common.flows import FLOW_KEY, SOURCE_SIDE, TCP, UDP
 from oddflow.common.hashing import mix_address
 from oddflow.common.protocols import protocol_name
 from oddflow.common.saved import from_json, to_json
-from oddflow.common.tables import Record, Table, conformed
+from oddflow.common.tables import Record, Table
 from oddflow.engine.flow_features import FLOW_FEATURES, flow_features
-from oddflow.kinds.detecting import Detector
+from oddflow.kinds.tracking import Tracker
 from oddflow_detectors.compiled import lean_kernel
 from oddflow_detectors.forests.flat import FlatForest
 
@@ -60,13 +61,20 @@ class Calibration(BaseModel):
     trained_until: int
 
 
-class FlowModel(Detector):
+class Tables(NamedTuple):
+    sources: keyed.Keyed
+
+
+class FlowModel(Tracker):
+    loss = "attacks that only the trained model knows"
+    needed_ms = (("sources", 0),)  # those with more than one flagged flow are worth the time until they start clean
+
     def __init__(self, forest: FlatForest) -> None:
+        super().__init__(Tables(keyed.new_table(SUSPECTS, SUSPECT)))
         self.forest = forest
         self.calibration = Calibration.model_validate(forest.metadata)
         self.shed = 0
         self._benign = forest.classes.index(BENIGN)
-        self._suspects = np.zeros(SUSPECTS, SUSPECT)
         self._named: dict[tuple[str, Severity], set[int]] = defaultdict(set)
         self._hour = 0
         self._warned = False
@@ -116,17 +124,18 @@ class FlowModel(Detector):
             )
 
     def end_stream(self) -> None:
-        self._suspects = np.zeros(SUSPECTS, SUSPECT)
+        super().end_stream()
         self._named.clear()
 
     def snapshot(self) -> dict[str, Table]:
         named = [(*group, sorted(keys)) for group, keys in self._named.items()]
         facts = to_json({"hour": self._hour, "named": named})
-        return {"classes": np.array(self.forest.classes), "suspects": self._suspects.copy(), "facts": facts}
+        return super().snapshot() | {"classes": np.array(self.forest.classes), "facts": facts}
 
     def restore(self, saved: Mapping[str, Table]) -> None:
-        if saved["classes"].tolist() == list(self.forest.classes) and len(saved["suspects"]) == SUSPECTS:
-            self._suspects, facts = conformed(saved["suspects"], SUSPECT), from_json(saved["facts"])
+        if saved["classes"].tolist() == list(self.forest.classes):
+            super().restore(saved)
+            facts = from_json(saved["facts"])
             self._hour = facts["hour"]
             self._named.update({(kind, severity): set(keys) for kind, severity, keys in facts["named"]})
 
@@ -141,7 +150,7 @@ class FlowModel(Detector):
         is_flagged = votes > self.calibration.threshold
         suspects = np.zeros(len(rows), SUSPECT)
         suspects["label"] = shares.argmax(axis=1)
-        _weigh(rows, is_flagged, shares.max(axis=1) >= SURE_OF_KIND, self._steps, self._suspects, suspects)
+        _weigh(rows, is_flagged, shares.max(axis=1) >= SURE_OF_KIND, self._steps, self.tables.sources, suspects)
         classes = suspects["label"]
         is_sustained = suspects["evidence"] >= ENOUGH_EVIDENCE
         told = np.flatnonzero(is_flagged & (is_sustained | (votes > self.calibration.certain_above)))
@@ -244,23 +253,24 @@ def _at_most_a_tick(ticks: Table) -> Table:
 
 @lean_kernel
 def _weigh(
-    rows: Table, is_flagged: Table, is_sure: Table, steps: tuple[float, float], table: Table, after: Table
+    rows: Table, is_flagged: Table, is_sure: Table, steps: tuple[float, float], table: keyed.Keyed, after: Table
 ) -> None:
     """A CUSUM test on each source's flows, with the source's record `after` each flagged one, which comes labelled."""
     for place in range(len(rows)):
         row, record = rows[place], after[place]
         key = mix_address(1, row["src_high"], row["src_low"])
-        slot = table[key % np.uint64(len(table))]
-        is_held = slot["evidence"] > 0 and row["tick"] - slot["flagged_at"] <= QUIET_MS
+        found = keyed.find(table, key)
+        slot = table.records[max(found, 0)]
+        is_held = found != keyed.NONE and slot["evidence"] > 0 and row["tick"] - slot["flagged_at"] <= QUIET_MS
         if not is_flagged[place]:
-            if is_held and slot["key"] == key:
+            if is_held:
                 slot["flows"] += 1
                 slot["evidence"] += steps[1]
             continue
-        if not is_held or slot["key"] != key:
-            if is_held and slot["flagged"] > 1:  # a spoofed flood must not push out a real suspect
-                slot = record
-            slot["key"], slot["flagged"], slot["flows"], slot["evidence"] = key, 0, 0, 0.0
+        # One that was flagged again is worth more, so that a spoofed flood does not push out a real suspect.
+        slot = keyed.used(table, key, row["tick"] + (QUIET_MS if is_held else -QUIET_MS))
+        if not is_held:
+            slot["flagged"], slot["flows"], slot["evidence"] = 0, 0, 0.0
         if is_sure[place] or slot["flagged"] == 0:
             slot["label"] = record["label"]
         slot["flagged_at"] = row["tick"]
