@@ -253,6 +253,82 @@ def test_a_twin_is_not_read_after_a_restart_though_its_original_has_not_changed(
     assert (before.ports(), after.ports()) == ([1, 2], [3])
 
 
+def test_a_twin_is_not_read_while_rotation_has_taken_its_original_away(tmp_path):
+    for name, ports in (("conn.log", [1, 2]), ("json_streaming_conn.log", [2, 1]), ("json_streaming_more.log", [9])):
+        (tmp_path / name).write_bytes(Log().file(ports))
+    with following(tmp_path) as run:
+        run.wait_for(2)
+    assert run.ports() == [1, 2]
+
+
+def test_a_twin_is_read_only_until_its_original_comes(tmp_path):
+    (twin := tmp_path / "json_streaming_conn.log").write_bytes(Log().file([1]))
+    with following(tmp_path) as run:
+        run.wait_for(1)
+        (tmp_path / "conn.log").write_bytes(Log().file([2]))
+        run.wait_for(2)
+        append(twin, Log().more([3]))
+        append(tmp_path / "conn.log", Log().more([3]))
+        run.wait_for(3)
+    assert run.ports() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("order", [(Log, Capture), (Capture, Log)])
+def test_captures_and_logs_are_followed_together_whichever_come_first(tmp_path, order):
+    (tmp_path / "first").write_bytes(order[0]().file([1, 2]))
+    with following(tmp_path) as run:
+        run.wait_for(2)
+        (tmp_path / "second").write_bytes(order[1]().file([30, 31]))
+        run.wait_for(4)
+    assert run.ports() == [1, 2, 30, 31]
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        lambda path: path.rename(path.with_name("old")),
+        Path.unlink,
+        lambda path: path.write_bytes(b""),
+        lambda path: os.utime(path, (0, time.time() - watching.IDLE_SECONDS)),
+    ],
+    ids=["renamed", "removed", "emptied", "still"],
+)
+def test_a_last_line_without_a_newline_is_read_once_its_file_is_left(tmp_path, monkeypatch, leave):
+    monkeypatch.setattr(watching, "ROTATED_SECONDS", 0.05)
+    (path := tmp_path / "feed").write_bytes(Log().file([1, 2]).rstrip())
+    with following(tmp_path) as run:
+        run.wait_for(1)
+        assert run.source.stats().used == 1
+        leave(path)
+        run.wait_for(2)
+    assert run.ports() == [1, 2]
+
+
+def test_half_a_line_in_a_still_file_waits_for_its_other_half_and_a_last_line_outlasts_a_restart(tmp_path):
+    (path := tmp_path / "feed").write_bytes(Log().file([1]) + Log().more([20])[:30])
+    os.utime(path, (0, 0))
+    with following(path) as before:
+        before.wait_for(1)
+        append(path, Log().more([20])[30:] + Log().more([40]).rstrip())
+        before.wait_for(2)
+    os.utime(path, (0, 0))
+    with following(path, before.places.snapshot()) as after:
+        after.wait_for(1)
+    assert (before.ports(), after.ports()) == ([1, 20], [40])
+
+
+def test_a_followed_folder_is_walked_once_at_the_start_and_each_file_resolved_once(tmp_path, monkeypatch):
+    def counted(function):
+        return lambda path, **options: calls.append((function.__name__, Path(path))) or function(path, **options)
+
+    calls, log = [], tmp_path / "conn.log"
+    log.write_bytes(Log().file([1]))
+    monkeypatch.setattr(Path, "iterdir", counted(Path.iterdir))
+    monkeypatch.setattr(os.path, "realpath", counted(os.path.realpath))
+    with open_inputs([tmp_path], follow=True):
+        assert (calls.count(("iterdir", tmp_path)), calls.count(("realpath", log))) == (1, 1)
+
+
 def test_a_record_from_the_future_does_not_become_the_time_of_a_restart(tmp_path):
     year, path = 365 * 86_400, tmp_path / "feed"
     path.write_bytes(Log().file(range(1, 30)) + zeek_lines([{"ts": time.time() + year, "id.resp_p": 99}]).encode())

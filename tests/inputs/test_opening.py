@@ -113,6 +113,17 @@ def test_linked_folders_are_entered_and_each_file_is_read_once(tmp_path):
     assert read(tmp_path / "logs").stats.used == read(tmp_path / "logs", tmp_path / "spool").stats.used == 6
 
 
+@pytest.mark.parametrize(
+    ("original", "used"),
+    [("2024-01-01/conn.00:00:00-01:00:00.log", 5), ("current/conn_20240101_00.log", 5), ("other-sensor/conn.log", 8)],
+)
+def test_a_twin_is_skipped_though_its_original_has_been_rotated(tmp_path, original, used):
+    for name, count in (("current/json_streaming_conn.log", 3), (original, 5)):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(zeek_text([{}] * count))
+    assert read(tmp_path).stats.used == used
+
+
 def test_twin_logs_count_once_and_all_that_is_skipped_is_one_warning(tmp_path):
     for name in ("json_streaming_conn.log", "json_streaming_conn.1.log"):
         (tmp_path / name).write_text(zeek_text([{}] * 3))

@@ -44,6 +44,7 @@ class Input(ABC):
     """One open stream of flows. It counts all that it reads in its ledger, which also tells it when to stop."""
 
     live: bool = False  # its traffic is happening now, and has no end that is worth waiting for
+    starts_late = False  # it may never bring anything, so no other input waits for its first batch
     wraps_others = False  # its batches are those of other inputs, whose replies have been presumed already
 
     def __init__(self, ledger: Ledger) -> None:

@@ -13,13 +13,12 @@ from oddflow.inputs.contract import InputType
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs import UNWRITTEN_LOG, LogType
 from oddflow.inputs.streams import STANDARD_INPUT, Stream, is_pipe, name_of
+from oddflow.inputs.twins import repeated
 
 UNWRITTEN_BYTES = 1 << 10  # a followed log this short may not have its header yet
 SMALL_HEAD_BYTES = 1 << 16  # up to here, a pipe's type is tried again after each piece that comes
 MAX_HEAD_BYTES = 1 << 20  # a file whose type does not show within these is not traffic
-TWIN_PREFIX = "json_streaming_"  # Corelight's package writes each of Zeek's logs a second time, under this name
 STATE_MARK = "oddflow.sqlite"  # of a state folder, whose history repeats the traffic that it lies among
-LogName = tuple[Path, str]  # what a log's rotated files share
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,8 @@ def list_files(paths: Sequence[Path], faults: list[OSError] | None = None) -> di
     firsts: dict[str, Path] = {}  # links can lead to one file by several names
     for path in sorted(files, key=lambda path: not files[path]):
         firsts.setdefault(os.path.realpath(path), path)
-    return {path: was_named for path, was_named in files.items() if firsts[os.path.realpath(path)] == path}
+    kept = set(firsts.values())
+    return {path: was_named for path, was_named in files.items() if path in kept}
 
 
 def _files_under(folder: Path, entered: set[Path], faults: list[OSError] | None) -> list[Path]:
@@ -109,26 +109,10 @@ def recognise(files: dict[Path, bool], ledger: Ledger, follow: bool = False) -> 
     return inputs
 
 
-def log_of(path: Path) -> LogName:
-    """A twin is rotated by other rules than its original, so only their names' first parts are alike."""
-    return path.parent, path.name.partition(".")[0]
-
-
-def original_of(log: LogName) -> LogName | None:
-    """None if its name is no twin's."""
-    folder, name = log
-    return (folder, name.removeprefix(TWIN_PREFIX)) if name.startswith(TWIN_PREFIX) else None
-
-
 def _without_twins(files: list[File], ledger: Ledger) -> list[File]:
-    originals: dict[LogName | None, File] = {log_of(each.path): each for each in files}
-    kept = []
-    for file in files:
-        if first := originals.get(original_of(log_of(file.path))):
-            ledger.skipped.append(f"{file.name}: it repeats {first.path.name}")
-        else:
-            kept.append(file)
-    return kept
+    originals = repeated([each.path for each in files])
+    ledger.skipped += [f"{twin}: it repeats {original.name}" for twin, original in originals.items()]
+    return [each for each in files if each.path not in originals]
 
 
 class NotTraffic(OddflowError):

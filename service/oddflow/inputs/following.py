@@ -1,7 +1,9 @@
 """Chooses what `--follow` follows, and opens it."""
 
+import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from pathlib import Path
 
 from oddflow.common.batch import FlowBatch
@@ -17,10 +19,10 @@ from oddflow.inputs.watching import LOOK_SECONDS, Watcher
 
 
 def followed(
-    paths: Sequence[Path], ledger: Ledger, options: Options, places: Places, has_company: bool
+    paths: Sequence[Path], listed: dict[Path, bool], ledger: Ledger, options: Options, places: Places, has_company: bool
 ) -> tuple[list[Input], list[File]]:
     """The live inputs, and the files to be read once. `has_company` says that another input is live."""
-    listed, folders = list_files(paths), [path for path in paths if path.is_dir()]
+    folders = [path for path in paths if path.is_dir()]
     try:
         files = recognise(listed, ledger, follow=True)
     except OddflowError:
@@ -38,25 +40,51 @@ def followed(
     def is_followed(file: File) -> bool:
         return has_captures if file.type is CAPTURE else has_logs and isinstance(file.type, LogType)
 
-    def watcher(own: Ledger, of_captures: bool) -> Watcher:
+    once = [file for file in files if not is_followed(file)]
+    recordings, has_others = {file.path for file in once if listed[file.path]}, threading.Event()
+
+    def opened(of_captures: bool, own: Ledger, found: Sequence[Path] | None = None) -> Input:
         def takes(file: File) -> bool:
-            if file.type.can_follow and not is_followed(file):
-                own.report("--follow", f"{file.name} is left unread: restart to follow captures and logs together")
-            return is_followed(file) and (file.type is CAPTURE) == of_captures
+            if not file.type.can_follow or file.path in recordings:
+                return False
+            if (file.type is CAPTURE) != of_captures:
+                has_others.set()
+            return (file.type is CAPTURE) == of_captures
 
         named = [file.path for file in files if listed[file.path] and is_followed(file)]
-        return Watcher([*folders, *named], places, own, takes)
+        watcher = Watcher([*folders, *named], places, own, takes, found)
+        if of_captures:
+            from oddflow.inputs.capture.following import FollowedCaptures
 
-    inputs: list[Input] = []
-    if has_captures:
-        from oddflow.inputs.capture.following import FollowedCaptures
-
-        inputs.append(FollowedCaptures(watcher(own := ledger.branch(), True), places, own, options))
-    if has_logs:
+            return FollowedCaptures(watcher, places, own, options)
         from oddflow.inputs.logs.following import FollowedLogs
 
-        inputs.append(FollowedLogs(watcher(own := ledger.branch(), False), places, own, options))
-    return inputs, [file for file in files if not is_followed(file)]
+        return FollowedLogs(watcher, places, own, options)
+
+    inputs: list[Input] = []
+    for of_captures, is_there in ((True, has_captures), (False, has_logs)):
+        if is_there:
+            inputs.append(opened(of_captures, ledger.branch(), list(listed)))
+        elif folders and (has_captures or has_logs):
+            inputs.append(_Latecomers(has_others, partial(opened, of_captures), ledger.branch()))
+    return inputs, once
+
+
+class _Latecomers(Deferred):
+    """The captures of a folder that had only logs, or the other way round. The watcher of those tells of the first."""
+
+    live = starts_late = True
+
+    def __init__(self, has_come: threading.Event, opener: Callable[[Ledger], Input], ledger: Ledger) -> None:
+        super().__init__(ledger)
+        self._has_come, self._opener = has_come, opener
+
+    def batches(self) -> Generator[FlowBatch, None, None]:
+        while not self._has_come.wait(LOOK_SECONDS / 2):
+            if self.ledger.stopping:
+                return
+        self._opened = Merged([self._opener(self.ledger.branch())], self.ledger)
+        yield from self._opened.batches()
 
 
 class _Awaited(Deferred):
@@ -74,5 +102,6 @@ class _Awaited(Deferred):
             if self.ledger.stopping:
                 return
             time.sleep(LOOK_SECONDS / 2)
-        self._opened = Merged(followed(self._paths, self.ledger, self._options, self._places, False)[0], self.ledger)
+        inputs, _ = followed(self._paths, list_files(self._paths), self.ledger, self._options, self._places, False)
+        self._opened = Merged(inputs, self.ledger)
         yield from self._opened.batches()

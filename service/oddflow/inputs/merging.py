@@ -37,7 +37,10 @@ class Merged(Input):
             return
         with ExitStack() as stack:
             sources = [stack.enter_context(Source(each)) for each in self._inputs]
-            yield from _in_time_order([_Feed(source, place, len(sources)) for place, source in enumerate(sources)])
+            feeds = [_Feed(source, place, len(sources)) for place, source in enumerate(sources)]
+            for feed, each in zip(feeds, self._inputs, strict=True):
+                feed.left_behind = each.starts_late
+            yield from _in_time_order(feeds)
 
     @property
     def signals(self) -> frozenset[str]:
@@ -83,8 +86,9 @@ class _Feed:
 
     def __init__(self, source: Source, place: int, inputs: int) -> None:
         self.source, self._place, self._inputs = source, place, inputs
-        self.held = FlowBatch(0)
+        self.held, self._until = FlowBatch(0), 0
         self.ended = self.left_behind = False
+        self.stands_still = False  # it has just said so, with an empty batch
         self.delay_seconds = 0.0
 
     def needs_batch(self, released: int) -> bool:
@@ -96,6 +100,8 @@ class _Feed:
         if (batch := next(iter(self.source), None)) is None:
             self.ended = True
             return
+        self.stands_still = batch.until == self._until and not len(batch.rows)
+        self._until = batch.until
         if self.left_behind and batch.until > released:
             self.left_behind, self.delay_seconds = False, 0.0
         rows = batch.rows
@@ -131,6 +137,10 @@ def _in_time_order(feeds: Sequence[_Feed]) -> Generator[FlowBatch, None, None]:
             if not any(feed.held.until > released for feed in feeds if not feed.source.live):
                 for feed in feeds:
                     feed.delay_seconds = 0.0
+        elif released and any(feed.stands_still for feed in feeds):
+            yield FlowBatch(released)
+        for feed in feeds:
+            feed.stands_still = False
 
 
 def _refill(feeds: Sequence[_Feed], released: int) -> None:

@@ -54,7 +54,7 @@ def open_inputs(
         from oddflow.inputs.following import followed
 
         live, once = followed(
-            watched, ledger, options, places or Places(), has_company=bool(pipes or interfaces or collecting)
+            watched, listed, ledger, options, places or Places(), has_company=bool(pipes or interfaces or collecting)
         )
         inputs += [*_open_files(once, ledger, options), *live]
     elif listed:

@@ -8,14 +8,16 @@ from pathlib import Path
 
 from oddflow.common.errors import OddflowError
 from oddflow.inputs.contract import InputType
-from oddflow.inputs.files import UNWRITTEN_BYTES, File, LogName, list_files, log_of, original_of, recognise
+from oddflow.inputs.files import UNWRITTEN_BYTES, File, list_files, recognise
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.places import HEAD_BYTES, Piece, Place, Places
 from oddflow.inputs.streams import Stream
+from oddflow.inputs.twins import is_twin, repeated
 
 LOOK_SECONDS = 0.5  # between looks at the folders
 LOOKING_SHARE = 0.1  # of the time, at most, so a folder of very many files is looked at less often
 IDLE_SECONDS = 60.0  # a file that is not written for so long is closed, until it changes
+ROTATED_SECONDS = 2.0  # a file that has lost its name is written no more once it has been still for so long
 MOST_WAITING = 200  # files that are kept open at their end; well below a process's usual limit
 TELLING_BYTES = 1 << 16  # a file this long that is no traffic does not become so by growing
 Inode = tuple[int, int]
@@ -34,6 +36,7 @@ class Tail:
         self.is_growing = not file.is_compressed and (is_named or place.reached > 0)  # or else it may have come whole
         self.stream: Stream | None = None
         self.may_wait, self.ended, self.was_missed = True, False, False
+        self.is_unwanted = False  # it has turned out to repeat another
         if len(head) == HEAD_BYTES:
             places.name(place, head)
 
@@ -66,9 +69,20 @@ class Tail:
             if not self.file.is_compressed and not self.stream.is_idle():
                 return
             self.place.whole_size = status.st_size
-            is_alive = status.st_nlink and time.time() - status.st_mtime < IDLE_SECONDS
-            if self.file.is_compressed or not (is_alive and self.may_wait):
+            if self.file.is_compressed or not self._is_awaited(status):
                 self.close()
+
+    def is_finished(self) -> bool:
+        """Whether nothing more is likely to be added to it."""
+        if not self.stream:
+            return True
+        status, has_its_name = os.fstat(self.stream.fileno()), False
+        with suppress(OSError):
+            has_its_name = _inode(self.file.path.stat()) == self._inode
+        return not self._is_awaited(status) or (not has_its_name and time.time() - status.st_mtime > ROTATED_SECONDS)
+
+    def _is_awaited(self, status: os.stat_result) -> bool:
+        return self.may_wait and status.st_nlink > 0 and time.time() - status.st_mtime < IDLE_SECONDS
 
     def close(self) -> None:
         if self.stream:
@@ -77,17 +91,26 @@ class Tail:
 
 
 class Watcher:
-    """Of the files that `takes` chooses. Beside a named file it finds those that rotation has made of it."""
+    """Of the files that `takes` chooses. Beside a named file it finds those that rotation has made of it.
+
+    What has just been `found` in its folders spares it the first walk.
+    """
 
     def __init__(
-        self, paths: Sequence[Path], places: Places, ledger: Ledger, takes: Callable[[File], bool] = lambda _: True
+        self,
+        paths: Sequence[Path],
+        places: Places,
+        ledger: Ledger,
+        takes: Callable[[File], bool],
+        found: Sequence[Path] | None = None,
     ) -> None:
+        self._found = found
         self._paths, self._places, self._ledger, self._takes = paths, places, ledger, takes
         self._tails: dict[Inode, Tail] = {}
         self._examined: dict[Inode, tuple[int, int]] = {}  # each file's size and time by then
         self._listed: dict[Inode, tuple[int, int]] | None = None  # the same at the last look
         self._no_traffic: dict[Inode, int] = {}  # a hash of its head
-        self._twins: set[LogName] = set()  # which stay so while rotation has taken their original away
+        self._doubled: set[Path] = set()  # folders that have shown a twin with its original
         self._next_look = 0.0
         self.types: frozenset[InputType] = frozenset()
 
@@ -115,16 +138,27 @@ class Watcher:
         return tails[known:]
 
     def _without_twins(self, listing: Listing) -> Listing:
-        logs = {log_of(path) for path, _ in listing}
-        self._twins = {log for log in logs if log in self._twins or original_of(log) in logs}
-        return [each for each in listing if log_of(each[0]) not in self._twins] if self._twins else listing
+        """Where one twin has an original, all have, though rotation takes it away until its next record."""
+        self._doubled |= {twin.parent for twin in repeated([path for path, _ in listing])}
+
+        def repeats(path: Path) -> bool:
+            return is_twin(path) and path.parent in self._doubled
+
+        for tail in self._tails.values():
+            tail.is_unwanted = repeats(tail.file.path)
+        return [each for each in listing if not repeats(each[0])]
 
     def _listing(self) -> Iterator[tuple[Path, os.stat_result]]:
+        found, self._found = self._found, None
         for named in self._paths:
             try:
                 stem = named.name.partition(".")[0]
                 if named.is_dir():
-                    paths = self._files_under(named)
+                    paths = (
+                        self._files_under(named)
+                        if found is None
+                        else [each for each in found if each.is_relative_to(named)]
+                    )
                 else:
                     paths = [each for each in named.parent.iterdir() if each.name.startswith(stem) and each.is_file()]
             except (OddflowError, OSError) as error:

@@ -13,7 +13,7 @@ from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs import LogType
 from oddflow.inputs.logs.ordering import Sorter
 from oddflow.inputs.logs.reading import Log, take_the_rest, take_turn
-from oddflow.inputs.logs.records import NO_RECORDS
+from oddflow.inputs.logs.records import NO_RECORDS, joined
 from oddflow.inputs.places import Piece, Places
 from oddflow.inputs.streams import WAIT_SECONDS, Stream
 from oddflow.inputs.wall_clock import WallClock
@@ -31,12 +31,16 @@ class FollowedLog(Log):
     def read(self, size: int) -> pl.DataFrame:
         tail = self.tail
         try:
-            if self._stream is None and (stream := tail.open(self._ledger)):
+            if tail.is_unwanted:
+                tail.close()
+            elif self._stream is None and (stream := tail.open(self._ledger)):
                 self._stream = stream
                 self._skip(stream, tail.place.reached)
-            elif tail.was_rewritten():
+            if tail.was_rewritten():
+                records = self._noted(self._parser.last_line())
                 tail.close()
-            records = self._read(tail.stream, size) if tail.stream else NO_RECORDS
+            else:
+                records = self._read(tail.stream, size) if tail.stream else NO_RECORDS
         except OddflowError as error:
             self._ledger.outages[tail.file.name], records = str(error), NO_RECORDS
             tail.close()
@@ -61,16 +65,20 @@ class FollowedLog(Log):
         is_whole = at_end and stream.is_compressed and stream.name not in self._ledger.problems
         records = self._parser.feed(piece, is_whole) if piece or is_whole else NO_RECORDS
         self._offset += len(piece)
-        if is_repeat:
-            records = records.filter(pl.col("end") >= place.passed_until)
-        if (end := self._offset - self._parser.unread_bytes) > place.reached:
-            now = self._sorter.until
-            due = max(now, int(records["end"].to_numpy().max())) if len(records) else 0
-            tail.advance(Piece(end, now, due), has_traffic=self._parser.read > 0, sure_bytes=end)
+        if is_finished := at_end and self._parser.unread_bytes > 0 and (stream.is_compressed or tail.is_finished()):
+            records = joined([records, self._parser.last_line()])
+        records = self._noted(records.filter(pl.col("end") >= place.passed_until) if is_repeat else records)
         tail.is_growing |= self.caught_up and bool(piece)
         self.caught_up = at_end
-        if at_end:
+        if at_end and (is_finished or not self._parser.unread_bytes):
             tail.reach_end()
+        return records
+
+    def _noted(self, records: pl.DataFrame) -> pl.DataFrame:
+        if (end := self._offset - self._parser.unread_bytes) > self.tail.place.reached:
+            now = self._sorter.until
+            due = max(now, int(records["end"].to_numpy().max())) if len(records) else 0
+            self.tail.advance(Piece(end, now, due), has_traffic=self._parser.read > 0, sure_bytes=end)
         return records
 
     def close(self) -> None:

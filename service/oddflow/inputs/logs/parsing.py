@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import polars as pl
@@ -64,6 +65,20 @@ class LogParser:
             self.feed(head)
         finally:
             self._ledger, self._unread, self._in_long_line = ledger, b"", False
+
+    def last_line(self) -> pl.DataFrame:
+        """The record that lacks only its line's end. Anything less stays unread, since its writer may yet go on."""
+        ledger, trial, unread, read = self._ledger, Ledger(), self._unread, self.read
+        self._ledger, records = trial, NO_RECORDS
+        with suppress(OddflowError):
+            records = self.feed(b"", at_end=True)
+        self._ledger = ledger
+        if not trial.used:
+            self._unread, self.read = unread, read
+            return NO_RECORDS
+        ledger.read, ledger.used = ledger.read + trial.read, ledger.used + trial.used
+        ledger.ignored += trial.ignored
+        return records
 
     def feed(self, piece: bytes, at_end: bool = False) -> pl.DataFrame:
         text = self._unread + piece
