@@ -11,10 +11,11 @@ from oddflow.anomaly.subjects import hosts_of
 from oddflow.common.ports import DNS_PORT, PORT_ROLES
 from oddflow.common.tables import Table
 from oddflow.site import channel as traits
+from oddflow.site import rarity
 
 LEAST_EVENTS = 4  # fewer give a channel no rhythm, and most of a browser's have fewer
 SURE_EVENTS, SURENESS_OF_ONE = 20, 0.6  # from that many a channel's shape counts in full, and a single flow's this much
-NEW_AFTER_SECONDS, NEW_FOR_SECONDS = 600, 2 * 86400  # a server is new if the site was watched that long without it
+NEW_AFTER_SECONDS = 600  # a server is new if the site was watched that long without it
 LEAST_SITE_HOSTS = 3  # among fewer, a server that one host calls is nothing rare
 SWARM = 25  # unnamed peers on odd ports, from which a host is sharing files or in a call
 ALIKE_SHARE = 0.7  # of its flows, for a channel of check-ins; the rest may carry tasks
@@ -90,11 +91,9 @@ class Shapes:
         self._channels, self._flows = channels, flows
         self._traits = np.ascontiguousarray(channels["traits"])
         self._is_outside = ~self._has(traits.INSIDE)  # within a site, bare addresses and own protocols are the rule
-        self.is_rare = (channels["server_hosts"] <= 1) & (channels["site_hosts"] >= LEAST_SITE_HOSTS)
+        self.is_rare = rarity.is_rare(channels, LEAST_SITE_HOSTS)
         # A slow timer may have been running all along.
-        watched_without = channels["site_seconds"] - channels["server_seconds"]
-        self.is_new = watched_without >= np.maximum(NEW_AFTER_SECONDS, 2 * channels["period"])
-        self.is_new &= channels["server_seconds"] < NEW_FOR_SECONDS
+        self.is_new = rarity.is_new(channels, np.maximum(NEW_AFTER_SECONDS, 2 * channels["period"]))
         self._in_a_swarm = channels["client_strangers"] >= SWARM
         self._amounts = self._rhythm() | self._server() | self._content() | self._history()
         self._is_known = self._has(traits.KNOWN_PROTOCOL) & (flows["dst_port"] != DNS_PORT)  # DNS carries anything

@@ -14,6 +14,7 @@ from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import duration, every
 from oddflow.signals.domains import BLOCKCHAIN_ROOTS
 from oddflow.site import channel as traits
+from oddflow.site import rarity
 from oddflow.site.channel import MESSAGES
 from oddflow.site.timing import LEAST_PAUSES_MS
 
@@ -25,7 +26,6 @@ LOOSE_JITTER, UNMERGED_SHARE = 0.05, 0.8  # with less jitter, or a beat for so m
 TIGHTLY_REGULAR = 7  # more than a loose rhythm can reach
 SETTLED_BEATS = 6  # a host has so many new servers that fewer calls to one of them are often regular by chance
 LEARNED_SECONDS = 2 * 3600  # watched before a server appeared, for it to count as new
-NEW_SECONDS = 2 * 86400  # for which it then stays new
 SOON_SECONDS = 1800  # after a download; loaders wait some minutes to outlast sandboxes
 LONG_SECONDS = 60  # for a connection; a request and its answer take less
 LEAST_SITE_HOSTS = 5  # among fewer, a server that only one host uses is nothing rare
@@ -77,10 +77,10 @@ class Channels:
         self.is_in_passing = (readings["contacts"] < 2) & (readings["beats"] == 0) & (readings["up_payload"] < 10_000)
         self.is_in_passing &= (readings["longest_seconds"] < LONG_SECONDS) | (readings["ended"] > 0)
         self._doubt_names()
-        is_rare = (readings["server_hosts"] <= 1) & (readings["site_hosts"] >= LEAST_SITE_HOSTS) & self.is_outside
-        is_new = readings["site_seconds"] - readings["server_seconds"] >= LEARNED_SECONDS
+        is_rare = rarity.is_rare(readings, LEAST_SITE_HOSTS) & self.is_outside
+        is_new = rarity.is_new(readings, LEARNED_SECONDS)
         is_new &= self.has_packets  # a log has no names, and the addresses behind one keep changing
-        self.is_rare_and_new = is_rare & is_new & (readings["server_seconds"] < NEW_SECONDS)
+        self.is_rare_and_new = is_rare & is_new
         # As agents and devices hold one to their maker, often with a TLS of their own.
         self.is_standing_line = self.has(traits.LOOKED_UP) & ~self.has(traits.RENTED_NAME | traits.RANDOM_NAME)
         self.is_standing_line &= self.has(traits.TLS) & ~self.is_odd_port & ~self.is_rare_and_new
@@ -256,7 +256,7 @@ def _excuses(channels: Channels) -> list[Sign]:
     is_no_peer = (channels.roles & WEB != 0) | has(traits.TLS | traits.HTTP)
     in_a_swarm &= ~(is_no_peer & channels.checks_in)
     is_common = (each["server_hosts"] >= 3) & ~channels.has_false_name
-    is_common &= each["server_seconds"] >= np.minimum(each["site_seconds"] / 2, NEW_SECONDS)
+    is_common &= each["server_seconds"] >= np.minimum(each["site_seconds"] / 2, rarity.NEW_FOR_SECONDS)
     # Odd but harmless apps are mostly excused by their name, which a log cannot tell. An implant keeps calling.
     may_be_known = channels.is_from_log & has(traits.TLS | traits.HTTP) & (each["contacts"] < 3)
     return [
