@@ -83,7 +83,7 @@ class Anomaly:
             if not self._has_grown(window, judgement):
                 continue
             lead = NAMES[judgement.excess.argmax()]
-            name_culprit(window, lead, recent(window.tick))
+            name_culprit(window, lead, recent)
             score = judgement.score - self._doubt(lead)
             if judgement.excess.max() < self.budget.least_excess(self.population.residents):
                 score = min(score, self.budget.floor - 0.01)
