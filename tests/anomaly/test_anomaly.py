@@ -5,10 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from oddflow.anomaly import snapshot as anomaly_snapshot
 from oddflow.anomaly.budget import SHARE, AlertBudget
+from oddflow.anomaly.stage import Anomaly
 from oddflow.common.alerts import milliseconds
 from oddflow.common.durations import DAY_MS
 from oddflow.common.errors import OddflowError
+from oddflow.common.saved import from_json, to_json
 from oddflow.common.settings import DetectionSettings
 from oddflow.engine import snapshots
 from oddflow.engine.engine import Engine
@@ -153,6 +156,18 @@ def test_format_1_still_opens():
     with np.load(FORMAT_1) as stored:
         for name in ("keys", "baselines", "reference"):
             np.testing.assert_allclose(engine.snapshot()[f"anomaly/{name}"], stored[name])
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_a_spent_budget_stays_spent_after_a_restart(is_older):
+    before, after = Anomaly(DetectionSettings()), Anomaly(DetectionSettings())
+    floor = before.budget.floor
+    before.budget.margin("noisy", DAY_MS, floor + 1)
+    saved = anomaly_snapshot.take(before)
+    if is_older:
+        saved["facts"] = to_json(from_json(saved["facts"]) | {"peaks": from_json(saved.pop("budget/peaks"))})
+    anomaly_snapshot.restore(after, saved)
+    assert after.budget.margin("other", DAY_MS, floor + 0.5) == pytest.approx(-0.51)
 
 
 def test_saved_baselines_follow_their_measures_names_and_a_new_one_is_learned_first(tmp_path):

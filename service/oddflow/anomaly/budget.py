@@ -24,7 +24,7 @@ class AlertBudget:
         """`least_allowed` is a young sensor's share, however small the daily one."""
         self._alerts_a_day, self._least_allowed = SHARE * alerts_a_day, least_allowed
         self.floor = max(FLOOR_FOR_ONE_A_DAY - TAIL_SCALE * math.log(alerts_a_day), 1.0)
-        self.peaks: dict[int, dict[str, float]] = {}  # each host's top score, by day
+        self._peaks: dict[int, dict[str, float]] = {}  # each host's top score, by day
 
     def least_excess(self, baselines: int) -> float:
         """Over a host's usual ceiling, for an alert that notifies. Among thousands, somebody is always a little odd."""
@@ -35,23 +35,19 @@ class AlertBudget:
         if score < self.floor:
             return score - self.floor
         today = time // DAY_MS
-        self.peaks = {day: peaks for day, peaks in self.peaks.items() if 0 <= today - day < DAYS}
-        peaks = self.peaks.setdefault(today, {})
+        self._peaks = {day: peaks for day, peaks in self._peaks.items() if 0 <= today - day < DAYS}
+        peaks = self._peaks.setdefault(today, {})
         if host in peaks or len(peaks) < MAX_HOSTS_A_DAY:
             peaks[host] = max(score, peaks.get(host, 0))
-        allowed = max(math.ceil(self._alerts_a_day * (today - min(self.peaks) + 1)), self._least_allowed)
+        allowed = max(math.ceil(self._alerts_a_day * (today - min(self._peaks) + 1)), self._least_allowed)
         # A host's own scores never raise its bar, or a lasting attack would fall silent.
-        rivals = [peak for peaks in self.peaks.values() for other, peak in peaks.items() if other != host]
+        rivals = [peak for peaks in self._peaks.values() for other, peak in peaks.items() if other != host]
         if len(rivals) < allowed:
             return score - self.floor
         return score - min(sorted(rivals)[-allowed] + 0.01, self.floor + MAX_RISE)
 
     def snapshot(self) -> dict[str, Table]:
-        return {"peaks": to_json(self.peaks)}
+        return {"peaks": to_json(self._peaks)}
 
     def restore(self, saved: Mapping[str, Table]) -> None:
-        self.resume(from_json(saved["peaks"]))
-
-    def resume(self, peaks: Mapping[str, dict[str, float]]) -> None:
-        """From JSON, in which the days are text."""
-        self.peaks = {int(day): of_hosts for day, of_hosts in peaks.items()}
+        self._peaks = {int(day): of_hosts for day, of_hosts in from_json(saved["peaks"]).items()}

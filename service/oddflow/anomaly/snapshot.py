@@ -19,12 +19,11 @@ def take(anomaly: Anomaly) -> dict[str, Table]:
         "amounts": NAMES[:AMOUNTS],
         "censuses": anomaly.censuses,
         "judged_from": dict(zip(NAMES, anomaly.judged_from.tolist(), strict=True)),
-        "peaks": anomaly.budget.peaks,
         "reported": list(anomaly.reported.items()),
     }
     reference: dict[str, Table] = {"reference": anomaly.reference.rows, "services": anomaly.reference.services}
-    shapes = under("shapes", anomaly.odd_channels.snapshot())
-    return {"facts": to_json(facts), **reference, **anomaly.population.state(), **shapes}
+    parts = under("shapes", anomaly.odd_channels.snapshot()) | under("budget", anomaly.budget.snapshot())
+    return {"facts": to_json(facts), **reference, **anomaly.population.state(), **parts}
 
 
 def restore(anomaly: Anomaly, saved: Mapping[str, Table]) -> None:
@@ -35,7 +34,8 @@ def restore(anomaly: Anomaly, saved: Mapping[str, Table]) -> None:
     anomaly.population.restore({"keys": saved["keys"], "baselines": baselines})
     anomaly.reference.rows = by_name(saved["reference"], facts["measures"], list(NAMES))
     anomaly.reference.services = saved["services"]
-    anomaly.budget.resume(facts["peaks"])
+    # Older snapshots have the budget's peaks among the facts.
+    anomaly.budget.restore(part_of(saved, "budget") or {"peaks": to_json(facts["peaks"])})
     anomaly.odd_channels.restore(part_of(saved, "shapes"))
     anomaly.censuses = facts["censuses"]
     judged_from = dict.fromkeys(facts["measures"], 0) | facts.get("judged_from", {})
