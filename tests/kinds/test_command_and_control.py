@@ -3,6 +3,8 @@ from ipaddress import ip_address
 
 import pytest
 
+from oddflow.common.alerts import milliseconds
+from oddflow.common.batch import FlowBatch
 from oddflow.engine.engine import Engine
 from oddflow.kinds.command_and_control.detector import MOST_OF_A_HOST
 from oddflow.kinds.command_and_control.simulation import VARIANTS, download
@@ -156,3 +158,23 @@ def test_an_old_browser_fetches_icons_with_fewer_headers(tmp_path, path, found):
     script = [Say(CLIENT, request % (path, name.encode())), Say(SERVER, b"HTTP/1.1 200 OK\r\n\r\n")]
     traffic.connect(site.start, traffic.local(), traffic.remote(), 80, script, name=name)
     assert len(controlled(site, tmp_path)) == found
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_incident_ends_with_the_last_call_though_that_is_never_judged(tmp_path, restarts):
+    site, traffic = new_site(seconds=1500)
+    host, server = traffic.local(), traffic.remote()
+    for after in range(0, 1450, 30):
+        script = [*protocols.tls(0, OLD_SYSTEM, self_signed="x"), *protocols.alternating(300, 100)]
+        traffic.connect(site.start + after, host, server, 4782, script, name="mallory.duckdns.org")
+    last_call = max(packet.time for packet in traffic.packets)
+    traffic.connect(site.end - 1, traffic.local(), server, 4782, protocols.alternating(300, 100))  # another host's
+    batches = batches_of(written(site, tmp_path))
+    before, rest = FlowBatch.joined(batches, batches[-1].until).split_at(round(1000 * last_call) - 10_000)
+    engine = Engine()
+    engine.step(before)
+    if restarts:
+        saved, engine = engine.snapshot(), Engine()
+        engine.restore(saved)
+    [alert] = [alert for alert in final_alerts(engine, [rest]) if (alert.kind, alert.src) == (KIND, text(host))]
+    assert abs(milliseconds(alert.last_seen) / 1000 - last_call) < 1

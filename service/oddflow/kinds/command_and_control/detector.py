@@ -10,6 +10,7 @@ from oddflow.common.sorting import fairly_chosen
 from oddflow.common.tables import Record
 from oddflow.kinds.channels import channel_finding, contacts_of, server_of
 from oddflow.kinds.command_and_control import KIND
+from oddflow.kinds.command_and_control.following import Following
 from oddflow.kinds.command_and_control.signs import REGULAR, Channels, Sign, signs_of
 from oddflow.kinds.detecting import Detector
 from oddflow.signals import dns_answers, http, tls
@@ -58,4 +59,5 @@ def _finding(batch: FlowBatch, channel: Record, signs: list[Sign]) -> Finding:
     )
 
 
-detector = Implants
+def detector() -> Detector:
+    return Following(Implants())
