@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from oddflow.common.alerts import Finding, Measure
+from oddflow.common.alerts import Finding, Measure, milliseconds
 from oddflow.common.suppression import Rule
 from oddflow.incidents import crowds, incidents
 from oddflow.incidents.incidents import Incidents
@@ -269,3 +269,24 @@ def test_a_suppressed_scanner_is_still_ranked_but_not_learned_from():
     for source in (INSIDER, "10.0.0.6"):
         kept.add(finding("port_scan", source))
     assert kept.parties(START, hidden_too=False)[0] == {"10.0.0.6"} < kept.parties(START)[0]
+
+
+def swept(hosts, first, last):
+    """A window's finding. Its times are seconds."""
+    window = finding("host_sweep", INSIDER, None, last * 1000, first=START + first * 1000, dst_port=445, weight=hosts)
+    return replace(window, measures=[Measure("peers", "hosts", hosts, None)])
+
+
+@pytest.mark.parametrize(
+    ("later", "span"),
+    [
+        ([swept(21, 0, 102), swept(200, 0, 120)], (100, 120)),  # one ordinary flow came before it
+        ([swept(60, 0, 102)], (0, 102)),  # it did begin earlier, and slowly
+        ([swept(22, 0, 900)], (100, 102)),  # ordinary flows came after it
+        ([swept(40, 100, 900)], (100, 900)),  # it went on slowly
+        ([swept(20, 898, 900)], (100, 900)),  # it came again
+    ],
+)
+def test_a_sweep_is_dated_by_its_probes_and_not_by_the_hosts_ordinary_flows(later, span):
+    [alert] = alerts_of([swept(20, 100, 102), *later])
+    assert tuple((milliseconds(time) - START) // 1000 for time in (alert.first_seen, alert.last_seen)) == span

@@ -25,6 +25,9 @@ MAX_FLOWS, MAX_POINTS, MAX_PARTIES = 10, 60, 1000  # kept as evidence: enough to
 MAX_LISTED = 256  # of an alert's many sources or targets: a whole LAN
 PARTIES = {"src": "sources", "dst": "targets", "dst_port": "ports", "domain": "domains"}
 CLEARLY_MORE = 1.25  # times the weight, with which a wider window takes the lead
+TARGETS = ("peers", "ports")  # the measures that count a sweep's or a scan's
+STRAY_TARGETS = 2  # that a window has from before a sweep or scan began, and that are the host's ordinary traffic
+BRIEF_MS = 300_000  # a sweep or scan this short shows in a window of its own when it comes again
 RESUMED_QUIET_MS = 1_800_000  # a stored alert does not tell its pace, so it gets the time of a slow attack
 
 
@@ -46,6 +49,7 @@ class Incident:
     is_open: bool = True
     closes_at: int = 0
     second_sign: str | None = None
+    stray_from: int | None = None  # where a window begins that holds only ordinary traffic before the incident
     # Of an incident that was resumed from its alert. Both already allow for any second sign.
     stored_severity: Severity = "low"
     stored_summary: str | None = None
@@ -68,12 +72,13 @@ class Incident:
 
     def begin(self, finding: Finding) -> None:
         """Start, or start again under a better name."""
-        self.whole, self.closes_at, self.stored_severity = finding, 0, "low"
+        self.whole, self.closes_at, self.stored_severity, self.stray_from = finding, 0, "low", None
         self.second_sign, self.scores, self.series, self.flows = None, {}, [], []
         self.parties, self.unnamed_targets = {party: set() for party in PARTIES}, set()
         self.add(finding)
 
     def add(self, finding: Finding) -> None:
+        finding = self._without_strays(finding)
         self.is_open = True
         self.closes_at = max(self.closes_at, finding.tick + finding.quiet_ms)
         self.sensors.update(finding.sensors)
@@ -113,6 +118,34 @@ class Incident:
             self._plot(Point(rfc3339(finding.last), finding.measures[0].observed, None))
         if len(self.flows) < MAX_FLOWS:
             self.flows = list(dict.fromkeys([*self.flows, *map(evidence.sample_flow, finding.flows)]))[:MAX_FLOWS]
+
+    def _more_targets(self, finding: Finding) -> float | None:
+        """Than the incident has, if it is a window of the same sweep or scan."""
+        ours, its = self.whole.measures[0], finding.measures[0]
+        is_same = all(getattr(finding, party) == getattr(self.whole, party) for party in ("src", "dst", "dst_port"))
+        return its.observed - ours.observed if is_same and ours.name == its.name in TARGETS else None
+
+    def _without_strays(self, finding: Finding) -> Finding:
+        """A window begins with the host's first flow to the port, which may be long before the first probe."""
+        more, first = self._more_targets(finding), self.whole.first
+        if more is None or finding.first >= first - SLACK_MS:
+            return finding
+        if 0 <= more <= STRAY_TARGETS and finding.last <= self.whole.last + SLACK_MS:
+            self.stray_from = finding.first
+        if finding.first != self.stray_from:
+            return finding
+        from oddflow.kinds.detecting import duration  # slow to import, and a server has no use for it
+
+        wide, narrow = (f" in {duration((finding.last - start) / 1000)}" for start in (finding.first, first))
+        return replace(finding, first=first, summary=finding.summary.replace(wide, narrow, 1))
+
+    def is_echoed_by(self, finding: Finding) -> bool:
+        """Whether ordinary flows have only made a long window show a brief sweep or scan again, after its end."""
+        more, whole = self._more_targets(finding), self.whole
+        is_over = not self.is_open and whole.last - whole.first <= BRIEF_MS
+        return (
+            is_over and more is not None and finding.first <= whole.last and more <= (CLEARLY_MORE - 1) * whole.weight
+        )
 
     def _plot(self, point: Point) -> None:
         if self.series and self.series[-1].time >= point.time:

@@ -67,6 +67,8 @@ class Incidents:
             key = (*everyones_key(finding), "no room", finding.severity)
             self.shed += 1
         incident = self._by_key.get(key)
+        if incident and incident.is_echoed_by(finding):
+            return
         if incident and (incident.is_open or finding.first <= incident.whole.last + _longest_pause(incident, finding)):
             incident.add(finding)
         else:
