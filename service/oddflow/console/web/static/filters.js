@@ -39,10 +39,17 @@ export function incidentFilters(apply) {
   const rule = h("p", { class: "narrowed" });
   let typing = null;
 
+  function lookUp() {
+    clearTimeout(typing);
+    typing = null;
+    apply({ q: search.value.trim() });
+  }
+
   search.addEventListener("input", () => {
     clearTimeout(typing);
-    typing = setTimeout(() => ((typing = null), apply({ q: search.value.trim() })), 300);
+    typing = setTimeout(lookUp, 300);
   });
+  search.addEventListener("keydown", ({ key }) => key === "Enter" && typing && lookUp());
 
   function show(params, census, isZoomed) {
     const shown = SHOWN[showName(params)];
