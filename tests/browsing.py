@@ -1,5 +1,7 @@
 """A real browser on a real server."""
 
+import re
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -10,6 +12,9 @@ from tests import needs
 from tests.serving import served
 
 PHONE = {"width": 360, "height": 700}
+SLOW_CLICKS_SECONDS = 0.9
+# A toast goes after some seconds, which a slow machine can take to look at it.
+LASTING_TOASTS = "{ const set = setTimeout; setTimeout = (act, ms) => set(act, ms > 5000 ? 100 * ms : ms) }"
 expect.set_options(timeout=30_000)
 
 
@@ -28,6 +33,7 @@ def page_on(browser, client, *, signed_in=True, **options):
         if signed_in:  # without the load of the page that the printed link costs
             key = client.headers["Authorization"].removeprefix("Bearer ")
             context.add_init_script(f"if (location.host) localStorage.signIn = '{key}'")
+        context.add_init_script(LASTING_TOASTS)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda each: each.url.startswith((url, "data:", "blob:")) or faults.append(each.url))
@@ -71,12 +77,27 @@ def link(page, name):
     return page.get_by_role("link", name=name, exact=True)
 
 
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def count(locator):
+    return int(re.sub(r"\D", "", locator.text_content()))
+
+
+def search_for(page, text):
+    page.get_by_role("searchbox").fill(text)
+    page.keyboard.press("Enter")
+
+
 def click_twice_slowly(page, target, first_has_acted):
-    """The second click comes once the page has changed under the pointer."""
+    """The second click comes once the page has changed under the pointer. Both are dated, however long that takes."""
     target.hover()
-    for _ in range(2):
-        page.mouse.down()
-        page.mouse.up()
+    box, mouse, now = target.bounding_box(), page.context.new_cdp_session(page), time.time()
+    click = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2, "button": "left", "clickCount": 1}
+    for moment in (now - SLOW_CLICKS_SECONDS, now):
+        for half in ("mousePressed", "mouseReleased"):
+            mouse.send("Input.dispatchMouseEvent", {"type": half, "timestamp": moment, **click})
         first_has_acted()
 
 

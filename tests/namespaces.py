@@ -7,6 +7,10 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
+from tests import needs
+
 NEW_NETWORK = 0x40000000
 THIS_HOST = Path("/proc/thread-self/ns/net")
 TARGET, SCANNER = "10.77.0.1", "10.77.0.2"
@@ -54,6 +58,12 @@ class Hosts:
         ip(f"address add {TARGET}/24 dev near")
         ip("link set near up")
 
+    def send(self, frames):
+        with self.on_scanner(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
+            wire.bind(("far", 0))
+            for frame in frames:
+                wire.send(frame)
+
     def scan(self, ports=range(1, 1001)):
         with self.on_scanner():
             for port in ports:
@@ -64,7 +74,15 @@ class Hosts:
 
 @contextmanager
 def two_hosts():
+    needs.root()
+    needs.program("ip")
     with _returning(), _new_host() as scanner, _new_host() as target:
         hosts = Hosts(scanner, target)
         hosts.connect()
+        yield hosts
+
+
+@pytest.fixture(scope="module")
+def hosts():
+    with two_hosts() as hosts:
         yield hosts

@@ -14,8 +14,6 @@ from tests.serving import Process, client_of, eventually, metric
 
 @pytest.fixture
 def hosts():
-    needs.root()
-    needs.program("ip")
     with two_hosts() as hosts:
         yield hosts
 

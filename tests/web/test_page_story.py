@@ -8,11 +8,12 @@ from playwright.sync_api import expect
 
 from oddflow.console.store import warnings
 from oddflow.console.store.folder import StateFolder
-from tests.browsing import PHONE, browser, button, client, downloaded, fits, health, link, page_on, poll  # noqa: F401
-from tests.serving import Process, eventually, served, sign_in_link, write_scans
-from tests.stored import alert, save
+from tests.browsing import PHONE, browser, button, count, downloaded, fits, link, page_on, poll, region, search_for  # noqa: F401
+from tests.serving import Process, eventually, served, write_scans
+from tests.web.test_page_sensed import follow_to_its_flows, only, packets_accounted_for
 
 # ruff: noqa: F811
+OFFICE = "172.16.0.0/12"
 
 
 @pytest.fixture(scope="module")
@@ -22,41 +23,13 @@ def demo():
         yield process.client()
 
 
-def only(client, kind):
-    (found,) = client.get("/alerts", params={"kind": kind}).json()["items"]
-    return found
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def count(locator):
-    return int(re.sub(r"\D", "", locator.text_content()))
-
-
 def test_the_demos_intrusion_leads_to_the_named_host_its_flows_and_its_report(browser, demo):
-    moved = only(demo, "lateral_movement")
+    moved = only(demo, "lateral_movement", OFFICE)
     victim, name = moved["dst"], moved["dst_name"]
     with page_on(browser, demo, signed_in=False) as page:
-        page.goto(sign_in_link(demo))
-        page.get_by_role("searchbox").fill(name.lower())
-        expect(page.locator(".row", has_text="Flood")).to_have_count(0)
-        page.locator(".row", has_text="Lateral movement").click()
-        article = page.get_by_role("article")
-        expect(article.locator(".leads")).to_contain_text(f"Target{name} {victim} Local")
-        report = downloaded(page, link(page, "Report")).read_text()
-        assert name in report and moved["src_name"] in report
-        expect(article.locator(".leads")).to_contain_text("User helpdesk")
-        expect(page.locator("#warnings")).to_be_hidden()
-
-        link(page, "Its flows").click()
-        flows = region(page, "Flows").locator("tbody tr")
-        expect(flows.first).to_contain_text(f"{name} {victim}:445")
+        flows = follow_to_its_flows(page, demo, moved)
         button(page, "Just after").click()
-        controller = demo.get("/alerts", params={"kind": "command_and_control", "src": victim}).json()["items"][0][
-            "dst"
-        ]
+        controller = only(demo, "command_and_control", victim)["dst"]
         expect(flows.filter(has_text=controller).first).to_be_visible()
 
         region(page, "Incident").get_by_role("link", name=name).click()
@@ -74,7 +47,7 @@ def test_the_demos_intrusion_leads_to_the_named_host_its_flows_and_its_report(br
 
 
 def test_flows_narrow_by_a_click_turn_by_key_and_fit_a_dark_phone(browser, demo):
-    scan = only(demo, "port_scan")
+    scan = only(demo, "port_scan", OFFICE)
     with page_on(browser, demo, viewport=PHONE, color_scheme="dark") as page:
         page.goto(f"/#/incidents?id={scan['id']}")
         ports = page.locator("[data-key='Ports that answered'] a")
@@ -84,7 +57,7 @@ def test_flows_narrow_by_a_click_turn_by_key_and_fit_a_dark_phone(browser, demo)
         expect(flows).to_have_count(1)
 
         link(page, "Clear").click()
-        page.get_by_label("Host", exact=True).fill(only(demo, "exfiltration")["src"])
+        page.get_by_label("Host", exact=True).fill(only(demo, "exfiltration", OFFICE)["src"])
         page.keyboard.press("Enter")
         expect(region(page, "Top peers")).to_be_visible()
         region(page, "Top applications").get_by_role("link", name="DNS").first.click()
@@ -103,14 +76,14 @@ def test_flows_narrow_by_a_click_turn_by_key_and_fit_a_dark_phone(browser, demo)
 
 
 def test_hosts_rank_by_risk_and_their_pages_count_what_they_show(browser, demo):
-    guessing, moved = only(demo, "password_guessing"), only(demo, "lateral_movement")
+    guessing, moved = only(demo, "password_guessing", OFFICE), only(demo, "lateral_movement", OFFICE)
     with page_on(browser, demo) as page:
         page.goto("/#/hosts")
         hosts = region(page, "Hosts").locator("tbody tr")
         expect(hosts.first).to_contain_text("critical")
         risks = [int(each) for each in hosts.locator(".risk").all_text_contents()]
         assert len(risks) > 2 and risks == sorted(risks, reverse=True)
-        page.get_by_role("searchbox").fill(moved["src_name"])
+        search_for(page, moved["src_name"])
         expect(hosts).to_have_count(1)
         hosts.get_by_role("link").first.click()
 
@@ -129,14 +102,6 @@ def test_hosts_rank_by_risk_and_their_pages_count_what_they_show(browser, demo):
         assert fits(page)
 
 
-def test_a_host_that_was_not_kept_shows_no_zero_but_its_incident(browser, client, database):
-    save(database, alert(kind="password_guessing", dst=None, targets=["10.0.0.8", "10.0.0.9"]))
-    with page_on(browser, client) as page:
-        page.goto("/#/hosts?address=10.0.0.9")
-        expect(page.locator(".tile", has_text="Packets")).to_have_text("Packets\u2013Not kept")
-        expect(region(page, "Incidents against it")).to_contain_text("Password guessing")
-
-
 def test_a_paced_replay_counts_what_was_due_and_a_cut_capture_warns_on_the_first_view(browser, tmp_path):
     capture = write_scans(tmp_path / "cut.pcap", count=200, apart=2, ports=2)
     capture.write_bytes(capture.read_bytes()[:-10])
@@ -147,13 +112,11 @@ def test_a_paced_replay_counts_what_was_due_and_a_cut_capture_warns_on_the_first
 
             def has_grown_twice():
                 poll(page)
-                cells = page.locator(".tile:first-child strong, [aria-label=Packets] td.number").all_text_contents()
-                assert not cells or int(cells[0]) == sum(map(int, cells[1:]))
-                seen.update(cells[:1])
-                return len(seen - {"0"}) >= 3
+                seen.add(packets_accounted_for(page))
+                return len(seen - {0}) >= 3
 
             eventually(has_grown_twice)
-            assert max(map(int, seen)) < 700  # of 799
+            assert max(seen) < 700  # of 799
             link(page, "Incidents").click()
             expect(page.get_by_text("No incidents in what could be seen")).to_be_visible()
             expect(page.locator("#warnings")).to_contain_text("cut.pcap")

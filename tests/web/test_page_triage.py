@@ -1,4 +1,4 @@
-"""Notes, verdicts and suppressions in a real browser. tests/cluster runs these on PostgreSQL too."""
+"""Notes, verdicts and suppressions in a real browser. They run on a live sensor and on PostgreSQL too."""
 
 import re
 
@@ -12,8 +12,8 @@ from tests.stored import alert, ids, save
 # ruff: noqa: F811
 
 
-@pytest.fixture(autouse=True)
-def incidents(database):
+@pytest.fixture
+def waiting(database):
     """In the order of the list. The two scans are one host's."""
     save(
         database,
@@ -33,6 +33,7 @@ def rules(client):
     return client.get("/suppressions").json()["items"]
 
 
+@pytest.mark.usefixtures("waiting")
 def test_the_open_incident_and_its_note_stay_when_it_leaves_the_list(page, client, database):
     page.goto("/#/incidents?show=ongoing")
     expect(page).to_have_url(re.compile("id=flood"))
@@ -47,6 +48,7 @@ def test_the_open_incident_and_its_note_stay_when_it_leaves_the_list(page, clien
     expect(page.get_by_role("article")).to_contain_text("Incident scan happened")
 
 
+@pytest.mark.usefixtures("waiting")
 def test_no_note_is_lost_to_a_click_a_verdict_a_colleague_or_an_outage(page, client):
     page.goto("/")
     note, rows = page.get_by_role("textbox", name="Note"), page.locator(".row")
@@ -74,9 +76,10 @@ def test_no_note_is_lost_to_a_click_a_verdict_a_colleague_or_an_outage(page, cli
     assert note.evaluate("field => field.scrollHeight <= field.clientHeight && field.clientHeight > 100")
     page.context.set_offline(False)
     poll(page)
-    eventually(lambda: stored(client, "note").get("beacon") == "Offline", 10)
+    eventually(lambda: stored(client, "note").get("beacon") == "Offline")
 
 
+@pytest.mark.usefixtures("waiting")
 def test_a_slow_double_click_acts_once(page, client):
     page.goto("/")
     article, rows = page.get_by_role("article"), page.locator(".row")
@@ -95,6 +98,7 @@ def test_a_slow_double_click_acts_once(page, client):
     assert [rule["origin"] for rule in rules(client)] == ["verdict"]
 
 
+@pytest.mark.usefixtures("waiting")
 def test_a_false_verdict_names_its_rule_and_comes_and_goes_with_it(page, client, database):
     page.goto("/#/incidents?id=scan")
     article, toast = page.get_by_role("article"), page.get_by_role("status")
@@ -129,6 +133,7 @@ def test_a_rule_that_cannot_match_is_refused_in_its_dialog(page, client):
     assert rules(client) == []
 
 
+@pytest.mark.usefixtures("waiting")
 def test_an_outside_party_is_blocked_and_unblocked(page, client):
     page.goto("/#/incidents?id=beacon")
     button(page, "Block…").click()
