@@ -45,6 +45,8 @@ SAME = {
     "no header": "2015-01-22,192.0.2.7,feed.example\n2015-01-23,bad.example,feed.example\n",
     "Zeek": "#fields\tindicator\tindicator_type\tmeta.url\n192.0.2.7\tIntel::ADDR\thttp://a.example\n"
     "bad.example\tIntel::DOMAIN\t-\nx@b.example\tIntel::EMAIL\t-\ninvoice.zip\tIntel::FILE_NAME\t-\n",
+    "Zeek, quoted, with carriage returns": '#fields\tindicator\tindicator_type\r"192.0.2.7"\t"Intel::ADDR"\r'
+    '"invoice.zip"\t"Intel::FILE_NAME"\r"bad.example"\t"Intel::DOMAIN"\r',
     "an open quote": 'ioc,note\n192.0.2.7,"cut off\nbad.example,\n',
     "quotes in Zeek": '#fields\tindicator\tmeta.desc\n192.0.2.7\t"cut off\nbad.example\t"another\n',
     "UTF-16": BOTH.encode("utf-16"),

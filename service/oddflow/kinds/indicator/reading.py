@@ -38,6 +38,7 @@ SHARED_HOSTS = b"""
 """
 # Rows whose value may look like a host's name, and is none.
 OTHER_TYPES = (b"intel::file_name", b"intel::software", b"intel::user_name", b"filename")
+ROW_OF_TYPE = rb'(?<![^\r\n])[^\r\n]*[\t,;|"] ?%b ?(?=[\t,;|"\r\n])[^\r\n]*'
 TOO_WIDE, SHARED, SINK = 6, 7, 8  # forms of entries
 LEFT_OUT = {
     UNREADABLE: "no address, range or domain",
@@ -53,7 +54,7 @@ def read_list(name: str, content: bytes) -> Listing:
     if b"#fields\t" in text[:start]:  # Zeek quotes nothing
         text = text.replace(b'"', b" ")
     for kind in (each for each in OTHER_TYPES if delimiter and text.find(each, start) >= 0):
-        text = text[:start] + re.sub(rb'(?m)^.*[\t,;|"]%b[\t,;|"\r\n].*' % kind, b"", text[start:] + b"\n")
+        text = text[:start] + re.sub(ROW_OF_TYPE % kind, b"", text[start:] + b"\n")
     entries = _within_cap(scan(text[start:], delimiter, columns, MOST_ENTRIES + 1))
     entries["start"] += start
     entries = _with_rare_forms(text, entries)
