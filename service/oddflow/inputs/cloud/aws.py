@@ -24,6 +24,7 @@ SOME_RECORD = re.compile(rb"^(?=.*\b\d{10}\b).*\b(eni-[0-9a-f]+|ACCEPT|REJECT)\b
 PREFIX = r"^(\d{4}-\d\d-\d\dT\S+ (eni-\w+-(all|accept|reject) )?|\d{13},)"
 MESSAGE = r'"@?message"\s*:\s*"[^"]*"'
 IS_WRAPPED = re.compile(MESSAGE.encode())
+NO_BREAK_SPACE = "\u00a0".encode()  # as in text that is copied from the console
 
 
 def _convert(cells: Cells) -> Columns:
@@ -47,9 +48,14 @@ def _has_no_data(cells: Cells) -> pl.Series:
     return is_blank & cells.text("start").is_not_null()
 
 
+def _is_wrapped(text: bytes) -> bool:
+    return b'"' in text and bool(IS_WRAPPED.search(text))
+
+
 def _lines(text: bytes) -> pl.Series:
     """The records and headers, out of whatever they were delivered in."""
-    if IS_WRAPPED.search(text):
+    text = text.replace(NO_BREAK_SPACE, b" ") if not text.isascii() else text
+    if _is_wrapped(text):
         return found_in(text, MESSAGE).str.extract(r'"([^"]*)"$').str.strip_chars()
     return found_in(text, r"[^\r\n]+").str.strip_chars(' \t"\ufeff').str.replace(PREFIX, "").str.replace_all("  +", " ")
 
@@ -62,9 +68,9 @@ class Messages:
         self._is_json, self._header = is_json, header
 
     def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
-        if not self._is_json and IS_WRAPPED.search(text):
+        if not self._is_json and _is_wrapped(text):
             self._is_json, self.record_end = True, b"}"  # from a pipe, the header can come alone
-        if self._is_json and not IS_WRAPPED.search(text):
+        if self._is_json and not _is_wrapped(text):
             return
         lines = _lines(text)
         lines = lines.filter(~lines.str.contains(r"\bNODATA\b"))  # an idle interface says so every minute
@@ -72,8 +78,8 @@ class Messages:
         for place, start in enumerate(starts[:-1]):
             if place:
                 self._header = lines[start].encode()
-            records = lines[start + bool(place) : starts[place + 1]].str.join("\n").item()
-            yield from Delimited(FORMAT, " ", b"\n", self._header, implied=True).tables(records.encode())
+            records = lines[start + bool(place) : starts[place + 1]].str.join("\n").cast(pl.Binary).item()
+            yield from Delimited(FORMAT, " ", b"\n", self._header, implied=True).tables(records)
 
 
 def _names(line: bytes) -> set[str]:
@@ -81,10 +87,10 @@ def _names(line: bytes) -> set[str]:
 
 
 def _find_layout(head: bytes) -> Layout | None:
-    is_json = bool(IS_WRAPPED.search(head))
+    is_json = _is_wrapped(head)
     if not (b"srcaddr" in head or b" OK" in head or b"DATA" in head):
         return None
-    *first_lines, _ = head.replace(b"\r", b"\n").split(b"\n", HEADER_WITHIN_LINES)
+    *first_lines, _ = head.replace(NO_BREAK_SPACE, b" ").replace(b"\r", b"\n").split(b"\n", HEADER_WITHIN_LINES)
     for line in first_lines:
         if b"srcaddr" in line and not set(line.strip()).intersection(SEPARATORS.encode()):
             return Messages(b" ".join(line.split()), is_json) if FORMAT.fits(_names(line)) else None
