@@ -4,13 +4,17 @@ import functools
 import re
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.errors import OddflowError
+from oddflow.common.tables import Table
 from oddflow.inputs.logs.local_time import from_local
+from oddflow.inputs.logs.spelling import NONE, ipv4_numbers, year_first_times
 
 MISSING = ["", "-", "(empty)", "<none>", "NA", "N/A", "n/a", "NaN", "nan", "null", "NULL", "None", "\\N"]
 MAX_COUNT = 1 << 48  # no flow comes near, and sums of many such counts still fit 64 bits
@@ -20,15 +24,15 @@ PROTOCOLS = (
     | {"esp": 50, "ah": 51, "icmp6": 58, "icmpv6": 58, "ipv6-icmp": 58, "eigrp": 88, "ospf": 89, "ax.25": 93}
     | {"pim": 103, "vrrp": 112, "l2tp": 115, "sctp": 132}
     | {"rtp": 17, "rtcp": 17, "udt": 17}  # Argus's names for some UDP
-    | {str(number): number for number in range(256)}
 )
 OTHER_PROTOCOL = 255
 _GROUPED = r"^[1-9]\d{0,2}([.,' \u2019\u00a0\u202f]\d{3})+([.,]0{1,2})?$"
 _ZONE = r":[\d.,]+ ?([-+]\d|Z|UTC|GMT)"
 _SPACES = r"[' \u2019\u00a0\u202f]"
-_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
+_DATES = ("%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
 _CLOCKS = (" %H:%M:%S%.f", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", " %I:%M:%S%.f %p")
 _TIME_FORMATS = [date + clock for date in _DATES for clock in _CLOCKS]
+_TIME_FORMATS += [f"%Y{mark}%m{mark}%d{_CLOCKS[-1]}" for mark in "-/."]  # `year_first_times` reads those of 24 hours
 _IPV4_START = bytes(10) + b"\xff\xff"
 _NO_ADDRESS = b"\xff" * 16
 
@@ -52,6 +56,7 @@ class Cells:
 
     def _raw(self, names: tuple[str, ...]) -> pl.Series:
         present = [self._table[name] for name in names if name in self._table.columns]
+        present = [each for each in present if each.null_count() < len(each)]
         if not present:
             return pl.Series(names[0], dtype=pl.String).clear(len(self._table))
         return functools.reduce(pl.Series.fill_null, present)
@@ -89,6 +94,8 @@ class Cells:
 
     def count_of(self, text: pl.Series, most: int) -> pl.Series:
         values = text.cast(pl.Int64, strict=False)
+        if text.null_count() == len(text):
+            return values
         if values.null_count() > text.null_count():
             odd = (values.is_null() & text.is_not_null()).arg_true()
             spelled = _trimmed(text.gather(odd))
@@ -108,18 +115,29 @@ class Cells:
         text = self.text(*names)
         if text.null_count() == len(text):
             return text.cast(pl.Float64)
-        number = _seconds(text) if not text.head(1).str.contains(":").any() else text.cast(pl.Float64, strict=False)
-        epoch = pl.col(text.name)
-        scale = pl.when(epoch < 1e11).then(1e3).when(epoch < 1e14).then(1).when(epoch < 1e17).then(1e-3).otherwise(1e-6)
-        values = number.to_frame().select((epoch * scale).round(3)).to_series()
-        values = values.set(text.str.contains(r"^\d[.,]\d{0,8}[eE]\+?(09|9|1\d)$").fill_null(False), None)  # rounded
+        if text.drop_nulls().head(1).str.contains(":").any():
+            values = self._year_first(text, local)
+            if values.null_count() > text.null_count():
+                values = values.fill_null(_since_epoch(text, text.cast(pl.Float64, strict=False)))
+        else:
+            values = _since_epoch(text, _seconds(text))
+            if values.null_count() > text.null_count():
+                values = values.fill_null(self._year_first(text, local))
         if values.null_count() > text.null_count():
-            values = values.fill_null(self._dates(text, local))
+            values = values.fill_null(self._dates(text.set(values.is_not_null(), None), local))
             self.has_local_times |= local and not text.drop_nulls().head(1).str.contains(_ZONE).any()
         return self._checked(text, values, LAST_MS, "a time; write epoch seconds or 2024-12-31 23:59:59")
 
+    def _year_first(self, text: pl.Series, local: bool) -> pl.Series:
+        values, has_zone = year_first_times(text)
+        values = _within_range(values)
+        if local and (is_local := ~has_zone & values.is_not_null()).any():
+            self.has_local_times = True
+            return from_local(values).zip_with(is_local, values)
+        return values
+
     def _dates(self, text: pl.Series, local: bool) -> pl.Series:
-        samples = text.drop_nulls().gather_every(len(text) // 64 + 1)
+        samples = text.drop_nulls().gather_every(text.count() // 64 + 1)
         if samples.str.contains(" UTC$| GMT$| [-+]|:\\d\\d,").any():
             respelled = {" UTC": "Z", " GMT": "Z", " +": "+", " -": "-"}
             text, samples = (
@@ -146,14 +164,12 @@ class Cells:
     def endpoints(self, src: pl.Series, dst: pl.Series) -> dict[str, pl.Series]:
         columns: dict[str, pl.Series] = {}
         for side, text in (("src", src), ("dst", dst)):
-            distinct = self.required(text).unique()
-            halves = np.frombuffer(b"".join(packed(each) or _NO_ADDRESS for each in distinct.to_list()), ">u8").astype(
-                np.uint64
-            )
-            known = pl.DataFrame({"text": distinct, "high": halves[::2], "low": halves[1::2]})
-            found = text.to_frame("text").join(known, on="text", how="left", maintain_order="left")
-            columns |= {f"{side}_high": found["high"], f"{side}_low": found["low"]}
-            self._checked(text, (found["high"] == (1 << 64) - 1).cast(pl.Int8), 0, "an IP address")
+            numbers = ipv4_numbers(self.required(text))
+            high, low = np.zeros(len(text), np.uint64), numbers.view(np.uint64) | np.uint64(IPV4_PREFIX)
+            if len(others := np.flatnonzero(numbers == NONE)):
+                high[others], low[others] = _halves(text.gather(others))
+            columns |= {f"{side}_high": pl.Series(high), f"{side}_low": pl.Series(low)}
+            self._checked(text, pl.Series(high == (1 << 64) - 1).cast(pl.Int8), 0, "an IP address")
         return columns
 
 
@@ -167,7 +183,10 @@ def by_distinct(text: pl.Series, meaning: Callable[[str], object], dtype: type[p
 
 
 def _protocol_number(name: str) -> int | None:
-    name = name.lower().removesuffix(".0")
+    name = name.lower()
+    with suppress(ValueError):
+        number = float(name.replace(",", "."))
+        return int(number) if number.is_integer() and 0 <= number <= 0xFF else None
     return PROTOCOLS.get(name, OTHER_PROTOCOL if re.fullmatch(r"[a-z][a-z0-9_/+-]*", name) else None)
 
 
@@ -185,6 +204,25 @@ def packed(address: str | None) -> bytes | None:
         return _IPV4_START + socket.inet_pton(socket.AF_INET, address or "")
     except (OSError, ValueError):
         return None
+
+
+def _halves(addresses: pl.Series) -> Table:
+    """The high ones and the low ones."""
+    distinct = (addresses := addresses.fill_null("")).unique()
+    halves = np.frombuffer(b"".join(packed(each) or _NO_ADDRESS for each in distinct.to_list()), ">u8").reshape(-1, 2)
+    return halves.take(addresses.cast(pl.Enum(distinct)).to_physical().to_numpy(), axis=0).T
+
+
+def _since_epoch(text: pl.Series, number: pl.Series) -> pl.Series:
+    """In milliseconds, from seconds or any thousandth of them. A time that a spreadsheet has rounded is lost."""
+    epoch = pl.col(text.name)
+    scale = pl.when(epoch < 1e11).then(1e3).when(epoch < 1e14).then(1).when(epoch < 1e17).then(1e-3).otherwise(1e-6)
+    values = number.to_frame().select((epoch * scale).round(3)).to_series()
+    return values.set(text.str.contains(r"^\d[.,]\d{0,8}[eE]\+?(09|9|1\d)$").fill_null(False), None)
+
+
+def _within_range(times: pl.Series) -> pl.Series:
+    return times.set(~times.is_between(-86_400_000, LAST_MS).fill_null(False), None)
 
 
 def _spelled_counts(text: pl.Series) -> pl.Series:
@@ -216,6 +254,5 @@ def _seconds(text: pl.Series) -> pl.Series:
 
 
 def _parse_dates(text: pl.Series, form: str, local: bool) -> pl.Series:
-    values = text.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.epoch("us") / 1000
-    values = values.set(~values.is_between(-86_400_000, LAST_MS).fill_null(False), None)
+    values = _within_range(text.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.epoch("us") / 1000)
     return from_local(values) if local and "%#z" not in form else values
