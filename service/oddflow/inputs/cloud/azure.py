@@ -8,7 +8,8 @@ import polars as pl
 from oddflow.common.flows import SYN
 from oddflow.inputs.cloud.common import ends, found_in
 from oddflow.inputs.logs.cells import Cells
-from oddflow.inputs.logs.layouts import BROKEN, Layout
+from oddflow.inputs.logs.json_cells import BROKEN
+from oddflow.inputs.logs.layouts import Layout
 from oddflow.inputs.logs.records import IP_HEADER, Columns, Format, column, without_ethernet
 from oddflow.inputs.logs.states import SMALLEST_TCP_HEADER
 

@@ -1,26 +1,21 @@
 """Google Cloud's VPC flow logs: entries one a line, as a sink writes them, or indented, as gcloud prints them."""
 
-import re
-from collections.abc import Iterator
-
 import polars as pl
 
 from oddflow.common.flows import SYN, TCP
 from oddflow.inputs.cloud.common import FIRST_CLIENT_PORT, ends
 from oddflow.inputs.logs.cells import Cells
-from oddflow.inputs.logs.layouts import BROKEN, Layout
+from oddflow.inputs.logs.layouts import Json, Layout, json_record_end
 from oddflow.inputs.logs.records import IP_HEADER, Columns, Format, column
 from oddflow.inputs.logs.states import DATAGRAM_HEADER, USUAL_TCP_HEADER
 
-# Each of these keys comes once in an entry, so they are found at any depth, whatever the entry is wrapped in.
+# They are found at any depth, whatever the entry is wrapped in.
 KEYS = {"start": "start_time", "end": "end_time", "srcaddr": "src_ip", "dstaddr": "dest_ip", "protocol": "protocol"}
 KEYS |= {"srcport": "src_port", "dstport": "dest_port", "payload": "bytes_sent", "packets": "packets_sent"}
-PATTERNS = {name: rf'"{key}"\s*:\s*"?([^",}}\r\n]*)' for name, key in KEYS.items()}
-PATTERNS["reporter"] = r'"reporter"\s*:\s*"((?:SRC|DEST)\w*)"'
+KEYS["reporter"] = "reporter"
 MARKS = (b'"connection"', b'"src_ip"', b'"start_time"', b'"reporter"')
 PROBE_MS = 4000  # a SYN and two retries take three seconds
 WEB_PORTS = [80, 443]  # an empty packet to these is most likely the ACK of a download whose data was not sampled
-INDENTED, PACKED_ARRAY = re.compile(rb"\s*(?:\[\s*[\r\n]([ \t]*))?\{[ \t]*[\r\n]"), re.compile(rb'\s*\[\{("\w+":)( ?)')
 
 
 def _convert(cells: Cells) -> Columns:
@@ -42,36 +37,17 @@ def _convert(cells: Cells) -> Columns:
     }
 
 
-class Entries:
-    def __init__(self, record_end: bytes) -> None:
-        self.format, self.record_end = FORMAT, record_end
-
-    def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
-        between = self.record_end.decode()  # in a packed array, it ends with the next entry's first key
-        entry = pl.first()
-        entries = pl.DataFrame({"entry": text.decode(errors="replace").split(between)})
-        yield entries.filter(entry.str.contains("[0-9]")).select(
-            (~entry.str.contains('"') | (entry.str.count_matches('"start_time"') > 1)).alias(BROKEN),
-            **{name: (between + entry).str.extract(pattern) for name, pattern in PATTERNS.items()},
-        )
-
-
 def _find_layout(head: bytes) -> Layout | None:
-    if not all(mark in head for mark in MARKS):
-        return None
-    line_end = b"\r" if b"\r" in head and b"\n" not in head else b"\n"
-    if indented := INDENTED.match(head):
-        return Entries(line_end + (indented[1] or b"") + b"}")
-    packed = PACKED_ARRAY.match(head)
-    return Entries(b"}," + packed[2] + b"{" + packed[1] if packed else line_end)
+    return Json(FORMAT, json_record_end(head), {}, at_any_depth=True) if all(mark in head for mark in MARKS) else None
 
 
 FORMAT = Format(
     "Google Cloud VPC",
     ("start", "srcaddr", "reporter"),
-    tuple(PATTERNS),
+    tuple(KEYS),
     _convert,
     lambda cells: cells.text("start").is_null() & cells.text("reporter").is_null(),
     "other_event",
     find_layout=_find_layout,
+    json_keys=lambda name: (KEYS[name],),
 )

@@ -75,6 +75,5 @@ FORMAT = Format(
     "other_event",
     json_keys=_json_keys,
     tellings=TELLINGS,
-    may_tell=lambda cells: cells.text("event_type").is_in(EVENTS),
     if_useless="switch on `flow`, `dns`, `http` and `tls` under eve-log's `types` in suricata.yaml",
 )

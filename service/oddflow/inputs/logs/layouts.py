@@ -4,8 +4,8 @@ import codecs
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache, reduce
+from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import Any, Protocol
 
 import polars as pl
@@ -13,17 +13,19 @@ import polars as pl
 from oddflow.common.text import plain_name
 from oddflow.inputs import INPUTS
 from oddflow.inputs.logs import LogType
-from oddflow.inputs.logs.cells import Cells
+from oddflow.inputs.logs.json_cells import BROKEN, ROW_END, Objects
 from oddflow.inputs.logs.lines import stretches
 from oddflow.inputs.logs.records import Format
 
 SEPARATORS = "\t,;|"
 HEADER_WITHIN_LINES = 100  # room for a title and comments; looking further would slow the search of a folder
 EXAMPLE_WITHIN_LINES = 2000  # Zeek's other logs may come first in one JSON stream
+LONGEST_KEY = 100  # of a column in JSON, with those of the objects around it
 MAX_COLUMNS = 1000  # no flow log comes near, and each column costs memory in every row
-BROKEN = "broken"  # a column that is true where a line could not be split soundly
 
 ZEEK_FIELDS = b"#fields"
+INDENTED, PACKED_ARRAY = re.compile(rb"\s*(?:\[\s*[\r\n]([ \t]*))?\{[ \t]*[\r\n]"), re.compile(rb'\s*\[\{("\w+":)( ?)')
+FLAT_ARRAY = re.compile(rb"\s*\[\s*\{[^{}]*\}")
 
 
 class Layout(Protocol):
@@ -166,49 +168,46 @@ class AlignedText:
         yield cells.filter(pl.first().is_not_null()).with_columns(pl.last().is_null().alias(BROKEN))
 
 
-class Json:
-    """An object on each line, or an array of flat objects such as nfdump prints."""
+def json_record_end(head: bytes) -> bytes:
+    """Objects come one a line, indented, or in an array on one line. There, the next one's first key ends each."""
+    line_end = b"\r" if b"\r" in head and b"\n" not in head else b"\n"
+    if FLAT_ARRAY.match(head):
+        return b"}"
+    if indented := INDENTED.match(head):
+        return line_end + (indented[1] or b"") + b"}"
+    packed = PACKED_ARRAY.match(head)
+    return b"}," + packed[2] + b"{" + packed[1] if packed else line_end
 
-    def __init__(self, log_format: Format, is_array: bool, example: dict[str, Any]) -> None:
-        self.format, self.record_end = log_format, b"}" if is_array else b"\n"
-        self._keys = {name: log_format.json_keys(name) for name in sorted(log_format.all_columns)}
-        self._keys |= {name: keys for name, keys in _flattened(example).items() if name in self._keys}
-        self._has_told = log_format.may_tell is None
+
+def _apart(text: bytes, record_end: bytes) -> tuple[bytes, int]:
+    """Whole objects, and the byte that is between them."""
+    if b"}" not in record_end:
+        return text, ord(record_end)
+    opening = b"".join(record_end.partition(b"{")[1:])
+    if opening and not PACKED_ARRAY.match(text):
+        text = opening + text
+    text = text.replace(bytes([ROW_END]), b" ")
+    return text.replace(record_end, b"}%c%b" % (ROW_END, opening)).removesuffix(opening), ROW_END
+
+
+class Json:
+    """An object that has none of the columns is broken, unless they are sought `at_any_depth` of any entry."""
+
+    def __init__(
+        self, log_format: Format, record_end: bytes, example: dict[str, Any], at_any_depth: bool = False
+    ) -> None:
+        self.format, self.record_end, self._at_any_depth = log_format, record_end, at_any_depth
+        self._paths = {name: log_format.json_keys(name) for name in sorted(log_format.all_columns)}
+        self._paths |= {name: keys for name, keys in _flattened(example).items() if name in self._paths}
+        self._objects: Objects | None = None
 
     def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
-        if self.record_end == b"}":
-            objects = text.replace(b"\n", b"").split(b"}")
-            text = b"".join(each.lstrip(b"[], \t\r") + b"}\n" for each in objects if each.strip(b"[], \t\r"))
         if not text or text.isspace():
             return
-        if not self._has_told and self.format.may_tell:
-            table = _json_table(text, {name: self._keys[name] for name in sorted(self.format.columns)})
-            self._has_told = self.format.may_tell(Cells(table, "")).any()
-        yield _json_table(text, self._keys) if self._has_told else table
-
-
-def _schema(paths: Iterable[tuple[str, ...]]) -> dict[str, pl.DataType]:
-    inner: dict[str, list[tuple[str, ...]]] = {}
-    for first, *rest in paths:
-        inner.setdefault(first, []).extend([tuple(rest)] if rest else [])
-    return {key: pl.Struct(_schema(below)) if below else pl.String() for key, below in inner.items()}
-
-
-def _json_table(text: bytes, keys: dict[str, tuple[str, ...]]) -> pl.DataFrame:
-    schema = _schema(keys.values())
-    try:
-        table = pl.read_ndjson(text, schema=schema, ignore_errors=True)
-    except pl.exceptions.PolarsError:
-        sound = (json.dumps(_object(line)).encode() for line in text.split(b"\n") if line.strip())
-        table = pl.read_ndjson(_SURROGATES.sub(b"?", b"\n".join(sound)), schema=schema, ignore_errors=True)
-    cells = table.select(
-        reduce(lambda outer, key: outer.struct.field(key), path[1:], pl.col(path[0])).alias(name)
-        for name, path in keys.items()
-    )
-    return cells.with_columns(pl.all_horizontal(pl.all().is_null()).alias(BROKEN))
-
-
-_SURROGATES = re.compile(rb"(?<!\\)\\ud[89a-f]..")
+        self._objects = self._objects or Objects(self._paths, self._at_any_depth)
+        table = self._objects.table(*_apart(text, self.record_end))
+        is_foreign = pl.all_horizontal(not self._at_any_depth, *(pl.col(name).is_null() for name in table.columns[1:]))
+        yield table.with_columns(pl.col(BROKEN) | is_foreign)
 
 
 def _object(text: bytes) -> dict[str, Any]:
@@ -226,14 +225,18 @@ def _flattened(example: dict[str, Any]) -> dict[str, tuple[str, ...]]:
         for key, value in example.items()
         for inner in ([(name,) for name in value] if isinstance(value, dict) else [()])
     ]
-    return {plain_name("_".join(path)): path for path in paths if path != ("_path",)}  # the log's name, and no share's
+    paths = [path for path in paths if path != ("_path",)]  # the log's name, and no share's
+    return {plain_name(name): path for path in paths if len(name := "_".join(path)) <= LONGEST_KEY}
 
 
 def _json_layout(head: bytes) -> Layout | None:
-    is_array = head.lstrip().startswith(b"[")
-    first_objects = [head.lstrip(b"[ \t\r\n").partition(b"}")[0] + b"}"] if is_array else re.findall(rb"{.*", head)
-    for example in map(_object, first_objects[:EXAMPLE_WITHIN_LINES]):
+    record_end = json_record_end(head)
+    text, between = _apart(head, record_end)
+    first_objects = [
+        each[each.find(b"{") : each.rfind(b"}") + 1] for each in text.split(bytes([between]), EXAMPLE_WITHIN_LINES)
+    ]
+    for example in map(_object, filter(None, first_objects)):
         names = set(_flattened(example))
         if log_format := next((each for each in _formats() if each.fits(names)), None):
-            return Json(log_format, is_array, example)
+            return Json(log_format, record_end, example)
     return None

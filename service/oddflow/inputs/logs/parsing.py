@@ -11,7 +11,8 @@ from oddflow.common.errors import OddflowError
 from oddflow.inputs.files import MAX_HEAD_BYTES, why_not_traffic
 from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.cells import Cells
-from oddflow.inputs.logs.layouts import BROKEN, Layout, find_layout
+from oddflow.inputs.logs.json_cells import BROKEN
+from oddflow.inputs.logs.layouts import Layout, find_layout
 from oddflow.inputs.logs.lines import stretches
 from oddflow.inputs.logs.local_time import RepeatedHour
 from oddflow.inputs.logs.records import NO_RECORDS, Format, joined, to_records
@@ -95,7 +96,8 @@ class LogParser:
         if self._in_long_line:
             _, found, text = text.partition(record_end)
             self._in_long_line = not found
-        whole = len(text) if at_end and not self._ledger.stopping else len(text) - len(text.rpartition(record_end)[2])
+        last_end = text.rfind(record_end)
+        whole = len(text) if at_end and not self._ledger.stopping else (last_end + len(record_end)) * (last_end >= 0)
         text, self._unread = text[:whole].rstrip(b"\x1a"), text[whole:]
         tables = (table for stretch in stretches(text, record_end) for table in layout.tables(stretch))
         parts = [self._convert(layout, table) for table in tables if len(table)]

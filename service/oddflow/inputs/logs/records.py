@@ -76,8 +76,6 @@ class Format:
     aligned_text: tuple[bytes, str] | None = None  # patterns of a header, and of a line with a group for each column
     json_keys: Callable[[str], tuple[str, ...]] = lambda name: (name,)  # a column's path, if the first object lacks it
     tellings: tuple[Telling, ...] = ()  # its protocol records, which are among the `others`
-    # The rows that may be such, going by the flows' columns. No more of a JSON log is parsed until it has had one.
-    may_tell: Callable[[Cells], pl.Series] | None = None
     if_useless: str = ""  # what to do about a log in which nothing is of use
 
     @property

@@ -82,7 +82,7 @@ class Empty:
         self.format = FORMAT
 
     def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
-        return Json(FORMAT, True, {}).tables(text.replace(b"No matching flows", b""))
+        return Json(FORMAT, self.record_end, {}).tables(text.replace(b"No matching flows", b""))
 
 
 def _advice(name: str, head: bytes) -> str | None:

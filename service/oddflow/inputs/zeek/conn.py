@@ -119,5 +119,4 @@ FORMAT = Format(
     advice=_advice,
     json_keys=_json_keys,
     tellings=TELLINGS,
-    may_tell=_other_logs,
 )
