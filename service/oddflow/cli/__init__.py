@@ -1,5 +1,6 @@
 """The `oddflow` command. Only the module of the command that runs is imported, which keeps start-up short."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -13,6 +14,7 @@ import typer
 from oddflow.common.errors import OddflowError
 from oddflow.common.text import printable
 
+M_ARENA_MAX = -8  # of malloc.h
 # Each command is the function of its name in a module of this package: (module, line in the overview).
 COMMANDS = {
     "Detect": {
@@ -99,7 +101,14 @@ def run(arguments: Sequence[str]) -> int:
     return status
 
 
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, and what one has freed is then of no use to the others: up to 170 MB."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_ARENA_MAX, 1)
+
+
 def main() -> None:
+    _share_one_heap()
     # Idle BLAS threads spin, and take the core that the meter needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # The imports make many objects that stay. Searching them for garbage, above all at the exit, takes 0.25 s.
