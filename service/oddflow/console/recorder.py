@@ -17,7 +17,8 @@ from oddflow.console.traffic_sums import Timeline, by_protocol, summed
 
 # Bounds the memory while the store is away.
 MOST_WAITING = {"unsaved_alerts": 50_000, "unsaved_traffic": 200_000, "unsaved_names": 200_000}
-PAUSE_SECONDS = 0.1  # between writes, which lets changes to one alert fold together
+# Between writes, which lets changes to one alert fold together. Costly writes are spaced out, to this share of a core.
+SHORTEST_SECONDS, LONGEST_SECONDS, WRITING_SHARE = 0.1, 0.5, 0.01
 PRUNE_SECONDS = 300  # between deletions of old rows; retention is in days, so this can be rare
 PRUNE_RETRY_SECONDS = 5  # after a deletion fails; sooner, so that the fault clears soon after its cause
 Key = TypeVar("Key")
@@ -83,8 +84,11 @@ class Recorder:
                 self._health.shed[name] += 1
 
     def _work(self) -> None:
-        while not self._closing.wait(1.0 if "store" in self._health.failing else PAUSE_SECONDS):
+        pause = SHORTEST_SECONDS
+        while not self._closing.wait(1.0 if "store" in self._health.failing else pause):
+            started = time.thread_time()
             self._write()
+            pause = min(max((time.thread_time() - started) / WRITING_SHARE, SHORTEST_SECONDS), LONGEST_SECONDS)
             if time.monotonic() >= self._next_prune:
                 self._prune()
         self._write()
