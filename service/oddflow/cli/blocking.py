@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from oddflow.cli.client import connect
-from oddflow.cli.options import moment, with_settings
+from oddflow.cli.options import time_given, with_settings
 from oddflow.cli.triage import AsJson, Url
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import AccessSettings, Settings
@@ -29,7 +29,7 @@ def block(
     """Put an incident's outside party on /blocklist, for firewalls to fetch. A local range is refused."""
     named = {"address": subject} if _is_address(subject) else {"alert_id": subject, "address": address}
     with connect(settings, url) as api:
-        print(_describe(api.call("POST", "/blocks", named | {"expires": moment(expires, +1), "reason": reason})))
+        print(_describe(api.call("POST", "/blocks", named | {"expires": time_given(expires, +1), "reason": reason})))
 
 
 @on_blocks

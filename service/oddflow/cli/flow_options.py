@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oddflow.cli.options import Command, moment, parameter, with_parameters
+from oddflow.cli.options import Command, parameter, time_given, with_parameters
 from oddflow.common.errors import OddflowError
 from oddflow.console.history.filters import Filter
 
@@ -19,7 +19,7 @@ def with_filters(function: Command) -> Command:
     def command(**arguments: Any) -> Any:
         given = {name: arguments.pop(name) for name in Filter.model_fields}
         try:
-            wanted = Filter.model_validate(given | {name: moment(given[name], -1) for name in TIMES})
+            wanted = Filter.model_validate(given | {name: time_given(given[name], -1) for name in TIMES})
         except ValidationError as invalid:
             first = invalid.errors()[0]
             flag = str(first["loc"][0]).replace("_", "-")

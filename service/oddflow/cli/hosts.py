@@ -34,7 +34,7 @@ def host(
     url: Url = None,
 ) -> None:
     """Tell a host's story, with its names, users, peers and services."""
-    times = {"since": options.moment(since, -1), "until": options.moment(until, -1)}
+    times = {"since": options.time_given(since, -1), "until": options.time_given(until, -1)}
     with connect(settings, url) as api:
         found = api.call(
             "GET", f"/hosts/{_address_of(api, address)}", peers=peers or (None if as_json else SHOWN_PEERS), **times

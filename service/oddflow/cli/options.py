@@ -53,7 +53,7 @@ def with_parameters(command: Command, function: Command, replaced: str, flags: l
     return command
 
 
-def moment(text: str | None, direction: int) -> str | None:
+def time_given(text: str | None, direction: int) -> str | None:
     """A duration counts from now. Anything else is for the API to judge."""
     if duration := re.fullmatch(r"(\d{1,5}) ?([smhdw])", text or ""):
         return rfc3339(int((time.time() + direction * int(duration[1]) * SECONDS[duration[2]]) * 1000))

@@ -10,7 +10,7 @@ import typer
 
 from oddflow.cli import terminal
 from oddflow.cli.client import connect
-from oddflow.cli.options import moment, with_settings
+from oddflow.cli.options import time_given, with_settings
 from oddflow.common.alerts import milliseconds
 from oddflow.common.errors import OddflowError
 from oddflow.common.settings import AccessSettings, DetectionSettings, Settings
@@ -58,8 +58,8 @@ def alerts(
 ) -> None:
     """List stored alerts, or explain one."""
     filters: dict[str, Any] = {
-        "since": moment(since, -1),
-        "until": moment(until, -1),
+        "since": time_given(since, -1),
+        "until": time_given(until, -1),
         "order": order,
         "suppressed": suppressed,
         "kind": kind,
@@ -129,7 +129,7 @@ def suppress(
     """Hide the alerts, past and future, that match every part given."""
     rule = {"src": src, "dst": dst, "dst_port": dst_port, "kind": kind, "domain": domain, "reason": reason}
     with connect(settings, url) as api:
-        print(_describe(api.call("POST", "/suppressions", rule | {"expires": moment(expires, +1)})))
+        print(_describe(api.call("POST", "/suppressions", rule | {"expires": time_given(expires, +1)})))
 
 
 @on_store

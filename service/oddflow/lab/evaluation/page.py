@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from oddflow.common.text import printable
+from oddflow.console.hosts.wording import moment
 from oddflow.lab.evaluation.sections import Figures, Section, alert_sections, flow_sections, headline
 
 MOST_LISTED = 200  # alerts on the page, false ones first; --json has them all
@@ -101,7 +102,7 @@ def _listed(alerts: list[Figures]) -> Section:
     shown = sorted(alerts, key=lambda alert: alert["outcome"] != "false")[:MOST_LISTED]
     rows = [
         [
-            alert["raised_at"][:19].replace("T", " "),
+            moment(alert["raised_at"]),
             *(alert[name] for name in ("outcome", "severity", "kind", "summary")),
             *(f"{alert[name]:,}" for name in ("attack_flows", "benign_flows")),
         ]
