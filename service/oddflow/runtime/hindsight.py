@@ -41,7 +41,7 @@ class Hindsight:
 
     def __init__(self, history: Path, lists: Lists, database: Database, health: Health) -> None:
         self._history, self._lists, self._database, self._health = history, lists, database, health
-        self._was_empty = bool(lists.sources) and not Folder(history).files("flows")
+        self._was_empty = bool(lists.sources) and not Folder(history).is_begun()
         self._done: dict[str, Listing] = {}
         self._closing = threading.Event()
 

@@ -77,6 +77,10 @@ class Folder:
         self.path = path
         self._drafts, self._journal = path / ".drafts", path / ".journal"
 
+    def is_begun(self) -> bool:
+        """Whether flows have ever been stored here."""
+        return bool(_listed(self.path / "flows")) or self._journal.exists()
+
     def files(self, *tables: str) -> list[File]:
         if self._journal.exists():  # a change is under way, or its writer died
             with suppress(OSError), self._locked(fcntl.LOCK_EX):
