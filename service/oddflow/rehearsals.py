@@ -96,7 +96,9 @@ def storage() -> None:
 
     assembly, batch = Assembly(), _batch()
     assembly.take(batch)
-    assembly.harvest()
+    assembly.give_up(1 << 62)
+    list(assembly.complete())
+    assembly.sweep()
     Timeline().add(batch)
     by_protocol(batch.rows)
 

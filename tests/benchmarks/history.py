@@ -53,7 +53,7 @@ def repeat(source, folder, flows):
         for group in groups
     }
     pieces = [
-        (table, is_flood, tables.in_stored_order(table, piece))
+        (table, is_flood, tables.in_stored_order(table, piece.lazy()))
         for (table, is_flood), frame in frames.items()
         for piece in frame.sort("last_seen" if table == "flows" else "time").iter_slices(MOST_ROWS)
     ]

@@ -1,8 +1,10 @@
 import os
+import re
 import shutil
 import threading
 import time
 from itertools import count
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,12 @@ import polars as pl
 import pytest
 
 from oddflow.common.addresses import to_text
+from oddflow.common.flows import FINAL
 from oddflow.common.health import Health
 from oddflow.common.settings import HistorySettings
-from oddflow.console.history import columns, naming, writer
+from oddflow.console.history import assembly, columns, naming, stream, writer
 from oddflow.console.history.folder import TABLES, Folder
-from oddflow.console.history.shelf import Shelf
+from oddflow.console.history.shelf import MERGED_AT, Shelf
 from oddflow.console.history.writer import Writer
 from tests.cluster.sites import NOW, logs_of, new_partition
 from tests.history.keeping import comparable, short_flows, store, stored
@@ -45,6 +48,45 @@ def test_a_file_counts_once_though_its_first_replay_was_cut_short(batches, folde
     for _ in range(2):
         store(tmp_path, batches, every=5)
         assert stored(tmp_path) == stored(folder) and rows_of(tmp_path) == rows_of(folder)
+
+
+def test_packing_early_and_in_parts_changes_no_row(batches, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(stream, "PACK_BYTES", 8000)
+    monkeypatch.setattr(assembly, "PART_FLOWS", 40)
+    monkeypatch.setattr(assembly, "BLOCK_ROWS", 7)
+    store(tmp_path, batches[: len(batches) // 2])
+    store(tmp_path, batches)
+    assert stored(tmp_path) == stored(folder) and rows_of(tmp_path) == rows_of(folder)
+
+
+def test_open_flows_in_several_files_are_carried_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(assembly, "PART_FLOWS", 40)
+    begun, ended = short_flows(0, 100), short_flows(0, 100)
+    begun.rows["events"] -= FINAL
+    for batch, status, packets, files in ((begun, "open", 1, 3), (ended, "closed", 2, 1)):
+        with Writer(tmp_path, HistorySettings(), Health(), carries_on=True) as worker:
+            worker.take(batch)
+            worker.flush()
+        assert [(flow["status"], flow["packets"]) for flow in stored(tmp_path)] == [(status, packets)] * 100
+        assert len(list(tmp_path.glob("flows/open/*"))) == files
+
+
+def test_the_files_of_short_runs_are_merged(tmp_path):
+    for second in range(MERGED_AT + 1):
+        store(tmp_path, [short_flows(second, 100)])
+    assert sorted(file.rows for file in Folder(tmp_path).files("flows")) == [0, 100, 100 * MERGED_AT]
+
+
+def test_the_manuals_sql_gives_the_community_ids(folder, monkeypatch):
+    duckdb = pytest.importorskip("duckdb")
+    monkeypatch.chdir(folder.parent)
+    manual = (Path(__file__).parents[2] / "docs/history.md").read_text()
+    with duckdb.connect() as connection:
+        *_, query = (connection.sql(block) for block in re.findall(r"```sql\n(.*?)```", manual, re.DOTALL))
+        found = query.select("src, src_port, dst_port, community_id").fetchall()
+    flows = (flow for flow in stored(folder) if flow["protocol"] in (6, 17))
+    assert sorted(found) == sorted(map(itemgetter("src", "src_port", "dst_port", "community_id"), flows))
+    assert {":" in src for src, *_ in found} == {False, True}
 
 
 def test_open_flows_are_found_and_outlive_a_crash(batches, tmp_path, monkeypatch):

@@ -62,7 +62,8 @@ class EndedFlows:
             columns = {f"{side}_{name}": totals["statistics"][:, at, place] for place, name in enumerate(STATISTICS)}
             flows = flows.hstack(pl.DataFrame(columns, nan_to_null=True))
         if name := self._wanted.name:
-            links = self._links.append(assembly.details("names")[0].filter(matching.is_below("name", name))["flow"])
+            carried = (part.frame.filter(matching.is_below("name", name))["flow"] for part in assembly.details("names"))
+            links = pl.concat([self._links, *carried])
             conditions.append(pl.any_horizontal(matching.namings(name, links)))
             self._links = links.filter(~links.is_in(flows.select(tables.LINK).to_series().implode())).unique()
         assembly.sweep()

@@ -19,20 +19,18 @@ def times(milliseconds: Table) -> pl.Series:
     return pl.Series(milliseconds).cast(TIME)
 
 
-def texts(table: Table, column: str | None = None) -> pl.Series:
-    """Of an array of bytes, or of such a column. An empty text is null."""
-    kind, start = table.dtype.fields[column][:2] if column and table.dtype.fields else (table.dtype, 0)
-    joined = np.empty(len(table) * (kind.itemsize + 1), np.uint8)
-    places = np.empty(len(table), np.uint32)
-    records = np.ascontiguousarray(table).view(np.uint8).reshape(-1, table.itemsize)
-    return _split(joined[: _join_texts(records, start, kind.itemsize, joined, places)]).gather(places)
+def texts(values: Table) -> pl.Series:
+    """Of an array of bytes. An empty text is null."""
+    joined, places = np.empty(len(values) * (values.itemsize + 1), np.uint8), np.empty(len(values), np.uint32)
+    characters = np.ascontiguousarray(values).view(np.uint8).reshape(-1, values.itemsize)
+    return _split(joined[: _join_texts(characters, joined, places)])[places]
 
 
 def addresses(high: Table, low: Table) -> pl.Series:
     """As `common.addresses.to_text` writes them."""
     joined = np.empty(len(high) * (LONGEST_ADDRESS + 1), np.uint8)
     places = np.empty(len(high), np.uint32)
-    return _split(joined[: _join_addresses(high.copy(), low.copy(), joined, places)]).gather(places)
+    return _split(joined[: _join_addresses(high.copy(), low.copy(), joined, places)])[places]
 
 
 def _split(joined: Table) -> pl.Series:
@@ -41,10 +39,9 @@ def _split(joined: Table) -> pl.Series:
 
 
 @lean_kernel
-def _join_texts(records: Table, start: int, size: int, joined: Table, places: Table) -> int:
+def _join_texts(characters: Table, joined: Table, places: Table) -> int:
     end = count = 0
-    for index in range(len(records)):
-        text = records[index, start : start + size]
+    for index, text in enumerate(characters):
         places[index] = 0
         if text[0]:
             count += 1

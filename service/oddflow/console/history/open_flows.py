@@ -19,7 +19,7 @@ from oddflow.common.flows import (
 from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of, prefetch, view
 from oddflow.common.raw import clear
-from oddflow.common.tables import Record, Table
+from oddflow.common.tables import Record, Table, reserved
 from oddflow.console.history import fairness
 from oddflow_detectors.compiled import inlined, lean_kernel
 
@@ -53,12 +53,13 @@ AHEAD = 8  # rows whose flows are fetched from memory before they are needed
 class OpenFlows:
     """Flows keep their places, also once they are over, until the next `sweep`."""
 
+    _used: int
+    _index: Table
+
     def __init__(self, flows: Table) -> None:
         self._seed = secrets.randbits(63)  # so that nobody can aim flows at one place; it changes no output
         self._allowance = fairness.new_allowance()
-        self._room, self._index = np.zeros(0, FLOW), np.zeros(0, np.int32)
-        self._used = 0
-        self._start_with(flows, 0)
+        self._move(flows, 0)
 
     @property
     def flows(self) -> Table:
@@ -67,7 +68,7 @@ class OpenFlows:
     def add(self, rows: Table) -> tuple[Table, Table]:
         """Each row's flow's place, or NO_FLOW, and the rows as SECONDs."""
         if self._used + len(rows) > len(self._room):
-            self._start_with(self.flows, 3 * self._used + len(rows))
+            self._move(self.flows, len(rows))
         places, seconds = np.empty(len(rows), np.int64), np.empty(len(rows), SECOND)
         self._used, count = _add(
             rows, self._room, self._used, self._index, self._seed, self._allowance, places, seconds
@@ -83,14 +84,18 @@ class OpenFlows:
             self.flows["is_over"][places[np.argpartition(last, -MOST_OPEN)[:-MOST_OPEN]]] = True
 
     def sweep(self) -> None:
-        self._start_with(self.flows.take(np.flatnonzero(~self.flows["is_over"])), 0)
+        self._used = _keep_open(self.flows)
+        self._index_anew()
 
-    def _start_with(self, flows: Table, room: int) -> None:
-        if len(flows) + room >= len(self._room):
-            size = max(LEAST_ROOM, 1 << (len(flows) + room).bit_length())
-            self._room, self._index = np.zeros(size, FLOW), np.empty(2 * size, np.int32)
-        self._used, self._index[:] = len(flows), NO_FLOW
+    def _move(self, flows: Table, more: int) -> None:
+        """Into room for all these and as many again, which takes memory only as it is used."""
+        self._room, self._used = reserved(max(LEAST_ROOM, 2 << (len(flows) + more).bit_length()), FLOW), len(flows)
         self.flows.view(np.uint8)[:] = flows.view(np.uint8)
+        self._index = np.empty(2 * len(self._room), np.int32)
+        self._index_anew()
+
+    def _index_anew(self) -> None:
+        self._index[:] = NO_FLOW
         _index_all(self.flows, self._index, self._seed)
 
 
@@ -116,6 +121,16 @@ def _is_same(flow: Record, key: Record) -> bool:
         and (flow["src_low"], flow["dst_low"], flow["protocol"]) == (key["src_low"], key["dst_low"], key["protocol"])
         and (flow["src_high"], flow["dst_high"]) == (key["src_high"], key["dst_high"])
     )
+
+
+@lean_kernel
+def _keep_open(flows: Table) -> int:
+    kept = 0
+    for flow in flows:
+        if not flow["is_over"]:
+            flows[kept] = flow
+            kept += 1
+    return kept
 
 
 @lean_kernel

@@ -52,7 +52,7 @@ class Repeats:
             return []
         if table == "flows" and self._carried_on is not None and len(self._carried_on):
             rows = rows.join(self._carried_on, tables.IDENTITY, "anti")
-        begins = np.sort(rows.select(tables.time_of(table)[0]).to_series().to_numpy())
+        begins = np.sort(tables.times_of(table, rows, "first_seen"))
         starts, ends = _reach(earlier, begins)
         depths = np.bincount(starts, minlength=len(begins) + 1) - np.bincount(ends, minlength=len(begins) + 1)
         if not len(begins := begins[np.cumsum(depths)[:-1] > 0]):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from oddflow.common.durations import DAY_MS
@@ -19,6 +20,8 @@ from oddflow.console.history.folder import OPEN, Content, File, Folder, Overtake
 FREE_SHARE = 0.1  # of the disk, which is left to others
 MOST_ROWS = 1 << 19  # of a merged file, which is held in memory while it is made
 GROUP_ROWS = 1 << 18  # read at a time; smaller groups are both larger on disk and slower to search
+LEAST_SKIPPED_ROWS = 1000  # a smaller file is read as soon as skipped, and its columns' ranges would be a quarter of it
+ZSTD_LEVEL = 2  # a twelfth smaller than 1; higher levels cost much more time than they save room
 LARGEST_SHARE = 0.02  # of the limit, for a merged file: history goes a whole file at a time
 MERGED_AT = 8  # files of about one size, so that a row is written again only a few times
 QUIET_SECONDS = 3600  # after which a day gets no more rows, and all its small files are merged
@@ -35,17 +38,18 @@ class Shelf:
         self._most_bytes, self._most_seconds = settings.history_gb * 1e9, settings.history_days * 86_400
 
     def file(self, table: str, frame: pl.DataFrame, label: str, day: str, written: float | None = None) -> Files:
-        first, last = tables.time_of(table)
-        span = frame.select(first=first.min().fill_null(0), last=last.max().fill_null(0)).row(0)
-        frame.write_parquet(content := io.BytesIO(), compression_level=1, row_group_size=GROUP_ROWS, statistics=True)
-        file = File(self.folder.path, table, day, span[0], span[1], len(frame), label)
+        begins, ends = tables.times_of(table, frame, "first_seen"), tables.times_of(table, frame, "last_seen")
+        first, last = (int(begins.min()), int(ends.max())) if len(frame) else (0, 0)
+        content, has_ranges = io.BytesIO(), len(frame) >= LEAST_SKIPPED_ROWS
+        frame.write_parquet(content, compression_level=ZSTD_LEVEL, row_group_size=GROUP_ROWS, statistics=has_ranges)
+        file = File(self.folder.path, table, day, first, last, len(frame), label)
         return {file: Content(content.getvalue(), written or time.time())}
 
     def files(self, table: str, frame: pl.DataFrame, is_flood: bool) -> Files:
         """One for each day on which rows end."""
-        days = frame.select(tables.time_of(table)[1] // DAY_MS).to_series()
+        days = tables.times_of(table, frame, "last_seen") // DAY_MS
         files: Files = {}
-        for day in (distinct := days.unique().to_list()):
+        for day in (distinct := np.unique(days).tolist()):
             rows = frame.filter(days == day) if len(distinct) > 1 else frame
             files |= self.file(table, rows, new_label(is_flood), day_of(day * DAY_MS))
         return files
@@ -113,7 +117,7 @@ class Shelf:
     def _merge(self, files: Sequence[File]) -> None:
         table, written = files[0].table, max(file.path.stat().st_mtime for file in files)
         with tables.naming_damage(files):
-            frame = tables.in_stored_order(table, tables.read(table, files).collect())
+            frame = tables.in_stored_order(table, tables.read(table, files))
         self.folder.change(self.file(table, frame, new_label(files[0].is_flood), files[0].day, written), files)
 
 

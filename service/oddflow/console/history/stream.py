@@ -1,16 +1,19 @@
 """One stream of batches on its way into a history. Each `commit` stores what has ended with what is still open."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from oddflow.common.batch import FlowBatch
 from oddflow.console.history import tables
-from oddflow.console.history.assembly import Assembly, Part
+from oddflow.console.history.assembly import Assembly
 from oddflow.console.history.folder import OPEN, File, Overtaken, settled
 from oddflow.console.history.lease import Lease, Position
 from oddflow.console.history.repeats import Repeats
 from oddflow.console.history.shelf import Files, Shelf
 
 SILENT_MS = 1_800_000  # longer than a meter waits and a cluster's sensor may be late, so the flow's end was lost
+PACK_BYTES = 32 << 20  # of flows and records, which are then held as Parquet, in a tenth of that
 END_OF_TIME = 1 << 62
 RECALLED_FILES, RECALLED_CHANNELS = 16, 50_000  # the newest, from which a worker learns its channels' applications
 
@@ -22,7 +25,8 @@ class Stream:
         self._shelf, self._lease, self._repeats = shelf, lease, Repeats(shelf, still_open)
         self._assembly = Assembly(still_open)
         self._assembly.flows(self._assembly.take(FlowBatch(0)))  # compiles now, and not within a stop's deadline
-        self._parts: list[Part] = []
+        self._packed: Files = {}
+        self._shorter: list[pl.DataFrame] = []  # stored flows that were cut short, and are packed whole
         self._clock = 0
         if carries_on:
             self._assembly.recall(settled(self._channels))
@@ -31,12 +35,14 @@ class Stream:
 
     @property
     def held_bytes(self) -> int:
-        return self._assembly.held_bytes + sum(int(part.frame.estimated_size()) for part in self._parts)
+        return self._assembly.held_bytes + sum(len(content.parquet) for content in self._packed.values())
 
     def take(self, batch: FlowBatch) -> None:
         self._clock = batch.until
         if len(batch.rows):
             self._assembly.take(batch)
+        if self._assembly.held_bytes > PACK_BYTES:
+            settled(self._pack)
 
     def end(self) -> None:
         """The flows that are open will get no more rows."""
@@ -48,28 +54,32 @@ class Stream:
 
     def commit(self, position: Position) -> int:
         """Gives the number of flows that there was no room for. After an error, the rows wait for the next."""
-        self._assembly.give_up(self._clock - SILENT_MS)
-        parts, still_open = self._assembly.harvest()
-        self._parts += parts
-        dropped = settled(lambda: self._store(still_open, position))
-        self._parts = []
-        return sum(file.rows for file in dropped if file.table == "flows")
+        settled(self._pack)
+        dropped = settled(lambda: self._store(position))
+        self._packed, self._shorter = {}, []
+        return _flows_in(dropped)
 
     def shed(self) -> int:
         """Give up the rows that wait. Gives the number of flows."""
-        parts, self._parts = self._parts, []
-        return sum(len(part.frame) for part in parts if part.table == "flows")
+        packed, self._packed, self._shorter = self._packed, {}, []
+        return _flows_in(packed) + self._assembly.sweep()
 
-    def _store(self, still_open: pl.DataFrame, position: Position) -> list[File]:
-        shorter: list[pl.DataFrame] = []
-        added: Files = {}
-        for table, is_surplus, frame in self._parts:
-            added |= self._shelf.files(table, self._repeats.without(table, frame, shorter), is_surplus)
-        rewritten, replaced = self._repeats.rewritten(shorter)
-        still_open = self._repeats.without("flows", still_open)
-        own = self._shelf.file("flows", still_open, self._lease.label(position), OPEN)
+    def _pack(self) -> None:
+        """All or nothing."""
+        self._assembly.give_up(self._clock - SILENT_MS)
+        packed, shorter = dict(self._packed), list(self._shorter)
+        for table, is_surplus, frame in self._assembly.complete():
+            packed |= self._shelf.files(table, self._repeats.without(table, frame, shorter), is_surplus)
+        self._packed, self._shorter = packed, shorter
+        self._assembly.sweep()
+
+    def _store(self, position: Position) -> list[File]:
+        rewritten, replaced = self._repeats.rewritten(self._shorter)
+        own: Files = {}
+        for frame in self._assembly.still_open():
+            own |= self._shelf.file("flows", self._repeats.without("flows", frame), self._lease.label(position), OPEN)
         try:
-            dropped = self._shelf.store(added | rewritten | own, [*replaced, *self._lease.files])
+            dropped = self._shelf.store(self._packed | rewritten | own, [*replaced, *self._lease.files])
         except Overtaken:
             if self._lease.is_held():  # another worker merged what was to be replaced
                 raise FileNotFoundError from None
@@ -85,3 +95,7 @@ class Stream:
         named = tables.read("flows", files[-RECALLED_FILES:]).filter(pl.col("application").is_not_null())
         named = named.select(*channel, "last_seen", "application", "server_name").unique(channel, keep="last")
         return named.top_k(RECALLED_CHANNELS, by="last_seen").collect(engine="streaming")
+
+
+def _flows_in(files: Iterable[File]) -> int:
+    return sum(file.rows for file in files if file.table == "flows")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -88,9 +89,9 @@ LINKED_BY = ["first_seen", "community_prefix", "src_port", "dst_port"]
 SOURCES = {"first_seen": "start", "last_seen": "last"}  # the columns that a FLOW calls otherwise
 
 
-def time_of(table: str) -> tuple[pl.Expr, pl.Expr]:
-    """When each row begins and ends, in milliseconds."""
-    return (FIRST_MS, LAST_MS) if table == "flows" else (pl.col("time").cast(pl.Int64),) * 2
+def times_of(table: str, rows: pl.DataFrame, edge: Literal["first_seen", "last_seen"]) -> Table:
+    """When each row begins or ends, in milliseconds."""
+    return rows[edge if table == "flows" else "time"].to_physical().to_numpy()
 
 
 def between(column: str, since: int | None, until: int | None) -> pl.Expr:
@@ -137,10 +138,16 @@ def stored_order(src_low: Table, dst_low: Table) -> Table:
     return grouped((src_low & 0xFFFFF) << 20 | dst_low & 0xFFFFF)
 
 
-def in_stored_order(table: str, frame: pl.DataFrame) -> pl.DataFrame:
+def in_stored_order(table: str, rows: pl.LazyFrame) -> pl.DataFrame:
+    """Reads a column at a time, so that the rows are never held twice."""
     if table == "flows":
-        return frame[stored_order(frame["src_low"].to_numpy(), frame["dst_low"].to_numpy())]
-    return frame.sort("flow", "time") if "flow" in frame.columns else frame
+        order = pl.Series(stored_order(*map(pl.Series.to_numpy, rows.select("src_low", "dst_low").collect())))
+    elif "flow" in SCHEMAS[table]:
+        order = rows.select(pl.arg_sort_by("flow", "time")).collect().to_series()
+    else:
+        return rows.collect()
+    order = order.cast(pl.UInt32)
+    return pl.DataFrame([rows.select(name).collect().to_series()[order] for name in SCHEMAS[table]])
 
 
 def grouped(keys: Table) -> Table:

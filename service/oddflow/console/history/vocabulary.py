@@ -40,7 +40,7 @@ class Vocabulary:
 
     def texts(self, numbers: Table) -> pl.Series:
         used, places = self._used_among([numbers])
-        return columns.texts(self.words[used]).gather(places[numbers])
+        return columns.texts(self.words[used])[places[numbers]]
 
     def keep_only(self, holders: Sequence[Table]) -> None:
         """The words in these columns, which are renumbered in place."""

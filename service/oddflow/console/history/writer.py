@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 
 PART, SHED = "history", "unsaved_flows"  # as the health and the metrics call them
 READ_TABLES = ("applications", "dns", "dns_answers", "tls", "http")
-MOST_WAITING_BYTES = 128 << 20  # of batches; past it a live sensor sheds what is new, and a replay waits
-COMMIT_BYTES = 64 << 20  # of flows and records in memory, which makes a file of about 200,000 flows
+MOST_WAITING_BYTES = 128 << 20  # of batches; past it a live sensor sheds what is new
+READ_AHEAD_BYTES = 8 << 20  # past which a replay waits, since it would fill any queue
+COMMIT_BYTES = 48 << 20  # of flows and records in memory, packed or not
 # Between commits: soon enough to follow an incident, and seldom enough that they take a fiftieth of the time.
 SHORTEST_SECONDS, LONGEST_SECONDS, COMMITTING_SHARE = 5.0, 30.0, 0.02
 HURRIED_SECONDS = 2  # for the last commit after a signal, which leaves time to save the alerts and the state
@@ -94,7 +95,8 @@ class Writer:
         batch = replace(batch, tables={name: batch.tables[name] for name in READ_TABLES if name in batch.tables})
         with self._changed:
             seconds = 0 if self._is_shedding and patience is not None else patience
-            self._is_shedding = not self._changed.wait_for(lambda: self._waiting_bytes <= MOST_WAITING_BYTES, seconds)
+            most = READ_AHEAD_BYTES if patience is None else MOST_WAITING_BYTES
+            self._is_shedding = not self._changed.wait_for(lambda: self._waiting_bytes <= most, seconds)
             if self._is_shedding:
                 self._count_lost(_flows_in(batch))
                 batch = FlowBatch(batch.until)
@@ -123,8 +125,9 @@ class Writer:
                 self._health.shed[SHED] += flows
 
     def _work(self) -> None:
-        next_commit = next_tidy = time.monotonic() + SHORTEST_SECONDS
+        next_commit = time.monotonic() + SHORTEST_SECONDS
         self._open()
+        next_tidy = self._tidy()  # at once, or else the files of many short replays would never be merged
         while not self._is_closing:
             with self._changed:
                 pause = min(next_commit, next_tidy) - time.monotonic()
@@ -139,7 +142,7 @@ class Writer:
                 pause = (time.monotonic() - started) / COMMITTING_SHARE
                 next_commit = time.monotonic() + min(max(pause, SHORTEST_SECONDS), LONGEST_SECONDS)
             elif time.monotonic() >= next_tidy:
-                next_tidy = time.monotonic() + (0 if self._tidy() else TIDY_SECONDS)
+                next_tidy = self._tidy()
             if not item:
                 with self._changed:
                     self._answered = asked
@@ -187,12 +190,13 @@ class Writer:
             if is_last:
                 self._stream.start_afresh()
 
-    def _tidy(self) -> bool:
+    def _tidy(self) -> float:
+        """One step. Gives the time for the next."""
         has_more = False
         if self._stream and PART not in self._health.failing:
             with self._health.containing("history_upkeep"):
                 has_more = self._shelf.tidy()
-        return has_more
+        return time.monotonic() + (0 if has_more else TIDY_SECONDS)
 
 
 def _flows_in(batch: FlowBatch) -> int:
