@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from html.parser import HTMLParser
 from ipaddress import ip_address
+from pathlib import Path
 
 import pytest
 from mmdb_writer import MMDBWriter
@@ -249,3 +250,19 @@ def test_country_and_asn_come_from_the_users_files(database, tmp_path, capsys):
         run(["hosts", "--state", str(tmp_path), "--mmdb", __file__]) == 1 and "no mmdb file" in capsys.readouterr().err
     )
     assert [*map(provider_of, ("8.8.8.8", "2606:4700::1111", "203.0.113.9"))] == ["Google", "Cloudflare", None]
+
+
+def test_flows_show_a_host_to_be_the_target_of_a_sweep_that_does_not_list_it(site, database):
+    _, start, _, state = site
+    during = (start - START) / 1000
+    sweep = {"kind": "host_sweep", "src": text(OTHERS[0]), "dst": None, "dst_port": 445}
+    save(
+        database,
+        alert("reached", during + 145, **sweep),
+        alert("earlier", during + 20, **sweep),
+        alert("other port", during + 145, **sweep | {"dst_port": 22}),
+        alert("other source", during + 145, **sweep | {"src": text(OTHERS[1])}),
+    )
+    with served(database, state=Path(state)) as api:
+        incidents = api.get(f"/hosts/{text(DESK)}").json()["incidents"]
+    assert [(each["id"], each["role"]) for each in incidents] == [("reached", "target")]

@@ -215,10 +215,24 @@ def totals_of(folder: Path, addresses: Collection[str], wanted: Filter) -> dict[
     return {each["address"]: (Totals(**each), each["name"]) for each in found}
 
 
-def was_reached(folder: Path, alert: Alert, address: str) -> bool:
-    """Whether the alert's source began one of its flows with this host."""
-    search = Search(folder, Filter(src=alert.src, dst=address), scope_of(alert, "own"))
-    return settled(lambda: any(map(len, search.frames(["dst_port"]))))
+def that_reached(folder: Path, alerts: Sequence[Alert], address: str) -> list[str]:
+    """The ids of the alerts whose source began one of their flows with this host."""
+    scopes = {alert.id: scope_of(alert, "own") for alert in alerts}
+    lows = pl.Series([to_halves(alert.src or "")[1] for alert in alerts], dtype=pl.UInt64)
+
+    def has_flows(alert: Alert) -> bool:
+        search = Search(folder, Filter(src=alert.src, dst=address), scopes[alert.id])
+        return any(map(len, search.frames(["dst_port"])))
+
+    def found() -> list[str]:
+        # One pass shows which sources called it at all. Few did, and only those need a search of their own.
+        search = Search(folder, Filter(dst=address))
+        files = [file for file in search.files() if any(file.overlaps(at.since, at.until) for at in scopes.values())]
+        calls = search.frames(["src_low"], column("src_low").is_in(lows.implode()), files)
+        callers = {low for flows in calls for low in flows["src_low"].unique()}
+        return [alert.id for alert, low in zip(alerts, lows, strict=True) if low in callers and has_flows(alert)]
+
+    return settled(found)
 
 
 def flows_of(folder: Path, alert: Alert, part: Any, most: int) -> dict[str, Any]:

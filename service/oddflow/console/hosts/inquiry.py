@@ -168,18 +168,25 @@ class Inquiry:
         for role in get_args(Role):
             listed = involvement.incidents(self._connection, address, role, when, MOST_INCIDENTS)
             found |= {(each["id"], role): each for each in listed}
-        for each in involvement.without_one_target(self._connection, when, MOST_UNLISTED):
-            if (each["id"], "target") not in found and self._is_a_target(address, *records.to_alerts([each])):
-                found[each["id"], "target"] = each
+        unlisted = {
+            each["id"]: each
+            for each in involvement.without_one_target(self._connection, when, MOST_UNLISTED)
+            if (each["id"], "target") not in found
+        }
+        found |= {
+            (id, "target"): unlisted[id] for id in self._aimed_at(address, records.to_alerts([*unlisted.values()]))
+        }
         newest = sorted(found.items(), key=lambda item: item[1]["first_seen"], reverse=True)[:MOST_INCIDENTS]
         return [Involvement.of(document, role) for (_, role), document in newest]
 
-    def _is_a_target(self, address: str, alert: Alert) -> bool:
-        if not (self.history and alert.src and alert.src != address and kind_named(alert.kind).picks_targets):
-            return False
-        from oddflow.console.hosts.activity import was_reached
+    def _aimed_at(self, address: str, alerts: list[Alert]) -> list[str]:
+        """Their ids, as far as the stored flows show it."""
+        aimed = [each for each in alerts if each.src not in (None, address) and kind_named(each.kind).picks_targets]
+        if not (self.history and aimed):
+            return []
+        from oddflow.console.hosts.activity import that_reached
 
-        return was_reached(self.history, alert, address)
+        return that_reached(self.history, aimed, address)
 
     def ranked(self, text: str | None, most: int) -> list[Ranked]:
         """By risk, and then by the bytes of the last stored day."""
