@@ -45,9 +45,10 @@ def outside_parties(alert: Alert, local: Networks) -> list[str]:
     return [each for each in dict.fromkeys([*sources, *targets]) if each and not objection(each, local)]
 
 
-def in_force(connection: Connection, local: Networks) -> list[Block]:
+def in_force(connection: Connection, local: Networks, among: Sequence[str] | None = None) -> list[Block]:
     """The newest first. One whose address has turned out to be local is not."""
-    rows = connection.execute(select(blocks).where(blocks.c.expires > now()).order_by(blocks.c.id.desc()))
+    wanted = select(blocks) if among is None else select(blocks).where(blocks.c.address.in_(among))
+    rows = connection.execute(wanted.where(blocks.c.expires > now()).order_by(blocks.c.id.desc()))
     return [
         Block(row.id, row.address, row.alert_id, row.reason, rfc3339(row.created), rfc3339(row.expires))
         for row in rows

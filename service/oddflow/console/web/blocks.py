@@ -79,7 +79,9 @@ def list_blocks(context: Given) -> Blocks:
 def get_parties(context: Given, id: AlertId) -> Parties:
     with context.database.reading() as connection:
         parties = _parties(context, connection, id)
-    return Parties(parties=parties, items=[each for each in _in_force(context) if each.address in parties])
+        return Parties(
+            parties=parties, items=blocking.in_force(connection, context.local_networks(connection), parties)
+        )
 
 
 @router.post("/blocks", status_code=201, responses=problems(404, 409))
