@@ -13,6 +13,7 @@ from oddflow.common.alerts import Alert
 from oddflow.common.health import Health
 from oddflow.common.settings import Settings
 from oddflow.common.suppression import Rule
+from oddflow.runtime.garbage import keep_pauses_short
 from oddflow.runtime.lists import Lists
 from oddflow.runtime.reloading import reload, warn_of_flaws
 from oddflow.runtime.stopping import on_hangup, stop_on_signals
@@ -148,6 +149,8 @@ class Service:
             return engine
 
         def record(batch: "FlowBatch", changed: list[Alert]) -> None:
+            if self.url and len(batch.rows):  # the first flows have loaded the kernels
+                keep_pauses_short()
             dating.follow_clock()
             recorder.take(dating.batch(batch), dating.alerts(changed))
 
@@ -205,6 +208,7 @@ def serve(settings: Settings) -> None:
         service = Service(stack, settings, health, stopping, stack.enter_context(lists), serve=True, create=False)
         followers.append(service.follow_rules)
         service.look_back()
+        keep_pauses_short()
         if settings.database:
             service.tell_workers_until(stopping)
         stopping.wait()
