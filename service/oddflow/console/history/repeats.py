@@ -23,7 +23,8 @@ class Repeats:
         """Less those that are stored. With `shorter`, a flow that was stored cut short stays, and is noted there."""
         keys = KEYS.get(table, rows.columns)
         for file in self._holding(table, rows):
-            known = tables.read(table, [file])
+            # Only the matches, since a merged file has many times these rows.
+            known = tables.read(table, [file]).join(rows.lazy().select(keys), keys, "semi", nulls_equal=True)
             if table == "flows" and shorter is not None:
                 sizes = known.group_by(keys).agg(stored_packets=tables.PACKETS.max()).collect()
                 rows = rows.join(sizes, keys, "left", maintain_order="left")
