@@ -57,7 +57,8 @@ def _lines(text: bytes) -> pl.Series:
     text = text.replace(NO_BREAK_SPACE, b" ") if not text.isascii() else text
     if _is_wrapped(text):
         return found_in(text, MESSAGE).str.extract(r'"([^"]*)"$').str.strip_chars()
-    return found_in(text, r"[^\r\n]+").str.strip_chars(' \t"\ufeff').str.replace(PREFIX, "").str.replace_all("  +", " ")
+    lines = pl.Series([text.replace(b"\r", b"\n").decode(errors="replace")]).str.split("\n").explode()
+    return lines.filter(lines != "").str.strip_chars(' \t"\ufeff').str.replace(PREFIX, "").str.replace_all("  +", " ")
 
 
 class Messages:

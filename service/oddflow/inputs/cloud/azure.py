@@ -77,7 +77,9 @@ class Tuples:
     def _with_starts(self, table: pl.DataFrame) -> pl.DataFrame:
         known, goes_on = len(self._open), column("state").is_in([BEGUN, CONTINUING])
         table = pl.concat([self._open, table], how="diagonal").with_columns(key=pl.struct(FLOW).hash())
-        last_time = pl.when(goes_on).then("end").shift().over("key")
+        by_flow = table.select("key", last=pl.when(goes_on).then("end")).with_row_index().sort("key", "index")
+        before = pl.when(column("key") == column("key").shift()).then(column("last").shift())  # `over` is far slower
+        last_time = by_flow.select(before.sort_by("index")).to_series()
         table = table.with_columns(start=pl.when(column("state").is_in([CONTINUING, ENDED])).then(last_time))
         self._open = table.filter(column("key").is_last_distinct() & goes_on).select(self._open.columns).tail(MOST_OPEN)
         return table[known:]
