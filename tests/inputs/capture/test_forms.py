@@ -150,3 +150,8 @@ def test_a_capture_with_nothing_usable_says_so(tmp_path):
 def test_an_unreadable_link_type_is_an_error(tmp_path):
     with pytest.raises(OddflowError, match=r"link type 189 \(USB_LINUX\)"):
         read_bytes(tmp_path, pcap(conversations(), 189))
+
+
+def test_a_capture_is_read_where_the_c_library_cannot_spare_a_stream_its_lock(tmp_path, monkeypatch):
+    monkeypatch.setattr("oddflow.meter.native._set_locking", None)
+    assert read_bytes(tmp_path, wrapped(conversations())).flows == FLOWS
