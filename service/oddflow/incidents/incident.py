@@ -142,7 +142,7 @@ class Incident:
     def is_echoed_by(self, finding: Finding) -> bool:
         """Whether ordinary flows have only made a long window show a brief sweep or scan again, after its end."""
         more, whole = self._more_targets(finding), self.whole
-        is_over = not self.is_open and whole.last - whole.first <= BRIEF_MS
+        is_over = self.closes_at <= finding.tick and whole.last - whole.first <= BRIEF_MS
         return (
             is_over and more is not None and finding.first <= whole.last and more <= (CLEARLY_MORE - 1) * whole.weight
         )
