@@ -68,6 +68,8 @@ def test_floods_on_two_neighbours_are_each_their_own(tmp_path):
         lambda number: 80 if number < 4500 else number,
         lambda number: 80 if number > 1500 else 1 + number,
         lambda number: 80 if number % 4 else 1 + number,
+        lambda number: (80, 80, 80, 443, 22)[number % 5],
+        lambda number: (443, 22, 80, 80, 80)[number % 1000 // 200],  # as when each port comes by another sensor
     ],
 )
 def test_a_flood_on_many_ports_is_pinned_to_none(tmp_path, port_of):

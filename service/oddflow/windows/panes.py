@@ -4,6 +4,7 @@ from oddflow.common.pointers import add_floats, address_of
 from oddflow.common.tables import Record
 from oddflow.windows.scopes import HORIZONS, HOST_SCOPES, LONG, MEDIUM, PANES_MS, SHORT
 from oddflow.windows.state import CURRENT, DISTINCT_WIDTH, NONE, PEER, PORT, PREVIOUS, State
+from oddflow.windows.votes import fade
 from oddflow_detectors.compiled import inlined
 
 NO_TIME = 1 << 62
@@ -69,9 +70,7 @@ def slide(state: State, scope: Record, index: int, time: int) -> None:
                 distinct[CURRENT, horizon, column] = 0
         if slot["scope"] in HOST_SCOPES:
             for subject in (PEER, PORT):
-                vote, kept = state.votes[vote_index(scope, index), subject, horizon], 0.5 if passed == 1 else 0
-                vote["lead"] *= kept
-                vote["cast"] *= kept
+                fade(state.votes[vote_index(scope, index), subject, horizon], 0.5 if passed == 1 else 0)
     slot["time"] = time
 
 

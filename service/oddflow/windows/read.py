@@ -35,12 +35,13 @@ from oddflow.windows.state import (
     Setting,
     State,
 )
+from oddflow.windows.votes import leader_has
 from oddflow_detectors.compiled import helper, inlined
 
 PROMPT_GROWTH = 1.5  # a window that grew less waits for the end of the short pane
 DISTINCT_ENOUGH = 1.25  # horizons that hold about the same are read once
 ROUNDING = 1.000001  # less growth is only float32's error
-MOST, NEARLY_ALL = 0.4, 0.9  # leads in a vote, which take at least 70% and 95% of it
+MOST, NEARLY_ALL = 0.7, 0.95  # shares of a window's traffic, from which one port or peer is named for it
 LOCAL_HOSTS, OTHER_HOSTS, CHANNELS = range(3)
 # What a census reads: a scope, a group within it, and about the most windows of that, which bounds the time spent
 # learning. A larger group takes turns.
@@ -158,9 +159,9 @@ def _read(state: State, index: int, horizon: int, tick: int, census: bool) -> No
     elif slot["scope"] in HOST_SCOPES:
         votes = state.votes[panes.vote_index(scope, index)]
         peer, port = votes[PEER, horizon], votes[PORT, horizon]
-        if port["lead"] > MOST * port["cast"]:
+        if leader_has(port, MOST):
             vector["top_port"] = port["low"]
-        if peer["lead"] > (MOST if slot["scope"] == SOURCE else NEARLY_ALL) * peer["cast"]:
+        if leader_has(peer, MOST if slot["scope"] == SOURCE else NEARLY_ALL):
             vector["top_high"], vector["top_low"] = peer["high"], peer["low"]
 
 

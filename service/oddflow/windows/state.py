@@ -19,6 +19,7 @@ from oddflow.common.traces import new_traces
 from oddflow.windows.columns import DISTINCT
 from oddflow.windows.layout import Layout
 from oddflow.windows.scopes import FIRST_SIGHTINGS, HORIZONS, HOST_SCOPES, ROOMS, SCOPES
+from oddflow.windows.votes import VOTE
 
 NONE = -1
 WAYS = 8  # the places that a key can have: one cache line
@@ -32,7 +33,6 @@ BLOCK = 24  # rows whose windows are fetched from memory together
 MAX_VECTORS_AT_ONCE = 1 << 14  # from one tick or one census
 
 SAMPLE = np.dtype(FLOW_KEY, align=True)
-VOTE = np.dtype([("high", "u8"), ("low", "u8"), ("lead", "f4"), ("cast", "f4")], align=True)
 
 # What every touch of a window needs, in two cache lines.
 SLOT = np.dtype(

@@ -26,6 +26,7 @@ from oddflow.windows.scopes import (
     SOURCE,
 )
 from oddflow.windows.state import CURRENT, DISTINCT_WIDTH, NAME_SIZE, NONE, PEER, PORT, SAMPLES, State
+from oddflow.windows.votes import vote
 from oddflow_detectors.compiled import helper, inlined
 
 ITEMS, COUNTED_ON, SALTS = (np.array([getattr(each, part) for each in DISTINCT]) for part in ("item", "event", "salt"))
@@ -54,14 +55,14 @@ def add_row(
         holding.note(state, which, index, scope_keys[which], row, counts[at.beats] > 0)
         votes = panes.vote_index(state.scopes[which], index)
         if which == SOURCE:
-            _vote(
+            vote(
                 state.votes[votes, PEER], row["dst_high"], row["dst_low"], counts[at.up_payload] + counts[at.up_packets]
             )
         elif which == DESTINATION and counts[at.bare_packets] + counts[at.flows]:
             weight = counts[at.bare_packets] + counts[at.flows]
             high, low = _peer_of(row, DESTINATION)
-            _vote(state.votes[votes, PEER], high, low, weight)
-            _vote(state.votes[votes, PORT], np.uint64(0), _port_of(row), weight)
+            vote(state.votes[votes, PEER], high, low, weight)
+            vote(state.votes[votes, PORT], np.uint64(0), _port_of(row), weight)
 
 
 @inlined
@@ -254,16 +255,3 @@ def _keep_name(name: Table, kept: Table) -> None:
     if len(name) and name[0] and not kept[0]:
         for place in range(NAME_SIZE):
             kept[place] = name[place]
-
-
-@inlined
-def _vote(votes: Table, high: Any, low: Any, weight: float) -> None:
-    """Boyer and Moore's majority vote: a peer with most of the weight ends up in the lead."""
-    for vote in votes:
-        vote["cast"] += weight
-        if vote["high"] == high and vote["low"] == low:
-            vote["lead"] += weight
-        elif weight > vote["lead"]:
-            vote["high"], vote["low"], vote["lead"] = high, low, weight - vote["lead"]
-        else:
-            vote["lead"] -= weight
