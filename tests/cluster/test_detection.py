@@ -183,6 +183,13 @@ def test_an_outage_of_the_broker_makes_no_sensor_late():
     assert (partition.counts["late_rows"], partition.counts["rows"]) == (0, 600)
 
 
+@pytest.mark.parametrize(("live", "steps"), [(True, 110), (False, 10)])
+def test_a_quick_replay_s_rows_wait_a_second_for_more_and_live_ones_never(live, steps):
+    partition = new_partition()
+    reports = [partition.take(tick_of("east", 1 + at, live), NOW + 100 * at, at) for at in range(200)]
+    assert sum(map(len, reports[90:])) == steps
+
+
 def test_a_replay_that_dies_is_ended_by_the_passing_of_time():
     partition = new_partition()
     reports = feed(partition, [tick_of("east", 5, live=False), *[TIME_PASSES] * (PATIENCE + 1)])

@@ -17,6 +17,8 @@ LONGEST_STEP_MS = 2000  # a longer gap between messages is the broker's absence,
 MOST_LATE_MS = 600_000  # rows later than the longest window are dropped
 MOST_EARLY_MS = 60_000  # a sensor further ahead of the broker's clock would make all the others late
 MOST_HELD_BYTES = 256 << 20  # of rows that wait for a slower sensor; past that, it is not waited for
+# A step of the engine costs as much as 5,000 rows, so a replay's rows wait this long for this many.
+FILLING_MS, FULL_ROWS = 1000, 50_000
 MOST_SENSORS = 1000  # that a partition follows, so that made-up names cannot fill its memory
 NAMED_SENSORS = 64  # that alerts can name: a window has one word, with a bit for each
 
@@ -108,10 +110,18 @@ class Watermarks:
         if has_ended or is_full:
             oldest = self.held if has_ended else self.held[:1]
             until = max([until, progress.released_until, *(int(each.batch.rows["tick"][-1]) for each in oldest)])
-        elif until <= progress.released_until:
+        elif until <= progress.released_until or (awaited and self._is_filling_a_batch()):
             return None, False
         progress.released_until = until
         return self._take_until(until), has_ended
+
+    def _is_filling_a_batch(self) -> bool:
+        """A replay's messages come quickly, each with only this partition's part of a batch."""
+        progress = self.progress
+        if not self.held or any(sensor.live for sensor in progress.sensors.values()):
+            return False
+        is_recent = progress.waiting_clock < self.held[0].arrived + FILLING_MS
+        return is_recent and sum(len(each.batch.rows) for each in self.held) < FULL_ROWS
 
     def _take_until(self, until: int) -> FlowBatch:
         due, kept = [], []
