@@ -27,7 +27,9 @@ from tests.cluster.running import PARTITIONS, Cluster
 from tests.cluster.servers import PASSWORD, USER
 from tests.cluster.sites import cluster_alerts, named
 from tests.deploy.test_monitoring import prometheus, queries
+from tests.inputs.capture.forms import START, wrapped
 from tests.inputs.reading import read as read_input
+from tests.inputs.test_following import scan
 from tests.replaying import batches_of, text, written
 from tests.serving import ODDFLOW, Process, eventually, write_scans
 from tests.site.test_naming import two_tenants
@@ -161,6 +163,16 @@ def test_a_live_sensor_is_heard_and_its_rows_are_examined(cluster):
     eventually(lambda: cluster.metric("partition_rows_total") and cluster.metric("traffic_packets_total") == 20)
     assert cluster.metric("sensor_running", sensor="lo") == 1 and sensor.stop() == 0
     eventually(lambda: cluster.metric("sensor_running") == 0)
+
+
+def test_a_following_sensor_sends_nothing_again_after_a_restart(cluster, tmp_path):
+    (folder := tmp_path / "feed").mkdir()
+    cluster.worker(patience=2)
+    for part, count in enumerate((300, 200)):
+        (folder / str(part)).write_bytes(wrapped(scan(START + part * 60_000_000, range(1, count + 1))))
+        sensor = cluster.sensor(folder, "--follow", "--state", tmp_path / "state")
+        eventually(lambda least=300 * part + count: (cluster.metric("traffic_packets_total") or 0) >= least)
+        assert sensor.stop() == 0 and f"read: {count} used" in sensor.log(), sensor.log()
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from oddflow.common.settings import (
 log = logging.getLogger(__name__)
 
 
-@with_settings(KafkaSettings, PublisherSettings, CollectSettings)
+@with_settings(KafkaSettings, PublisherSettings, CollectSettings, also=("state",))
 def sensor(
     settings: Settings,
     inputs: Annotated[

@@ -26,6 +26,7 @@ from oddflow.site.naming import Naming
 
 SLOTS_A_MESSAGE = 5000  # of the timeline, which keeps a message below Kafka's limit
 SIGHTINGS_A_MESSAGE = 2000  # likewise
+DELIVERY_SECONDS = 0.5  # that Kafka is given to confirm what it was sent, before a place is saved
 LAST_FLUSH_SECONDS = 3.0  # that Kafka is given after a signal, so that stopping stays quick
 
 
@@ -57,6 +58,9 @@ class Publisher:
                 self._send(self._kafka.flows, partition, message, rows)
         self._until = batch.until
         self._send_news(stats, batch)
+
+    def is_delivered(self) -> bool:
+        return not self._producer.flush(DELIVERY_SECONDS)
 
     def close(self, stats: SourceStats) -> None:
         """Returns once Kafka has everything, or soon after a signal."""

@@ -4,7 +4,7 @@ import logging
 import re
 import socket
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -40,8 +40,12 @@ def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: 
     from oddflow.cluster.publisher import Publisher, lightened, without_own
     from oddflow.runtime.compiling import compile_once
     from oddflow.runtime.own_addresses import OwnAddresses
+    from oddflow.runtime.place_saver import PlaceSaver
 
-    name, health = _sensor_name(name, traffic), Health()
+    name, health, saver = _sensor_name(name, traffic), Health(), None
+    if traffic.follow and settings.state:
+        saver = PlaceSaver(settings.state, name, health)
+        traffic = replace(traffic, places=saver.places)
     with ExitStack() as stack:
         source, batches, stopping = read_traffic(stack, traffic, statistics)
         if source.live:
@@ -57,7 +61,11 @@ def publish(settings: Settings, traffic: Traffic, name: str | None, statistics: 
             stats = source.stats()
             publisher.publish(lightened(without_own(batch, own.traffic), statistics), stats)
             health.report("capture", "; ".join(stats.problems) or None)
+            if saver:
+                saver.note(batch.until, publisher.is_delivered)
         publisher.close(stats := source.stats())
+        if saver:
+            saver.save()
     sent, shed = publisher.counts["sent_bytes"], publisher.counts["shed_rows"]
     return Published(stats, sent, shed, source.live, stopping.is_set(), health.failing.get("kafka"))
 

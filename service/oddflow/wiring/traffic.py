@@ -49,11 +49,14 @@ def collecting(settings: Settings, state: Path | None = None) -> "Collecting | N
     """`state` is where detection goes on from. A cluster's sensor has none, and never begins in the past."""
     if not settings.listen:
         return None
-    from oddflow.console.store.folder import StateFolder
     from oddflow.inputs.netflow import Collecting
 
     host, _, port = settings.listen.rpartition(":")
-    is_first_run = state is not None and not StateFolder(state).baselines.exists()
+    is_first_run = False
+    if state is not None:
+        from oddflow.console.store.folder import StateFolder
+
+        is_first_run = not StateFolder(state).baselines.exists()
     return Collecting(host.strip("[]"), int(port), settings.exporters, settings.sampling_rate, is_first_run)
 
 
