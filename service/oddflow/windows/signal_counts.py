@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddflow.common.batch import FlowBatch
-from oddflow.common.flows import DETAILED
+from oddflow.common.flows import DETAILED, LOGGED_FLOW
 from oddflow.common.hashing import mix
 from oddflow.common.scopes import Scope
 from oddflow.common.tables import Table
@@ -16,6 +16,7 @@ from oddflow.windows.scopes import LONG, PANES_MS, SOURCE
 from oddflow.windows.state import NAME_SIZE, NONE
 from oddflow_detectors.compiled import lean_kernel
 
+DESKTOP_NAMES = (b"RDP", b"RFB", b"VNC")
 RECORDS_AHEAD = 8  # whose sightings are fetched from memory meanwhile
 
 
@@ -35,6 +36,16 @@ def signalled_rows(layout: Layout, batch: FlowBatch) -> Table:
         if any(Scope.fan_out in count.scopes for count in signal.counts):
             is_signalled[batch.table(signal.name, signal.table)["row"]] = True
     return is_signalled
+
+
+def count_named_desktops(layout: Layout, batch: FlowBatch, row_counts: Table) -> None:
+    """What a log calls RDP or VNC is so on any port, as first bytes would tell."""
+    is_logged = batch.rows["state"] & LOGGED_FLOW == LOGGED_FLOW
+    if "desktop_sessions" in layout.features and is_logged.any():
+        sessions = row_counts[:, layout.place("desktop_sessions")]
+        named = batch.applications["row"][np.isin(batch.applications["application"], DESKTOP_NAMES)]
+        sessions[is_logged] = 0
+        sessions[named[is_logged[named]]] = 1
 
 
 def count_signals(

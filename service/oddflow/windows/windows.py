@@ -19,7 +19,7 @@ from oddflow.windows import loop, snapshot
 from oddflow.windows.layout import Layout
 from oddflow.windows.readings import Readings
 from oddflow.windows.scopes import OUTSIDERS_LOSSES, PANES_MS, ROOMS, SCOPES, SHORT
-from oddflow.windows.signal_counts import count_signals, signalled_rows
+from oddflow.windows.signal_counts import count_named_desktops, count_signals, signalled_rows
 from oddflow.windows.state import NAME_SIZE, new_sightings, new_state
 from oddflow.windows.summary import apportion, count_named_shells, summarise
 
@@ -41,6 +41,7 @@ class Windows:
         is_signalled = signalled_rows(self.layout, batch)
         summarise(state.setting, self._packet_places, rows, batch.totals, is_signalled, keys, counts)
         count_named_shells(batch, counts[:, self.layout.place("shell_flows")])
+        count_named_desktops(self.layout, batch, counts)
         if len(batch.shares):
             apportion(batch.shares, keys, counts)
         domains = count_signals(self.layout, batch, keys, counts, self._seen_items)

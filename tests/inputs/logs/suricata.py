@@ -20,7 +20,8 @@ outputs:
   - eve-log:
       enabled: yes
       filename: eve.json
-      types: [alert, {http: {extended: yes}}, dns, {tls: {extended: yes}}, smb, dcerpc, krb5, dhcp, flow]
+      types: [alert, {http: {extended: yes}}, dns, {tls: {extended: yes}}, smb, dcerpc, krb5, dhcp, flow,
+              ftp, sip, {files: {force-magic: yes}}]
 """
 
 

@@ -10,10 +10,12 @@ from oddflow.common.batch import FlowBatch
 from oddflow.common.errors import OddflowError
 from oddflow.engine.engine import Engine
 from oddflow.kinds.lateral_movement.simulation import pay_visit
+from oddflow.kinds.password_guessing.simulation import guess_at_a_telephone_exchange
 from oddflow.signals.http.message import MESSAGE
 from oddflow.signals.windows_rpc.acts import Interface
 from oddflow.simulate import protocols, smb
 from oddflow.simulate.handshakes import LIBRARY
+from oddflow.simulate.traffic import SERVER, Say
 from oddflow.site import traits
 from oddflow.site.channel import BARE_HOST
 from tests import directory
@@ -22,7 +24,7 @@ from tests.inputs.logs.suricata import CARRIED, attacked_office, through_suricat
 from tests.inputs.reading import read, read_bytes
 from tests.replaying import alerts_of, batches_of, final_alerts, is_loud, new_site, text, written
 
-# By seed, the attack whose variant no log can carry: guesses within few sessions, and a beacon within one.
+# By seed, the attack that EVE does not carry: a few sessions that Suricata cannot parse, and a beacon within one.
 UNCARRIED = {6: "password_guessing", 9: "beacon"}
 START = 1_700_000_000
 
@@ -96,6 +98,59 @@ def test_what_eve_tells_in_other_words_than_packets_do(tmp_path):
     kinds |= dict.fromkeys((caller, poster, hunter), "command_and_control")
     for path in (capture := written(site, tmp_path), through_suricata(capture)):
         assert {a.src: a.kind for a in alerts_of(path) if is_loud(a)} == {text(src): kinds[src] for src in kinds}
+
+
+def test_the_refusals_that_eve_logs_name_guessing_that_its_flows_do_not_show(tmp_path):
+    site, traffic = new_site()
+    (at_ftp, at_pop3, at_sip, at_smb, uploader), server = (traffic.local() for _ in range(5)), traffic.local()
+
+    def login(prompt, verdict):
+        return protocols.text_login(site.dice, prompt + b"\r\n", verdict + b"\r\n", 0)
+
+    for host, port, greeting, guess in (
+        (at_ftp, 2121, b"220 FTP\r\n", login(b"331 Password", b"530 Login incorrect")),
+        (at_pop3, 110, b"+OK POP3\r\n", login(b"+OK", b"-ERR Authentication failed")),
+    ):
+        traffic.connect(site.start, host, server, port, [Say(SERVER, greeting), *guess * 60])
+    guess_at_a_telephone_exchange(traffic, at_sip, server, site.start, site.end)
+    upload = [Say(SERVER, b"220 FTP\r\n"), *login(b"331 Password", b"230 Welcome"), *protocols.alternating(20, 30) * 3]
+    for turn, time in enumerate(site.dice.arrivals(site.start, site.start + 300, 30)):
+        traffic.connect(time, at_smb, server, 445, smb.Smb2("ann", 0xC000006D).script)
+        if turn < 12:
+            traffic.connect(time, uploader, server, 21, upload)
+    for path in (capture := written(site, tmp_path), through_suricata(capture)):
+        refused = {a.src for a in alerts_of(path) if a.kind == "password_guessing" and "was refused" in a.summary}
+        assert refused == set(map(text, (at_ftp, at_pop3, at_sip, at_smb)))
+
+
+def test_a_desktop_on_an_odd_port_a_program_of_no_type_and_syns_from_one_port(tmp_path):
+    site, traffic = new_site()
+    guesser, loader, flooder, victim = (traffic.local() for _ in range(4))
+    vnc = protocols.alternating(b"RFB 003.008\n", b"RFB 003.008\n", b"\1\2", b"\2", 16, 16, 30, first=SERVER)
+    for time in site.dice.arrivals(site.start, site.start + 120, 13):
+        traffic.connect(time, guesser, victim, 15_303, vnc)
+    fetch = protocols.http(0, 90_000, path="/a.png", agent="", program=protocols.WINDOWS_PROGRAM)
+    traffic.connect(site.start + 200, loader, traffic.remote(), 80, fetch, name="")
+    for time in site.dice.arrivals(site.start + 300, site.start + 320, 4000):
+        traffic.send(time, flooder, victim, flows.TCP, (40_000, 443), flags=flows.SYN)
+    kinds = {guesser: "password_guessing", loader: "command_and_control", flooder: "flood"}
+    for path in (capture := written(site, tmp_path), through_suricata(capture)):
+        assert {a.src: a.kind for a in alerts_of(path) if is_loud(a)} == {text(src): kinds[src] for src in kinds}
+
+
+@pytest.mark.parametrize(
+    ("packets", "size", "seconds", "flags", "is_flood"),
+    [
+        (1200, 1200 * 54, 10, "02", True),
+        (1200, 1200 * 54, 3600, "02", False),  # a client that keeps trying
+        (1200, 1200 * 86 + 8, 10, "12", False),  # one side of a download
+        (1200, 1200 * 54, 10, "10", False),  # and its later part
+    ],
+)
+def test_one_record_is_a_flood_only_if_it_holds_fast_syns(packets, size, seconds, flags, is_flood, tmp_path):
+    flow = {"pkts_toserver": packets, "bytes_toserver": size, "start": START, "end": START + seconds}
+    batches = read_bytes(tmp_path, event(seconds, "flow", flow=flow, tcp={"tcp_flags_ts": flags})).batches
+    assert any(alert.kind == "flood" for alert in final_alerts(Engine(), batches)) == is_flood
 
 
 def event(second, kind, src="10.0.0.1", dst="93.184.1.1", ports=(40_000, 4444), **more):

@@ -98,6 +98,25 @@ def test_answers_certificates_and_escapes(folder, tmp_path):
     assert tables["dns"]["longest_label"].tolist() == [255, 7] and len(tables["dns_answers"]) == 1
 
 
+@pytest.mark.parametrize(
+    ("port", "told", "refusals"),
+    [
+        (80, {"method": "GET", "uri": "/", "status_code": 401, "username": "admin"}, 40),
+        (80, {"method": "GET", "uri": "/", "status_code": 401, "username": None}, 0),
+        (80, {"method": "GET", "uri": "/", "status_code": 403, "username": "admin"}, 0),
+        (5060, {"method": "REGISTER", "uri": "sip:a", "call_id": "1", "status_code": 403}, 40),
+        (5060, {"method": "REGISTER", "uri": "sip:a", "call_id": "1", "status_code": 401}, 0),
+    ],
+)
+def test_a_refused_login_is_counted_and_a_request_for_one_is_not(port, told, refusals, tmp_path):
+    records = [between(at * at / 20, "10.0.0.1", "10.0.0.2", port, **told) for at in range(40)]
+    brief = {"duration": 0.05, "orig_bytes": 250, "resp_bytes": 600, "proto": "tcp" if port == 80 else "udp"}
+    connections = [zeek_site.connection(each, **brief) for each in records]
+    batches = read_bytes(tmp_path, as_json("", sorted(records + connections, key=lambda each: each["ts"]))).batches
+    assert sum(batch.tables["logins"]["denials"].sum() for batch in batches if "logins" in batch.tables) == refusals
+    assert any(alert.kind == "password_guessing" for alert in final_alerts(Engine(), batches)) == bool(refusals)
+
+
 def test_an_unreadable_record_costs_only_itself(tmp_path):
     good = between(1, "10.0.0.1", "10.0.0.2", 80, method="GET", uri="/")
     stats = read_bytes(tmp_path, as_text("http", [good, good | {"id.resp_h": "there"}, good])).stats

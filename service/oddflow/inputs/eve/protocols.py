@@ -16,19 +16,22 @@ from oddflow.signals.ids_alerts.logged import ALERT
 from oddflow.signals.kerberos import KERBEROS_PORT
 from oddflow.signals.kerberos.logged import CIPHERS, ERRORS, EXCHANGE, OTHER_ERROR
 from oddflow.signals.kerberos.reader import LOGIN, SERVICE_TICKET
+from oddflow.signals.logins.logged import TRY
 from oddflow.signals.ntlm.logged import ATTEMPT
 from oddflow.signals.ntlm.reader import SMB_REFUSALS
 from oddflow.signals.tls.logged import SESSION
 from oddflow.signals.windows_rpc.acts import UUIDS, Act
 from oddflow.signals.windows_rpc.logged import BIND, DEED
 
-EVENTS = ("dns", "http", "tls", "quic", "smb", "dcerpc", "krb5", "dhcp", "alert")
+EVENTS = ("dns", "http", "tls", "quic", "smb", "dcerpc", "krb5", "dhcp", "ftp", "sip", "fileinfo", "alert")
 INNER_OBJECTS = ("smb_dcerpc_req", "smb_dcerpc", "smb_ntlmssp", "dcerpc_req", "tls_ja3", "quic_ja3")  # longest first
 DNS_TYPES = {"A": 1, "NS": 2, "CNAME": 5, "SOA": 6, "NULL": 10, "PTR": 12, "MX": 15, "TXT": 16, "KEY": 25, "AAAA": 28}
 DNS_TYPES |= {"SRV": 33, "DS": 43, "DNSKEY": 48, "SVCB": 64, "HTTPS": 65, "ANY": 255}
 DNS_CODES = {"NOERROR": 0, "FORMERR": 1, "SERVFAIL": 2, "NXDOMAIN": 3, "NOTIMP": 4, "REFUSED": 5}
 OTHER_DNS_CODE = 15
 PROGRAMS = r"^application/(x-(msdownload|msdos-program|dosexec|executable)|vnd\.microsoft\.portable-executable)"
+PROGRAMS_MAGIC = r"^(PE(32)?|ELF|Mach-O|MS-DOS executable)\b"
+WRONG_PASSWORD = "0xc000006d"  # SMB's status
 FIRST_CLIENT_PORT = 1024
 
 
@@ -80,9 +83,9 @@ def _is_dns(cells: Cells) -> pl.Series:
     return _of("dns", having=("dns_rrname", "dns_queries"))(cells) & filled(cells, "dns_type") & is_on_port
 
 
-def _http(cells: Cells) -> Columns:
+def _http(cells: Cells, is_turned: pl.Series | None = None) -> Columns:
     status = cells.lenient().count("http_status")
-    return _connection(cells) | {
+    return _connection(cells, is_turned) | {
         "is_answered": filled(cells, "http_status", "http_http_content_type"),
         "method": cells.text("http_http_method"),
         "host": cells.text("http_hostname").str.replace(r"^([0-9a-fA-F]*:.*:.*)$", "[${1}]"),
@@ -99,6 +102,17 @@ def _http(cells: Cells) -> Columns:
 def _is_http(cells: Cells) -> pl.Series:
     """Suricata makes a URL up for a response whose request it missed."""
     return _of("http")(cells) & ~cells.text("http_url").str.starts_with("/libhtp::")
+
+
+def _is_untold_program(cells: Cells) -> pl.Series:
+    """A download that only its first bytes show to be one. The event does not say who sent the file, but GET does."""
+    is_told = cells.text("http_http_content_type").str.contains(PROGRAMS).fill_null(False)
+    is_program = cells.text("fileinfo_magic").str.contains(PROGRAMS_MAGIC)
+    return _of("fileinfo")(cells) & (cells.text("http_http_method") == "GET") & is_program & ~is_told
+
+
+def _program(cells: Cells) -> Columns:
+    return _http(cells, filled(cells, "event_type")) | {"is_program": pl.lit(True)}
 
 
 def _is_winrm(cells: Cells) -> pl.Series:
@@ -159,6 +173,24 @@ def _ntlm(cells: Cells) -> Columns:
     }
 
 
+def _is_ftp_login(cells: Cells) -> pl.Series:
+    return _of("ftp")(cells) & (cells.text("ftp_command") == "PASS")
+
+
+def _ftp_login(cells: Cells) -> Columns:
+    """POP3 logs in with the same commands, so Suricata takes it for FTP."""
+    code, words = (cells.text(name).str.extract('"(.*?)"') for name in ("ftp_completion_code", "ftp_reply"))
+    return _connection(cells) | {"is_offered": pl.lit(True), "reply": (code + " ").fill_null(words)}
+
+
+def _is_sip_refusal(cells: Cells) -> pl.Series:
+    return _of("sip")(cells) & (cells.text("sip_code") == str(telling.SIP_REFUSAL))
+
+
+def _is_smb_refusal(cells: Cells) -> pl.Series:
+    return _of("smb")(cells) & (cells.text("smb_status_code") == WRONG_PASSWORD)
+
+
 def _kerberos(cells: Cells) -> Columns:
     kind = cells.text("krb5_failed_request", "krb5_msg_type")
     error = numbered(cells.text("krb5_error_code"), ERRORS.items(), OTHER_ERROR)
@@ -201,6 +233,7 @@ _NTLM = _within("smb_ntlmssp", "user host")
 TELLINGS = (
     Telling(LOOK_UP, _within("dns", "type rrname rrtype rcode rdata queries answers grouped"), _is_dns, _dns),
     Telling(TRANSACTION, _HTTP, _is_http, _http),
+    Telling(TRANSACTION, (*_HTTP, "fileinfo_magic"), _is_untold_program, _program),
     Telling(DEED, _HTTP, _is_winrm, lambda cells: _connection(cells) | {"act": pl.lit(Act.WINRM.value)}),
     Telling(
         SESSION,
@@ -224,6 +257,14 @@ TELLINGS = (
         _rpc,
     ),
     Telling(ATTEMPT, (*_NTLM, "smb_status_code"), _of("smb", having=_NTLM), _ntlm),
+    Telling(TRY, _within("ftp", "command completion_code reply"), _is_ftp_login, _ftp_login),
+    Telling(
+        TRY,
+        ("sip_code",),
+        _is_sip_refusal,
+        lambda cells: _connection(cells, filled(cells, "sip_code")) | telling.REFUSED,  # an answer is the server's
+    ),
+    Telling(TRY, ("smb_status_code",), _is_smb_refusal, lambda cells: _connection(cells) | telling.REFUSED),
     Telling(
         EXCHANGE,
         _within("krb5", "msg_type failed_request error_code cname sname ticket_encryption"),

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from oddflow.inputs.logs.records import Format
 
 NOT_IN_ANY_LOG = frozenset({Unseen.CONTENT, Unseen.TIMING})
-IN_PROTOCOL_LOGS = frozenset({"dns", "dns_answers", "tls", "http", "windows_rpc", "kerberos", "ntlm", "dhcp"})
+IN_PROTOCOL_LOGS = frozenset({"dns", "dns_answers", "tls", "http", "windows_rpc", "kerberos", "ntlm", "logins", "dhcp"})
 
 
 @dataclass(frozen=True)

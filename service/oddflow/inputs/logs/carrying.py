@@ -20,6 +20,7 @@ from oddflow.signals.http import logged as http
 from oddflow.signals.ids_alerts import logged as ids_alerts
 from oddflow.signals.kerberos import logged as kerberos
 from oddflow.signals.logged import Fields
+from oddflow.signals.logins import logged as logins
 from oddflow.signals.ntlm import logged as ntlm
 from oddflow.signals.tls import logged as tls
 from oddflow.signals.windows_rpc import logged as windows_rpc
@@ -44,6 +45,7 @@ class Carriers:
             windows_rpc.DEED.name: windows_rpc.tables,
             kerberos.EXCHANGE.name: kerberos.tables,
             ntlm.ATTEMPT.name: ntlm.tables,
+            logins.TRY.name: logins.tables,
             dhcp.GRANT.name: dhcp.tables,
             ids_alerts.ALERT.name: ids_alerts.tables,
         }

@@ -22,6 +22,8 @@ CARRIER = pl.Schema(
     }
 )
 ADDRESS = r"\d{1,3}(?:\.\d{1,3}){3}|[0-9a-fA-F]{0,4}:[0-9a-fA-F:.]{2,43}"
+REFUSED: Columns = {"is_refused": pl.lit(True)}  # a login
+SIP_REFUSAL = 403  # its 401 and 407 only ask for credentials
 
 
 class Telling(NamedTuple):

@@ -16,6 +16,7 @@ from oddflow.signals.dns.logged import LOOK_UP
 from oddflow.signals.http.logged import TRANSACTION
 from oddflow.signals.kerberos.logged import CIPHERS, ERRORS, EXCHANGE, OTHER_ERROR
 from oddflow.signals.kerberos.reader import LOGIN, SERVICE_TICKET
+from oddflow.signals.logins.logged import TRY
 from oddflow.signals.ntlm.logged import ATTEMPT
 from oddflow.signals.tls.logged import SESSION
 from oddflow.signals.windows_rpc.acts import Act
@@ -25,6 +26,7 @@ CONNECTION = {"ts", "id_orig_h", "id_orig_p", "id_resp_h", "id_resp_p"}
 CERTIFICATE = tuple(f"certificate_{part}" for part in ("subject", "issuer", "not_valid_before", "not_valid_after"))
 CERTIFICATE_LEAD_MS = 60_000  # a certificate is dated after the hello whose record refers to it, and must come first
 PROGRAMS = "application/x-(dosexec|executable|sharedlib|mach-o-executable)"
+HTTP_CHALLENGES = (401, 407)
 FILE_ACTS = {"FILE_OPEN": Act.OPEN, "PIPE_OPEN": Act.OPEN, "FILE_RENAME": Act.CREATE, "FILE_WRITE": Act.WRITE}
 
 
@@ -110,6 +112,18 @@ def _http(cells: Cells) -> Columns:
 def _is_http(cells: Cells) -> pl.Series:
     """The sip log is much like it."""
     return filled(cells, "method") & filled(cells, "uri") & ~filled(cells, "call_id")
+
+
+def _is_refusal(cells: Cells) -> pl.Series:
+    """In the sip log, or in the http log, which has the name of a Basic login."""
+    status = cells.lenient().count("status_code")
+    is_sip = filled(cells, "call_id") & (status == telling.SIP_REFUSAL)
+    return is_sip | (_is_http(cells) & filled(cells, "username") & status.is_in(HTTP_CHALLENGES))
+
+
+def _refusal(cells: Cells) -> Columns:
+    protocol = pl.when(filled(cells, "call_id")).then(UDP).otherwise(TCP)  # Zeek reads SIP only in datagrams
+    return _connection(cells) | telling.REFUSED | {"protocol": protocol}
 
 
 def _is_winrm(cells: Cells) -> pl.Series:
@@ -211,6 +225,7 @@ TELLINGS = (
         _http,
         _has("method", "uri", unless="call_id"),
     ),
+    Telling(TRY, (*_HTTP, "username"), _is_refusal, _refusal, _has("call_id", "status_code")),
     Telling(DEED, _HTTP, _is_winrm, _deed(Act.WINRM)),
     Telling(
         DEED,

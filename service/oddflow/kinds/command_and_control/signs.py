@@ -259,6 +259,8 @@ def _excuses(channels: Channels) -> list[Sign]:
     is_common &= each["server_seconds"] >= np.minimum(each["site_seconds"] / 2, rarity.NEW_FOR_SECONDS)
     # Odd but harmless apps are mostly excused by their name, which a log cannot tell. An implant keeps calling.
     may_be_known = channels.is_from_log & has(traits.TLS | traits.HTTP) & (each["contacts"] < 3)
+    # With neither a name nor an agent, a program's download would have nothing to be known by.
+    may_be_known &= ~(has(traits.PROGRAM) & has(traits.BARE_HOST) & has(traits.NO_AGENT))
     return [
         Sign("unvouched", -1.5 * may_be_known, "a log shows only a call or two"),
         Sign("known_application", -5 * is_known, "it is a known application"),

@@ -7,6 +7,7 @@ from oddflow.kinds.detecting import Detector, Together, span
 from oddflow.kinds.flood import KIND
 from oddflow.kinds.flood.networks import Networks
 from oddflow.kinds.flood.sampled import Sampled
+from oddflow.kinds.flood.sockets import LoggedSockets
 from oddflow.kinds.forests import Description, Forest, ForestDetector
 from oddflow.windows.window import Window
 
@@ -23,7 +24,9 @@ HUGE_PACKET_RATE, HUGE_BIT_RATE = 50_000, 1e9  # a second; either fills a small 
 
 def detector() -> Detector:
     return Together(
-        networks=Networks(ForestDetector(KIND, FORESTS, describe), severity_of), sampled=Sampled(severity_of)
+        networks=Networks(ForestDetector(KIND, FORESTS, describe), severity_of),
+        sampled=Sampled(severity_of),
+        sockets=LoggedSockets(FORESTS[0].least, LEAST_RATE, severity_of),
     )
 
 

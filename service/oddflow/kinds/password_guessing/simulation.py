@@ -68,22 +68,27 @@ def _service(dice: Dice) -> Service:
     )
 
 
-def _guess_at_a_telephone_exchange(
+def _sip(first_line: bytes, size: int) -> bytes:
+    return (first_line + b"\r\nCall-ID: ").ljust(size - 4, b"0") + b"\r\n\r\n"
+
+
+def guess_at_a_telephone_exchange(
     traffic: Traffic, attacker: Address, victim: Address, start: float, end: float
 ) -> None:
     """SIP asks for credentials before each refusal, and leaves many a request at that."""
     dice = traffic.dice
     src_port, refused, count = dice.choice([0, dice.any_port()]), dice.scale(0.05, 0.5), dice.count(200, 600)
+    request = _sip(b"REGISTER sip:exchange.example SIP/2.0", 600)
     for time in dice.arrivals(start, min(end, start + count * dice.scale(0.05, 100)), count):
-        answer = b"SIP/2.0 403 Forbidden\r\n" if dice.chance(refused) else b"SIP/2.0 401 Unauthorized\r\n"
-        traffic.ask(time, attacker, victim, 5060, 600, answer.ljust(450), src_port)
+        answer = b"SIP/2.0 403 Forbidden" if dice.chance(refused) else b"SIP/2.0 401 Unauthorized"
+        traffic.ask(time, attacker, victim, 5060, request, _sip(answer, 450), src_port)
 
 
 def password_guessing(traffic: Traffic, attacker: Address, victim: Address, start: float, end: float) -> None:
     """Fast or slow, in waves or one by one, at one host or sprayed over many."""
     dice = traffic.dice
     if dice.chance(0.06):
-        _guess_at_a_telephone_exchange(traffic, attacker, victim, start, end)
+        guess_at_a_telephone_exchange(traffic, attacker, victim, start, end)
         return
     port, opening, guess, looks_first = _service(dice)
     fetches_form = not opening and dice.chance(0.4)  # for its cookie, before each guess

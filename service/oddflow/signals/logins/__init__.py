@@ -27,4 +27,5 @@ SIGNAL = Signal(
         Ratio("denials_per_turn", "logins refused for each change of speaker", "denials", "turns"),
         Ratio("logins_per_conversation", "passwords offered a conversation", "logins", "conversed"),
     ),
+    is_in_logs=True,
 )
