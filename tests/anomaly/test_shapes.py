@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from oddflow.anomaly import ranking
 from oddflow.anomaly.budget import AlertBudget
 from oddflow.anomaly.ranking import Ranking, row_type
+from oddflow.anomaly.shapes import Shapes
+from oddflow.common import flows
 from oddflow.common.alerts import milliseconds
 from oddflow.common.batch import FlowBatch
 from oddflow.common.durations import DAY_MS
@@ -17,10 +20,12 @@ from oddflow.engine import snapshots
 from oddflow.engine.engine import Engine
 from oddflow.simulate import protocols
 from oddflow.simulate.handshakes import OLD_SYSTEM
+from oddflow.simulate.internet import name_of
+from oddflow.site.channel import CHANNEL
 from tests.replaying import batches_of, final_alerts, is_loud, new_site, text, without, written
 
 SERVER = bytes([203, 0, 113, 9])
-BEGINS, ENDS = 960, 2100
+BEGINS, ENDS, HOUR = 960, 2100, 3600
 FLOOR = AlertBudget(1).floor
 
 
@@ -125,6 +130,62 @@ def test_one_connection_is_odd_by_many_signs_but_not_by_one(tmp_path):
     [alert] = loud(unnaming(), batches_of(written(site, tmp_path)))
     assert (alert.kind, alert.src, alert.dst_port) == ("anomaly", text(site.hosts[1]), 4782)
     assert "the certificate is self-signed (true of" in alert.summary
+
+
+@pytest.fixture(scope="module")
+def odd_in_an_hour(tmp_path_factory):
+    """Five hosts that each take something up, and the alerts on each."""
+    site, traffic = new_site(5, HOUR)
+    walker, bereft, borrower, busy, timed = hosts = [traffic.local() for _ in range(5)]
+    usual = [traffic.remote() for _ in range(12)]
+    begins, name = site.start + BEGINS, name_of(usual[0])
+    dead, hello = [traffic.remote() for _ in range(7)], protocols.tls(1500, OLD_SYSTEM)
+    for host, server in product(hosts, usual):
+        for time in (
+            site.dice.arrivals(site.start, site.start + 600, 5) if (host, server) != (borrower, usual[0]) else ()
+        ):
+            traffic.connect(
+                time, host, server, 443, protocols.tls(1500) + protocols.alternating(site.dice.count(200, 5000), 300)
+            )
+    for turn, time in enumerate(range(begins, site.end, 10)):
+        traffic.knock(time, walker, dead[turn % 6], 443, "drop", 3)
+        if turn % 6 == 0:
+            traffic.knock(time, bereft, dead[6], 443, "drop", 3)
+        if turn % 3 == 0:
+            script = hello + protocols.alternating(400, 300)
+            traffic.connect(time, borrower, SERVER, 443, script, name=name, looks_up=False)
+    for host, times in ((busy, site.dice.arrivals(begins, site.end, 500)), (timed, range(begins, site.end, 5))):
+        server = traffic.remote()
+        for time in times:
+            traffic.connect(time, host, server, 443, protocols.tls(1500) + protocols.alternating(400, 300))
+    alerts = loud(unnaming(alert_budget=10), batches_of(written(site, tmp_path_factory.mktemp("hour"))))
+    names = "walker", "bereft", "borrower", "busy", "timed"
+    return {
+        name: " ".join(alert.summary for alert in alerts if alert.src == text(host))
+        for name, host in zip(names, hosts, strict=True)
+    }
+
+
+def test_a_list_of_dead_addresses_is_odd_but_one_lost_server_is_not(odd_in_an_hour):
+    assert "6 dead addresses tried beside it" in odd_in_an_hour["walker"]
+    assert odd_in_an_hour["bereft"] == ""
+
+
+def test_a_borrowed_name_does_not_bring_its_owners_history(odd_in_an_hour):
+    assert "no look-up of its name gave the address" in odd_in_an_hour["borrower"]
+
+
+def test_many_calls_are_odd_on_a_timer_but_not_at_random(odd_in_an_hour):
+    assert "it runs on a timer" in odd_in_an_hour["timed"]
+    assert odd_in_an_hour["busy"] == ""
+
+
+def test_a_row_keeps_all_its_connections_for_the_alert_though_few_count():
+    channels = np.zeros(2, CHANNEL)
+    channels["contacts"], channels["slots"], channels["last"] = [20, 300], 10, 3_000_000
+    rows, _ = Shapes(channels, np.zeros(2, flows.ROW)).channel_rows(np.ones(2, bool))
+    assert rows["amounts"]["connections"].tolist() == [20, 300]
+    assert rows["levels"]["connections"][0] == rows["levels"]["connections"][1] > 0
 
 
 LATE_KERNELS = """

@@ -11,7 +11,7 @@ from oddflow.anomaly.subjects import hosts_of
 from oddflow.common.ports import DNS_PORT, PORT_ROLES
 from oddflow.common.tables import Table
 from oddflow.site import channel as traits
-from oddflow.site import rarity
+from oddflow.site import doubts, rarity
 
 LEAST_EVENTS = 4  # fewer give a channel no rhythm, and most of a browser's have fewer
 SURE_EVENTS, SURENESS_OF_ONE = 20, 0.6  # from that many a channel's shape counts in full, and a single flow's this much
@@ -20,7 +20,8 @@ LEAST_SITE_HOSTS = 3  # among fewer, a server that one host calls is nothing rar
 SWARM = 25  # unnamed peers on odd ports, from which a host is sharing files or in a call
 ALIKE_SHARE = 0.7  # of its flows, for a channel of check-ins; the rest may carry tasks
 SAME_SIZE = 0.1  # spread of the log sizes received, which must serve where a log has only the server's side
-LEAST_PERIOD = 5  # seconds; a channel that is simply busy seems to have a shorter one
+UNTIMED_A_SLOT = 2  # connections that count in each five minutes without a timer; more only show that it is busy
+LEAST_LISTED = 3  # dead addresses that a host keeps trying, from which it walks a list and has not just lost a server
 BURST = 10  # connections beyond one a second, from which they are one piece of work and show no persistence
 SOON_SECONDS = 1800  # after a program's download
 UPLOAD_BYTES, UPLOAD_RATIO = 50_000, 10  # more than a form holds, and far more than came back
@@ -81,6 +82,7 @@ HOST_COLUMNS = {
     "no_browser": Column("new servers that it asks with no browser's headers", 0.8, 1, 100),
     "program": Column("new servers that it downloads programs from", 1, 1, 100),
 }
+COUNTS_OF_CALLS = [list(CHANNEL_COLUMNS).index(name) for name in ("connections", "alike")]
 CHANNEL_ROW, HOST_ROW = row_type(list(CHANNEL_COLUMNS)), row_type(list(HOST_COLUMNS))
 
 
@@ -89,12 +91,15 @@ class Shapes:
 
     def __init__(self, channels: Table, flows: Table) -> None:
         self._channels, self._flows = channels, flows
-        self._traits = np.ascontiguousarray(channels["traits"])
+        self._traits, self._events = np.ascontiguousarray(channels["traits"]), events_of(channels)
         self._is_outside = ~self._has(traits.INSIDE)  # within a site, bare addresses and own protocols are the rule
         self.is_rare = rarity.is_rare(channels, LEAST_SITE_HOSTS)
         # A slow timer may have been running all along.
         self.is_new = rarity.is_new(channels, np.maximum(NEW_AFTER_SECONDS, 2 * channels["period"]))
         self._in_a_swarm = channels["client_strangers"] >= SWARM
+        self._is_unnamed = self._is_outside & ~self._has(traits.LOOKED_UP | traits.ASKED_BY_NAME | traits.LOGGED)
+        self._is_unanswered = 2 * channels["unanswered"] > channels["contacts"]
+        self._listed = self._dead_addresses()
         self._amounts = self._rhythm() | self._server() | self._content() | self._history()
         self._is_known = self._has(traits.KNOWN_PROTOCOL) & (flows["dst_port"] != DNS_PORT)  # DNS carries anything
         self._is_known &= ~self._amounts["borrowed_name"]  # applications are known by their names
@@ -102,7 +107,7 @@ class Shapes:
     def channel_rows(self, chosen: Table) -> tuple[Table, Table]:
         """The rows of those chosen channels that have a shape yet, and their places."""
         shows_at_once = self._has(traits.NOTABLE) & self._is_outside & ~self._in_a_swarm
-        places = np.flatnonzero(chosen & (shows_at_once | (events_of(self._channels) >= LEAST_EVENTS)))
+        places = np.flatnonzero(chosen & (shows_at_once | (self._events >= LEAST_EVENTS)))
         channels, flows, rows = (
             self._channels.take(places),
             self._flows.take(places),
@@ -113,7 +118,8 @@ class Shapes:
         rows["service"] = flows["protocol"].astype(np.int64) << 16 | port * (PORT_ROLES[port] != 0)
         rows["worth"] = channels["site_seconds"] + WORTH_OF_LASTING * np.log1p(channels["slots"])
         amounts = np.array([self._amounts[name] for name in CHANNEL_COLUMNS], np.float32).T[places]
-        levels = _with_signs_added_up(_levels(CHANNEL_COLUMNS, amounts)) * self._concern()[places, None]
+        counted = _with_busyness_left_out(amounts, self._amounts["timer"][places], channels["slots"])
+        levels = _with_signs_added_up(_levels(CHANNEL_COLUMNS, counted)) * self._concern()[places, None]
         return _filled(rows, amounts, levels), places
 
     def host_rows(self, chosen: Table, tick: int) -> tuple[Table, Table]:
@@ -136,13 +142,25 @@ class Shapes:
         shown: Table = self._traits & bits != 0
         return shown
 
+    def _dead_addresses(self) -> Table:
+        """For a channel that keeps trying a new address in vain, how many such its host has in this round.
+
+        The site counts a dead end only when it is first tried, and so forgets a list that is walked for long.
+        """
+        is_dead = self._is_unanswered & self._is_unnamed & (self._events >= LEAST_EVENTS)
+        places = np.flatnonzero(is_dead & self.is_new & self.is_rare & ~self._in_a_swarm)
+        listed = np.zeros(len(is_dead))
+        if len(places):
+            _, owners = np.unique(self._channels["client"][places], return_inverse=True)
+            listed[places] = np.bincount(owners)[owners]
+        return listed
+
     def _rhythm(self) -> dict[str, Table]:
         each = self._channels
-        events, ended = np.maximum(events_of(each), 1), np.maximum(each["ended"], 1)
+        events, ended = np.maximum(self._events, 1), np.maximum(each["ended"], 1)
         is_steady = each["contacts"] <= BURST + (each["last"] - each["first"]) / 1000
-        is_busy = (each["period"] < LEAST_PERIOD) & (3 * each["beats"] < each["contacts"])
-        is_busy &= each["rhythm"] != traits.MESSAGES
-        timer = np.clip((each["surprise"] - 2) / 6, 0, 1) * ~is_busy  # chance reaches 2 often, and 8 never
+        timer = np.clip((each["surprise"] - 2) / 6, 0, 1)  # chance reaches 2 often, and 8 never
+        timer *= ~doubts.is_merely_busy(each)
         variance = each["down_log_squared"] / ended - (each["down_log"] / ended) ** 2
         is_alike = (each["ended"] >= LEAST_EVENTS) & (each["alike"] >= ALIKE_SHARE * each["ended"])
         is_alike &= (each["up_payload"] > 0) | ((variance < SAME_SIZE**2) & (each["down_payload"] > 0))
@@ -155,20 +173,19 @@ class Shapes:
             "timer": timer,
             "jitter": timer * np.minimum(each["jitter"] / 0.15, 1),
             "same_size": is_alike,
-            "unanswered": 2 * each["unanswered"] > each["contacts"],
+            "unanswered": self._is_unanswered,
         }
 
     def _server(self) -> dict[str, Table]:
         each, has, outside = self._channels, self._has, self._is_outside
         is_bare = outside & has(traits.NO_SERVER_NAME | traits.BARE_HOST)
-        is_unnamed = outside & ~has(traits.LOOKED_UP | traits.ASKED_BY_NAME | traits.LOGGED)
-        is_hunting = is_unnamed & (events_of(each) >= LEAST_EVENTS) & (each["client_dead_ends"] < SWARM)
+        is_hunting = self._is_unnamed & (self._events >= LEAST_EVENTS) & (each["client_dead_ends"] < SWARM)
         # Browsers may look names up over HTTPS.
         only_claims = has(traits.ASKED_BY_NAME) & ~has(traits.LOOKED_UP | traits.PROVIDER | traits.GREASE)
         return {
-            "dead_ends": each["client_dead_ends"] * is_hunting,
+            "dead_ends": np.maximum(each["client_dead_ends"] * is_hunting, self._listed),
             "addresses": each["server_addresses"] * ~has(traits.PROVIDER),
-            "no_lookup": is_unnamed & ~is_bare,  # or one fact would count twice
+            "no_lookup": self._is_unnamed & ~is_bare,  # or one fact would count twice
             "bare_address": is_bare,
             "borrowed_name": outside & only_claims & (each["client_lookups"] > 0),
             "random_name": has(traits.RANDOM_NAME),
@@ -206,16 +223,20 @@ class Shapes:
     def _concern(self) -> Table:
         """Scales a channel's row. What the site has reason to trust must be that much odder to lie as far out."""
         each = self._channels
+        # The history of a borrowed name is its owner's, so the channel's own age counts.
+        borrows = self._amounts["borrowed_name"] & doubts.outlasts_a_cached_answer(each)
+        is_new = self.is_new | (borrows & rarity.is_new(each, NEW_AFTER_SECONDS, (each["last"] - each["first"]) / 1000))
+        walks_a_list = (self._listed >= LEAST_LISTED) & (self._amounts["timer"] > 0)
         excuses = (
-            (~self.is_rare, np.where(each["server_hosts"] <= 2, 0.8, 0.5)),
-            (~self.is_new, 0.5),
+            (~self.is_rare & ~borrows, np.where(each["server_hosts"] <= 2, 0.8, 0.5)),
+            (~is_new, 0.5),
             (self._is_known, 0.5),
             (self._in_a_swarm, 0.5),
             (self._has(traits.PROVIDER), 0.85),
             (~self._is_outside, 0.6),
-            (self._amounts["unanswered"], 0.6),
+            (self._is_unanswered & ~walks_a_list, 0.6),
         )
-        sureness = np.interp(np.log(np.maximum(events_of(each), 1)), [0, np.log(SURE_EVENTS)], [SURENESS_OF_ONE, 1])
+        sureness = np.interp(np.log(np.maximum(self._events, 1)), [0, np.log(SURE_EVENTS)], [SURENESS_OF_ONE, 1])
         concern: Table = sureness * np.prod([np.where(holds, factor, 1) for holds, factor in excuses], axis=0)
         return concern
 
@@ -226,6 +247,14 @@ def _levels(columns: Mapping[str, Column], amounts: Table) -> Table:
     levels = np.where([each is None for each in units], amounts, np.log(np.clip(amounts, unit, most) / unit))
     weighted: Table = levels * weights
     return weighted
+
+
+def _with_busyness_left_out(amounts: Table, timer: Table, slots: Table) -> Table:
+    """Calls all count on a timer, and otherwise only as far as they show that the channel kept coming back."""
+    counted, timed = amounts.copy(), np.minimum(2 * timer, 1)[:, None]
+    calls = np.maximum(amounts[:, COUNTS_OF_CALLS], 0)
+    counted[:, COUNTS_OF_CALLS] = calls**timed * np.minimum(calls, UNTIMED_A_SLOT * slots[:, None]) ** (1 - timed)
+    return counted
 
 
 def _with_signs_added_up(levels: Table) -> Table:

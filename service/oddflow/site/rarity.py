@@ -11,8 +11,8 @@ def is_rare(channels: Table, least_hosts: int) -> Table:
     return rare
 
 
-def is_new(channels: Table, least_seconds: float | Table) -> Table:
-    """It appeared lately, after the site had been watched that long without it."""
-    watched_without = channels["site_seconds"] - channels["server_seconds"]
-    new: Table = (watched_without >= least_seconds) & (channels["server_seconds"] < NEW_FOR_SECONDS)
+def is_new(channels: Table, least_seconds: float | Table, age: Table | None = None) -> Table:
+    """It appeared lately, after the site had been watched that long without it. `age` replaces the server's seconds."""
+    age = channels["server_seconds"] if age is None else age
+    new: Table = (channels["site_seconds"] - age >= least_seconds) & (age < NEW_FOR_SECONDS)
     return new

@@ -14,16 +14,11 @@ from oddflow.common.tables import Record, Table
 from oddflow.kinds.detecting import duration, every
 from oddflow.signals.domains import BLOCKCHAIN_ROOTS
 from oddflow.site import channel as traits
-from oddflow.site import rarity
+from oddflow.site import doubts, rarity
 from oddflow.site.channel import MESSAGES
-from oddflow.site.timing import LEAST_PAUSES_MS
 
 REGULAR = 3.5  # surprise; of the channels with a few contacts, chance makes one in 3,000 as regular
 SURELY_REGULAR = 5.5  # enough to stand out among all the channels of a large site
-# Busy random contacts merge into beats that follow at about the least pause, and so seem to have a loose rhythm.
-CROWDED_SECONDS = 4 * np.array(LEAST_PAUSES_MS) / 1000  # periods below this, by rhythm
-LOOSE_JITTER, UNMERGED_SHARE = 0.05, 0.8  # with less jitter, or a beat for so many of its contacts, it is a timer
-TIGHTLY_REGULAR = 7  # more than a loose rhythm can reach
 SETTLED_BEATS = 6  # a host has so many new servers that fewer calls to one of them are often regular by chance
 LEARNED_SECONDS = 2 * 3600  # watched before a server appeared, for it to count as new
 SOON_SECONDS = 1800  # after a download; loaders wait some minutes to outlast sandboxes
@@ -66,9 +61,7 @@ class Channels:
         self.is_unnamed = ~self.has(traits.LOOKED_UP | traits.ASKED_BY_NAME) & self.is_seen_whole
         self.is_odd_port = (self.roles & (WEB | LOGIN | HOUSEKEEPING) == 0) & ~np.isin(self.port, USUAL_PORTS)
         self.is_odd_port &= ~(np.isin(self.port, RELAY_PORTS) & self.has(traits.LOOKED_UP))
-        is_crowded = (readings["rhythm"] != MESSAGES) & (readings["period"] < CROWDED_SECONDS[readings["rhythm"]])
-        is_crowded &= (readings["beats"] < UNMERGED_SHARE * readings["contacts"]) & (readings["jitter"] > LOOSE_JITTER)
-        self.is_regular = readings["surprise"] >= np.where(is_crowded, TIGHTLY_REGULAR, REGULAR)
+        self.is_regular = (readings["surprise"] >= REGULAR) & ~doubts.is_merely_busy(readings)
         # A check-in is a new flow with the same few bytes, and the channel holds little else.
         self.checks_in = (readings["rhythm"] != MESSAGES) & (readings["surprise"] >= SURELY_REGULAR) & self.is_answered
         self.checks_in &= (readings["alike"] >= ALIKE_SHARE * readings["ended"]) & (self.roles & LOGIN == 0)
@@ -91,9 +84,8 @@ class Channels:
         each, has = self.of, self.has
         is_claimed = has(traits.ASKED_BY_NAME) & ~has(traits.LOOKED_UP)
         was_not_looked_up = is_claimed & (each["client_lookups"] > 0)
-        # A cached answer would have run out in a quarter of an hour. Browsers may look names up over HTTPS.
-        self.borrows_name = was_not_looked_up & (each["slots"] >= 4) & (each["contacts"] >= 10)
-        self.borrows_name &= self.is_outside & ~has(traits.GREASE)
+        self.borrows_name = was_not_looked_up & doubts.outlasts_a_cached_answer(each)
+        self.borrows_name &= self.is_outside & ~has(traits.GREASE)  # browsers may look names up over HTTPS
         # A well-known name's owner has a certificate for it, and serves it on the usual ports.
         is_belied = is_claimed & has(traits.SELF_SIGNED) & (self.roles & WEB != 0)
         is_belied |= was_not_looked_up & (self.is_odd_port | has(traits.FALSE_BROWSER))
