@@ -64,6 +64,17 @@ def test_an_alert_has_the_names_of_its_time_however_it_is_batched_or_restarted(t
     assert final_alerts(Engine(), [whole]) == alerts == first + final_alerts(after, [late])
 
 
+def test_names_outlive_a_snapshot_from_before_requests_had_a_table(tmp_path):
+    scenario, _ = two_tenants()
+    batches = batches_of(written(scenario, tmp_path))
+    early, late = type(batches[0]).joined(batches, batches[-1].until).split_at((scenario.start + 3009) * 1000)
+    before, after = Engine(), Engine()
+    before.step(early)
+    after.restore({name: array for name, array in before.snapshot().items() if "names/requests/" not in name})
+    alert = final_alerts(after, [late])[-1]
+    assert (alert.src_name, alert.dst_name, after.status().failures) == ("desk-b", "bob.example.org", {})
+
+
 def test_a_new_lease_ends_the_last_machines_names_and_users(tmp_path):
     scenario, host = two_tenants()
     Lan(scenario.traffic).lease(scenario.start + 3100, host, "desk-a", FIRST_MAC)

@@ -55,7 +55,8 @@ class Naming:
     def restore(self, saved: Mapping[str, Table]) -> None:
         spells, requests, allowances = self._state
         keyed.restore(spells, part_of(saved, "spells"))
-        keyed.restore(requests, part_of(saved, "requests"))
+        if own := part_of(saved, "requests"):  # older snapshots have none
+            keyed.restore(requests, own)
         self._look_ups.restore(part_of(saved, "names"))
         if len(saved["left"]) == len(allowances):
             allowances[:] = conformed(saved["left"], allowances.dtype)
