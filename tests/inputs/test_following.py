@@ -15,13 +15,15 @@ from oddflow.engine.engine import Engine
 from oddflow.inputs import watching
 from oddflow.inputs.capture import following as following_captures
 from oddflow.inputs.capture import silence
+from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs import following as following_logs
 from oddflow.inputs.logs import ordering
+from oddflow.inputs.logs.parsing import LogParser
 from oddflow.inputs.opening import open_inputs
 from oddflow.inputs.places import Places
 from tests.inputs.capture.forms import START, ip, tcp, udp, wrapped
 from tests.inputs.logs import clouds
-from tests.inputs.logs.samples import zeek_lines, zeek_text
+from tests.inputs.logs.samples import ARGUS, zeek_csv, zeek_lines, zeek_text
 from tests.replaying import alerts_of, final_alerts
 
 
@@ -315,6 +317,23 @@ def test_half_a_line_in_a_still_file_waits_for_its_other_half_and_a_last_line_ou
     with following(path, before.places.snapshot()) as after:
         after.wait_for(1)
     assert (before.ports(), after.ports()) == ([1, 20], [40])
+
+
+@pytest.mark.parametrize(
+    "log",
+    [zeek_csv([{}] * 2), ARGUS, clouds.aws(clouds.FLOWS), Log().file([1, 2]).decode()],
+    ids=["csv", "argus", "aws", "zeek"],
+)
+def test_a_last_line_that_lacks_a_cell_is_no_record(log):
+    def last_line(text):
+        parser = LogParser("log", Ledger())
+        parser.feed(text.encode())
+        return parser.last_line()
+
+    log = log.rstrip("\r\n")
+    last_separator = max(map(log.rfind, ",\t "))
+    assert len(last_line(log)) == 1
+    assert not any(len(last_line(log[:end])) for end in range(log.rfind("\n") + 1, last_separator + 1))
 
 
 def test_a_followed_folder_is_walked_once_at_the_start_and_each_file_resolved_once(tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def _lines(text: bytes) -> pl.Series:
     return lines.filter(lines != "").str.strip_chars(' \t"\ufeff').str.replace(PREFIX, "").str.replace_all("  +", " ")
 
 
-class Messages:
+class Messages(Layout):
     """Fields between spaces. A file from S3 names them in its first line, and joined files may name others."""
 
     def __init__(self, header: bytes, is_json: bool) -> None:
@@ -81,6 +81,9 @@ class Messages:
                 self._header = lines[start].encode()
             records = lines[start + bool(place) : starts[place + 1]].str.join("\n").cast(pl.Binary).item()
             yield from Delimited(FORMAT, " ", b"\n", self._header, implied=True).tables(records)
+
+    def lacks_cells(self, line: bytes) -> bool:
+        return not self._is_json and len(_lines(line).str.join(" ").item().split()) < len(self._header.split())
 
 
 def _names(line: bytes) -> set[str]:

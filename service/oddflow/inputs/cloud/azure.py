@@ -47,7 +47,7 @@ def _counts_nothing(cells: Cells) -> pl.Series:
     return (is_idle & cells.text("state").is_in([BEGUN, CONTINUING, ENDED])).fill_null(False)
 
 
-class Tuples:
+class Tuples(Layout):
     """A tuple counts what came since the flow's last one, which therefore gives its start."""
 
     record_end = b'"'  # a blob is one line, however long

@@ -35,6 +35,10 @@ class Layout(Protocol):
     def tables(self, text: bytes) -> Iterator[pl.DataFrame]:
         """One row for each record in `text`, with BROKEN and the format's columns as text."""
 
+    def lacks_cells(self, line: bytes) -> bool:
+        """Whether a line that `tables` takes for a record may be only the start of one."""
+        return False
+
 
 @cache
 def _formats() -> list[Format]:
@@ -84,7 +88,7 @@ def _header_names(line: bytes, separator: str) -> list[str]:
     return [plain_name(cell) for cell in cells] if len(cells) <= MAX_COLUMNS else []
 
 
-class Delimited:
+class Delimited(Layout):
     """Zeek's own text, and CSV. Lines before the header are a title; the header may come again, changed in Zeek's."""
 
     def __init__(
@@ -110,6 +114,11 @@ class Delimited:
             for stretch in stretches(part, b"\n", len(self._names) + 1):
                 if stretch and not stretch.isspace():
                     yield self._table(stretch)
+
+    def lacks_cells(self, line: bytes) -> bool:
+        if self._header.startswith(ZEEK_FIELDS):  # which quotes nothing
+            return line.count(self._separator.encode()) + line.count(b"   ") + 1 < len(self._names)
+        return len(_header_names(line, self._separator)) < len(self._names)
 
     def _table(self, text: bytes) -> pl.DataFrame:
         is_zeek_text = self._header.startswith(ZEEK_FIELDS)
@@ -154,7 +163,7 @@ def _without_open_quotes(text: bytes, separator: str) -> bytes:
     return b"\n".join(line if sound.fullmatch(line) else line.replace(b'"', b"") for line in text.split(b"\n"))
 
 
-class AlignedText:
+class AlignedText(Layout):
     """Columns set out for reading. The pattern's first group marks a record, and its last one a whole record."""
 
     record_end = b"\n"
@@ -190,7 +199,7 @@ def _apart(text: bytes, record_end: bytes) -> tuple[bytes, int]:
     return text.replace(record_end, b"}%c%b" % (ROW_END, opening)).removesuffix(opening), ROW_END
 
 
-class Json:
+class Json(Layout):
     """An object that has none of the columns is broken, unless they are sought `at_any_depth` of any entry."""
 
     def __init__(

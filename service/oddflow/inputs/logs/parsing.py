@@ -69,13 +69,13 @@ class LogParser:
 
     def last_line(self) -> pl.DataFrame:
         """The record that lacks only its line's end. Anything less stays unread, since its writer may yet go on."""
-        ledger, trial, unread, read = self._ledger, Ledger(), self._unread, self.read
+        ledger, trial, unread, read, used = self._ledger, Ledger(), self._unread, self.read, self.used
         self._ledger, records = trial, NO_RECORDS
         with suppress(OddflowError):
             records = self.feed(b"", at_end=True)
         self._ledger = ledger
-        if not trial.used:
-            self._unread, self.read = unread, read
+        if not trial.used or (self._layout and self._layout.lacks_cells(unread)):
+            self._unread, self.read, self.used = unread, read, used
             return NO_RECORDS
         ledger.read, ledger.used = ledger.read + trial.read, ledger.used + trial.used
         ledger.ignored += trial.ignored

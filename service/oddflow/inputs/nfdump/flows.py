@@ -7,7 +7,7 @@ import polars as pl
 
 from oddflow.common.flows import ICMP, ICMPV6
 from oddflow.inputs.logs.cells import Cells
-from oddflow.inputs.logs.layouts import Json
+from oddflow.inputs.logs.layouts import Json, Layout
 from oddflow.inputs.logs.records import Columns, Format, flags_from_letters, labels, packets_for
 
 FILE_MAGIC = b"\x0c\xa5"
@@ -73,7 +73,7 @@ def _tells_of_no_traffic(cells: Cells) -> pl.Series:
     return (event == "CREATE") | (is_empty & ~event.is_in(["DELETE", "DENIED"])).fill_null(False)
 
 
-class Empty:
+class Empty(Layout):
     """What nfdump prints as JSON when nothing matches. More runs may follow it in a pipe."""
 
     record_end = b"}"
