@@ -23,7 +23,7 @@ from oddflow.inputs.opening import open_inputs
 from oddflow.inputs.places import Places
 from tests.inputs.capture.forms import START, ip, tcp, udp, wrapped
 from tests.inputs.logs import clouds
-from tests.inputs.logs.samples import ARGUS, zeek_csv, zeek_lines, zeek_text
+from tests.inputs.logs.samples import ARGUS, NFDUMP, zeek_csv, zeek_lines, zeek_text
 from tests.replaying import alerts_of, final_alerts
 
 
@@ -334,6 +334,17 @@ def test_a_last_line_that_lacks_a_cell_is_no_record(log):
     last_separator = max(map(log.rfind, ",\t "))
     assert len(last_line(log)) == 1
     assert not any(len(last_line(log[:end])) for end in range(log.rfind("\n") + 1, last_separator + 1))
+
+
+def test_the_last_line_of_a_compressed_file_that_is_cut_short_waits_for_its_rest(tmp_path):
+    log = "".join(NFDUMP.splitlines(keepends=True)[:3]).encode()
+    packed = gzip.compress(log, compresslevel=0)
+    (path := tmp_path / "feed.gz").write_bytes(packed[: packed.index(log) + len(log) - 2])
+    with following(tmp_path) as run:
+        run.wait_for(1)
+        path.write_bytes(packed)
+        run.wait_for(2)
+    assert sum((batch.rows["up_bytes"] + batch.rows["down_bytes"]).sum() for batch in run.batches) == 4260 + 1512
 
 
 def test_a_followed_folder_is_walked_once_at_the_start_and_each_file_resolved_once(tmp_path, monkeypatch):

@@ -65,7 +65,8 @@ class FollowedLog(Log):
         is_whole = at_end and stream.is_compressed and stream.name not in self._ledger.problems
         records = self._parser.feed(piece, is_whole) if piece or is_whole else NO_RECORDS
         self._offset += len(piece)
-        if is_finished := at_end and self._parser.unread_bytes > 0 and (stream.is_compressed or tail.is_finished()):
+        is_finished = at_end and self._parser.unread_bytes > 0 and (stream.is_compressed or tail.is_finished())
+        if is_finished and not stream.is_compressed:  # which has a line left over only if it was cut short
             records = joined([records, self._parser.last_line()])
         records = self._noted(records.filter(pl.col("end") >= place.passed_until) if is_repeat else records)
         tail.is_growing |= self.caught_up and bool(piece)
