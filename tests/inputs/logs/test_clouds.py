@@ -39,6 +39,7 @@ FORMS = {
     "gcloud": json.dumps(gcp_entries(FLOWS), indent=2),
     "gcloud with carriage returns": json.dumps(gcp_entries(FLOWS), indent=2).replace("\n", "\r"),
     "aws with no-break spaces": aws(FLOWS).replace(" ", "\u00a0"),
+    "aws with no-break spaces and no header": lines(LINES).replace(" ", "\u00a0"),
     "aws with tabs": aws(FLOWS).replace(" ", "\t"),
     "gcp packed": json.dumps(gcp_entries(FLOWS), separators=(",", ":")),
     "gcp on one line": json.dumps(gcp_entries(FLOWS)),

@@ -91,10 +91,10 @@ def _names(line: bytes) -> set[str]:
 
 
 def _find_layout(head: bytes) -> Layout | None:
-    is_json = _is_wrapped(head)
+    head, is_json = head.replace(NO_BREAK_SPACE, b" "), _is_wrapped(head)
     if not (b"srcaddr" in head or b" OK" in head or b"DATA" in head):
         return None
-    *first_lines, _ = head.replace(NO_BREAK_SPACE, b" ").replace(b"\r", b"\n").split(b"\n", HEADER_WITHIN_LINES)
+    *first_lines, _ = head.replace(b"\r", b"\n").split(b"\n", HEADER_WITHIN_LINES)
     for line in first_lines:
         if b"srcaddr" in line and not set(line.strip()).intersection(SEPARATORS.encode()):
             return Messages(b" ".join(line.split()), is_json) if FORMAT.fits(_names(line)) else None
