@@ -31,7 +31,7 @@ class PlaceSaver:
             raise OddflowError(f"{self._file} is damaged; without it, all files are read again") from None
 
     def note(self, published_until: int, is_delivered: Callable[[], bool]) -> None:
-        """A place is saved only when the broker has all that lies before it."""
+        """A place is saved only when the broker has all that lies before it, less what a full buffer has shed."""
         self.places.note_time(published_until)
         if time.monotonic() >= self._next_save:
             self._next_save = time.monotonic() + SAVE_SECONDS
