@@ -153,6 +153,23 @@ def test_one_record_is_a_flood_only_if_it_holds_fast_syns(packets, size, seconds
     assert any(alert.kind == "flood" for alert in final_alerts(Engine(), batches)) == is_flood
 
 
+@pytest.mark.parametrize(
+    ("replies", "is_guessing"),
+    [
+        ("220 (vsFTPd 3.0.3)\r\n331 Please specify the password.\r\n530 Login incorrect.\r\n", True),
+        ("220 (vsFTPd 3.0.3)\r\n331 Please specify the password.\r\n", False),
+    ],
+)
+def test_logged_ftp_sessions_are_guesses_only_with_room_for_a_refusal(replies, is_guessing, tmp_path):
+    sizes = {"pkts_toserver": 8, "pkts_toclient": 8, "bytes_toserver": 560, "bytes_toclient": 8 * 66 + len(replies)}
+    log, flags = "", {"tcp_flags_ts": "1b", "tcp_flags_tc": "1b"}
+    for second in range(0, 60, 2):
+        flow = sizes | {"start": START + second, "end": START + second + 3}
+        log += event(second + 3, "flow", dst="10.0.0.9", ports=(40_000 + second, 21), flow=flow, tcp=flags)
+    alerts = final_alerts(Engine(), read_bytes(tmp_path, log).batches)
+    assert any(alert.kind == "password_guessing" for alert in alerts) == is_guessing
+
+
 def event(second, kind, src="10.0.0.1", dst="93.184.1.1", ports=(40_000, 4444), **more):
     ends = {"src_ip": src, "src_port": ports[0], "dest_ip": dst, "dest_port": ports[1], "proto": "TCP"}
     return json.dumps({"timestamp": START + second, "event_type": kind, **ends, **more}) + "\n"
