@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class PlaceSaver:
     def _saved(self) -> Places:
         try:
             return Places(conformed(np.load(self._file), SAVED), self._file.stat().st_mtime)
-        except (ValueError, EOFError, IndexError):
+        except (ValueError, EOFError, IndexError, SyntaxError, TokenError):  # numpy reads the header as Python
             raise OddflowError(f"{self._file} is damaged; without it, all files are read again") from None
 
     def note(self, published_until: int, is_delivered: Callable[[], bool]) -> None:
