@@ -154,6 +154,17 @@ def test_one_record_is_a_flood_only_if_it_holds_fast_syns(packets, size, seconds
 
 
 @pytest.mark.parametrize(
+    ("src", "dst", "ip_bytes"),
+    [("10.0.0.1", "93.184.1.1", 52), ("10.0.0.1", "93.184.1.1", 64), ("fd00::1", "2001:db8::1", 72)],
+)
+def test_acknowledgements_in_a_record_without_flags_are_no_syns(src, dst, ip_bytes, tmp_path):
+    flow = {"pkts_toserver": 1200, "bytes_toserver": 1200 * (14 + ip_bytes), "start": START, "end": START + 10}
+    batches = read_bytes(tmp_path, event(10, "flow", src, dst, flow=flow)).batches
+    assert sum(batch.rows["up_packets"].sum() + batch.rows["down_packets"].sum() for batch in batches) == 1200
+    assert not final_alerts(Engine(), batches)
+
+
+@pytest.mark.parametrize(
     ("replies", "is_guessing"),
     [
         ("220 (vsFTPd 3.0.3)\r\n331 Please specify the password.\r\n530 Login incorrect.\r\n", True),

@@ -40,7 +40,6 @@ USUAL_TCP_HEADER = 32  # with the timestamp option, which most systems send
 PLAIN_SYN_OPTIONS = 12  # bytes, where a system sends no timestamps
 LARGEST_BARE_TCP_HEADER = 44  # packets that average more than this above IP carry data
 MOST_SYNS = 3  # a SYN and its usual retries; more packets without data are taken for a connection
-LARGEST_SYN_ACK = 60  # IP bytes, with the usual options; larger packets with these flags carried data
 LARGEST_EMPTY_DATAGRAM = 48  # IP bytes, in IPv6
 HALF_OPEN_PACKETS = 2  # a scanner's SYN and its reset; a client that connected has sent an ACK as well
 PACKET_PACE_MS = 250  # a session whose length is unknown is taken to have lasted at most this for each packet
@@ -52,6 +51,7 @@ FACTS = np.dtype(
         *[(f"{side}_{count}", "i8") for side in SIDES for count in ("packets", "bytes", "payload")],
         *[(name, "u2") for name in ("src_port", "dst_port")],
         *[(name, "u1") for name in ("protocol", "up_flags", "down_flags", "turned", "greeted", "half_lost")],
+        ("up_has_data", "u1"),
         ("sampling", "u4"),
     ],
     align=True,
@@ -67,6 +67,7 @@ def with_states(records: pl.DataFrame) -> pl.DataFrame:
     table = table.with_columns(map(_estimated_flags, SIDES))
     table = table.with_columns(column("half_lost").fill_null(False), up_flags=_with_later_flags())
     _fill(facts, table, "protocol", "src_port", "dst_port", "up_flags", "up_bytes", "up_packets", "down_packets")
+    _fill(facts, table.select(up_has_data=_exceeds_tcp_headers("up")), "up_has_data")
     _find_servers(facts, PORT_ROLES, from_server := np.empty(len(facts), np.bool_))
     table = turned(table, pl.lit(pl.Series(from_server)) & ~IS_ICMP).with_columns(map(_estimated_payload, SIDES))
     table = table.with_columns(greeted=column("greeted").fill_null(column("up_payload") == 0))
@@ -109,7 +110,7 @@ def _first_flags(record: Record) -> int:
     flags: int = record["up_flags"]
     if record["down_packets"]:
         return SYN if flags & SYN else flags
-    if flags == SYN | ACK and record["up_bytes"] <= LARGEST_SYN_ACK * record["up_packets"]:
+    if flags == SYN | ACK and not record["up_has_data"]:
         return flags
     return flags & ~SYN  # with one direction alone, a SYN among other flags may be either side's
 
@@ -170,7 +171,7 @@ def _start_within_interval() -> pl.Expr:
 def _with_unlogged_flags(side: str) -> pl.Expr:
     """A cloud logs only SYN, SYN-ACK, FIN and RST. All but a SYN comes with an ACK, and so does a whole handshake."""
     flags, packets = column(f"{side}_flags"), column(f"{side}_packets")
-    has_data = column(f"{side}_bytes") > packets * (IP_HEADER + LARGEST_BARE_TCP_HEADER)
+    has_data = _exceeds_tcp_headers(side)
     was_accepted = (sent("down", SYN) & (packets >= FEWEST_OF_A_STREAM)).fill_null(False)
     went_on = (flags & (SYN | FIN) != SYN) | was_accepted
     unlogged = pl.when(~IN_CLOUD | (packets == 0)).then(0).when(has_data).then(ACK | PSH).when(went_on).then(ACK)
@@ -192,9 +193,7 @@ def _estimated_flags(side: str) -> pl.Expr:
 def _with_later_flags() -> pl.Expr:
     """Some exporters keep only a flow's first flags. Repeated SYNs are few or of one size, and get no data back."""
     packets, flags = column("up_packets"), column("up_flags")
-    has_data = pl.any_horizontal(
-        column(f"{side}_bytes") > column(f"{side}_packets") * (IP_HEADER + LARGEST_BARE_TCP_HEADER) for side in SIDES
-    )
+    has_data = pl.any_horizontal(map(_exceeds_tcp_headers, SIDES))
     went_on = (
         (packets >= FEWEST_OF_A_STREAM) & (column("up_bytes") % packets != 0) & (has_data | (packets > MOST_RETRIES))
     )
@@ -213,6 +212,10 @@ def _above_ip(side: str) -> pl.Expr:
     return column(f"{side}_bytes") - column(f"{side}_packets") * IP_HEADER
 
 
+def _exceeds_tcp_headers(side: str) -> pl.Expr:
+    return _above_ip(side) > column(f"{side}_packets") * LARGEST_BARE_TCP_HEADER
+
+
 def _tcp_header_bytes(side: str) -> pl.Expr:
     """If one side's packets are too small for timestamps, as Windows's are, neither has them. Resets never do."""
     is_plain = pl.any_horizontal(
@@ -224,7 +227,7 @@ def _tcp_header_bytes(side: str) -> pl.Expr:
 
 def _estimated_payload(side: str) -> pl.Expr:
     packets, above_ip = column(f"{side}_packets"), _above_ip(side)
-    has_data = sent(side, PSH) | (above_ip > packets * LARGEST_BARE_TCP_HEADER)
+    has_data = sent(side, PSH) | _exceeds_tcp_headers(side)
     tcp = pl.when(has_data).then((above_ip - _tcp_header_bytes(side)).clip(1)).otherwise(0)
     is_datagram = IS_ICMP | (column("protocol") == UDP)
     guess = pl.when(IS_TCP).then(tcp).when(is_datagram).then(above_ip - packets * DATAGRAM_HEADER)
