@@ -14,6 +14,7 @@ LEAST_PAUSES_MS = (1000, 30_000, 2000)  # by rhythm; what comes sooner belongs t
 PAUSES_BYTES = 4 * PAUSES
 LEAST_PAUSES = 3
 BANDS = (0.02, 0.15, 0.55)  # around the period: a timer, one that waits for its last call, and one with jitter
+CHANCES = tuple(0.5 ** (1 - band) - 0.5 ** (1 + band) for band in BANDS)  # that a random pause lies within each
 
 
 @inlined
@@ -39,20 +40,20 @@ def describe(rhythms: Table, channel: Record) -> None:
         period, surprise = median(ordered, count), 0.0
         for place in range(count):
             ordered[place] = abs(ordered[place] / period - 1)
-        for band in BANDS:
-            surprise = max(surprise, _surprise(ordered[:count], band))
+        for place, band in enumerate(BANDS):
+            surprise = max(surprise, _surprise(ordered[:count], band, CHANCES[place]))
         if surprise > channel["surprise"]:
             channel["surprise"], channel["period"], channel["jitter"] = surprise, period, median(ordered, count)
             channel["beats"], channel["rhythm"] = rhythms[which]["beats"], which
 
 
 @helper
-def _surprise(deviations: Table, band: float) -> float:
+def _surprise(deviations: Table, band: float, chance: float) -> float:
     """By Chernoff's bound, for pauses between random contacts. The median is no evidence of itself."""
     within, count = -1, len(deviations) - 1
     for deviation in deviations:
         within += deviation <= band
-    chance, share = 0.5 ** (1 - band) - 0.5 ** (1 + band), within / count
+    share = within / count
     if share <= chance:
         return 0.0
     rest = (1 - share) * math.log10((1 - share) / (1 - chance)) if share < 1 else 0.0

@@ -20,6 +20,7 @@ BEYOND_CHANCE = 3  # a host whose contacts are all random shows such a rhythm on
 # Ordinary sessions keep a rhythm of messages too, but for fewer than these and a shorter time.
 LEAST_MESSAGES, LEAST_MESSAGE_SECONDS = 20, 1200
 NO_STRENGTH = -99.0
+LOGS = np.log(np.arange(PAUSES + 1).clip(1))  # of each count of pauses
 
 
 @helper
@@ -92,13 +93,15 @@ def surprise(pauses: Table, count: int, shortest: float) -> float:
     most, log_choices = 0.0, 0.0  # the ways to choose the alike ones
     for alike in range(count, count // 2, -1):
         ratio = np.inf
-        for low in range(count - alike + 1):
-            ratio = min(ratio, (pauses[low + alike - 1] - shortest + grain) / max(pauses[low] - shortest, 1e-6))
+        for low in range(np.uint64(count - alike + 1)):
+            high = low + np.uint64(alike - 1)
+            ratio = min(ratio, (pauses[high] - shortest + grain) / max(pauses[low] - shortest, 1e-6))
         ratio = max(ratio, 1.001)
-        share = ratio ** (1 / (1 - ratio)) * (1 - 1 / ratio)  # of random pauses, the most that so narrow a band holds
-        most = max(most, -(log_choices + math.log10(alike) + (alike - 1) * math.log10(share)))
-        log_choices += math.log10(alike / (count - alike + 1))
-    return most
+        # Of random pauses, the most that so narrow a band holds.
+        log_share = math.log(ratio) / (1 - ratio) + math.log(1 - 1 / ratio)
+        most = max(most, -(log_choices + LOGS[alike] + (alike - 1) * log_share))
+        log_choices += LOGS[alike] - LOGS[count - alike + 1]
+    return most / math.log(10)
 
 
 @helper
