@@ -67,7 +67,9 @@ def test_no_note_is_lost_to_a_click_a_verdict_a_colleague_or_an_outage(page, cli
     expect(note).to_have_value("Theirs, longer\nand mine")
     assert stored(client, "verdict") == {"flood": "acknowledged", "scan": "acknowledged"}
 
+    expect(rows).to_have_count(4)
     rows.last.click()
+    expect(note).to_have_value("")  # until then, what is typed is the scan's
     page.context.set_offline(True)
     note.fill("Offline")
     rows.first.click()
