@@ -56,8 +56,12 @@ def test_flows_narrow_by_a_click_turn_by_key_and_fit_a_dark_phone(browser, demo)
         flows = region(page, "Flows").locator("tbody tr")
         expect(flows).to_have_count(1)
 
+        # Were the filters cleared only with the server's answer, it would wipe what is typed meanwhile.
+        page.context.set_offline(True)
         link(page, "Clear").click()
+        expect(page.get_by_title("Remove this filter")).to_have_count(0)
         page.get_by_label("Host", exact=True).fill(only(demo, "exfiltration", OFFICE)["src"])
+        page.context.set_offline(False)
         page.keyboard.press("Enter")
         expect(region(page, "Top peers")).to_be_visible()
         region(page, "Top applications").get_by_role("link", name="DNS").first.click()

@@ -119,5 +119,5 @@ export function flowsView() {
   }
 
   const element = h("div", { class: "page broad" }, head, incident, filters.element, results);
-  return { element, load, keys: { "/": filters.focus, j: () => turnTo(turn.next), k: () => turnTo(turn.back) } };
+  return { element, open: filters.show, load, keys: { "/": filters.focus, j: () => turnTo(turn.next), k: () => turnTo(turn.back) } };
 }
