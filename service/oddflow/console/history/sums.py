@@ -46,8 +46,8 @@ def _summarise(search: Search, by: Sequence[Group], limit: int, rank: Rank) -> d
         left = max(left - len(flows), 0)
         lazy = flows.lazy().with_columns(**counts, flows=pl.lit(1, pl.Int64))
         plans = [lazy.select(SUMS), *(_summed(name, lazy.filter(kept), keys) for name, (keys, kept) in groups.items())]
-        for each, part in zip(parts.values(), pl.collect_all(plans), strict=True):
-            each.append(part)
+        for each, plan in zip(parts.values(), plans, strict=True):
+            each.append(plan.collect(engine="streaming"))  # in turn: together they take several times the memory
     found: dict[str, Any] = {"totals": _shown(pl.concat(parts["totals"]).select(SUMS))[0], "complete": left >= 0}
     for name, (keys, _) in groups.items():
         names = [key.meta.output_name() for key in keys]
