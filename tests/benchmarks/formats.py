@@ -117,7 +117,7 @@ def capture_speeds(capture, folder):
 
 
 def write_log(path, name, records):
-    """The sample flows over and over, among 2,000 clients and a few popular servers. One flow in 30 fails."""
+    """The sample flows over and over, among 2,000 clients and a few popular servers. Few of them fail."""
     sample = LOGS[name].splitlines(keepends=True)
     header = [
         line for line in sample if line.startswith(("#", "ts,", "StartTime", "firstSeen", "version", '{"records'))
@@ -135,10 +135,10 @@ def write_log(path, name, records):
             clock = f"{tens // 360:02}:{tens // 6 % 60:02}:{tens % 6}"
             file.write(
                 "".join(lines)
+                .replace("40000", str(32768 + turn % 28_000))  # first, as a time can hold these digits
                 .replace("170000000", str(170000000 + tens))
                 .replace("22:13:2", clock)
                 .replace("00:13:2", clock)
-                .replace("40000", str(32768 + turn % 28_000))
                 .replace("10.0.0.1", f"10.1.{client >> 8}.{client & 255}")
                 .replace("10.0.0.2", f"198.18.{server >> 8}.{server & 255}")
             )

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from sqlalchemy import insert
 
 from oddflow.common.alerts import SEVERITIES, rfc3339
@@ -20,7 +21,7 @@ from oddflow.console.recorder import Recorder
 from oddflow.console.store import schema
 from oddflow.console.store.database import now
 from oddflow.console.store.folder import StateFolder
-from tests.benchmarks.large_site import HOSTS, HOUR, MONDAY, SERVERS, STRANGERS, LargeSite, outside, text
+from tests.benchmarks.large_site import HOSTS, HOUR, MONDAY, SERVERS, STRANGERS, UNUSED, LargeSite, made, outside, text
 from tests.benchmarks.replay import ODDFLOW, run
 from tests.benchmarks.store import milliseconds
 from tests.browsing import chromium, page_on
@@ -60,8 +61,16 @@ def made_up_alerts(size, dice):
     yield during("tunnel", 600, 3 * HOUR, kind="dns_tunnel", src=text(HOSTS + 8), dst=RESOLVER, dst_port=53)
 
 
+def attacks(size):
+    """The flows of the sweep and of the tunnel."""
+    times = BEGIN + np.linspace(600, 600 + 3 * HOUR, 25 * size.hosts)
+    sweep = made(times, HOSTS + 7, UNUSED + np.arange(len(times)), 445)
+    return np.concatenate([sweep, made(times, HOSTS + 8, SERVERS, 53, 200, 120)])
+
+
 def fill(state, size, seed):
     site, dice = LargeSite(size.hosts, BEGIN, SECONDS, seed), random.Random(seed)
+    site.planted = attacks(size)
     state.mkdir(parents=True)
     with StateFolder(state).open_database(create=True) as database:
         with Recorder(database, Settings(), Health()) as recorder:

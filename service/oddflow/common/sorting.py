@@ -15,7 +15,7 @@ def median(numbers: Table, count: int) -> float:
 
 @helper
 def sort(numbers: Table, count: int) -> None:
-    """The first few, by insertion: numpy's own would allocate. With no branch to guess, it is four times as fast."""
+    """The first few, by insertion: numpy's own would allocate. Without branches, which the CPU would guess wrong."""
     for end in range(1, count):
         number = numbers[end]
         for place in range(np.uint64(end)):
