@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from oddflow.common.flows import SYN, TCP
+from oddflow.common.flows import SYN
 from oddflow.inputs.cloud.common import FIRST_CLIENT_PORT, ends
 from oddflow.inputs.logs.cells import Cells
 from oddflow.inputs.logs.layouts import Json, Layout, json_record_end
 from oddflow.inputs.logs.records import IP_HEADER, Columns, Format, column
-from oddflow.inputs.logs.states import DATAGRAM_HEADER, USUAL_TCP_HEADER
+from oddflow.inputs.logs.states import USUAL_TRANSPORT_HEADER
 
 # They are found at any depth, whatever the entry is wrapped in.
 KEYS = {"start": "start_time", "end": "end_time", "srcaddr": "src_ip", "dstaddr": "dest_ip", "protocol": "protocol"}
@@ -20,7 +20,7 @@ WEB_PORTS = [80, 443]  # an empty packet to these is most likely the ACK of a do
 
 def _convert(cells: Cells) -> Columns:
     """Google counts payload alone, and scales its samples up at a rate that it does not give."""
-    header = IP_HEADER + pl.when(column("protocol") == TCP).then(USUAL_TCP_HEADER).otherwise(DATAGRAM_HEADER)
+    header = IP_HEADER + USUAL_TRANSPORT_HEADER
     is_probe = (column("end") - column("start") <= PROBE_MS) & (column("up_payload") == 0)
     is_probe &= ~column("dst_port").is_in(WEB_PORTS)  # or its reply. Other samples are taken for a connection's.
     return {

@@ -37,6 +37,8 @@ from oddflow_detectors.compiled import inlined, lean_kernel
 
 SMALLEST_TCP_HEADER, DATAGRAM_HEADER = 20, 8
 USUAL_TCP_HEADER = 32  # with the timestamp option, which most systems send
+SMALLEST_TRANSPORT_HEADER = pl.when(IS_TCP).then(SMALLEST_TCP_HEADER).otherwise(DATAGRAM_HEADER)
+USUAL_TRANSPORT_HEADER = pl.when(IS_TCP).then(USUAL_TCP_HEADER).otherwise(DATAGRAM_HEADER)
 PLAIN_SYN_OPTIONS = 12  # bytes, where a system sends no timestamps
 LARGEST_BARE_TCP_HEADER = 44  # packets that average more than this above IP carry data
 MOST_SYNS = 3  # a SYN and its usual retries; more packets without data are taken for a connection
@@ -231,8 +233,7 @@ def _estimated_payload(side: str) -> pl.Expr:
     tcp = pl.when(has_data).then((above_ip - _tcp_header_bytes(side)).clip(1)).otherwise(0)
     is_datagram = IS_ICMP | (column("protocol") == UDP)
     guess = pl.when(IS_TCP).then(tcp).when(is_datagram).then(above_ip - packets * DATAGRAM_HEADER)
-    least_header = pl.when(IS_TCP).then(SMALLEST_TCP_HEADER).otherwise(DATAGRAM_HEADER)
-    most = (above_ip - packets * least_header).clip(0)  # Zeek trusts sequence numbers
+    most = (above_ip - packets * SMALLEST_TRANSPORT_HEADER).clip(0)  # Zeek trusts sequence numbers
     return pl.min_horizontal(column(f"{side}_payload").fill_null(guess).fill_null(0).clip(0), most).alias(
         f"{side}_payload"
     )

@@ -9,7 +9,7 @@ from oddflow.inputs.ledger import Ledger
 from oddflow.inputs.logs.pairing import is_private
 from oddflow.inputs.logs.records import IP_HEADER, IS_ICMP, IS_TCP, SIDES, column, packets_for, to_records, turned
 from oddflow.inputs.logs.sampling import MOST_RATE
-from oddflow.inputs.logs.states import DATAGRAM_HEADER, USUAL_TCP_HEADER
+from oddflow.inputs.logs.states import USUAL_TRANSPORT_HEADER
 from oddflow.inputs.netflow import values as v
 from oddflow.inputs.netflow.exporters import SFLOW, DataSet
 from oddflow.inputs.netflow.repeats import Totals
@@ -208,7 +208,7 @@ def _summed(samples: pl.DataFrame) -> pl.DataFrame:
 def _from_payload(records: pl.DataFrame) -> pl.DataFrame:
     """Where the bytes that were counted are those above the transport header. TCP data proves an answer."""
     is_payload = column("counts_payload")
-    headers = IP_HEADER + pl.when(IS_TCP).then(USUAL_TCP_HEADER).otherwise(DATAGRAM_HEADER)
+    headers = IP_HEADER + USUAL_TRANSPORT_HEADER
     connected = IS_TCP & (column("up_bytes") + column("down_bytes") > 0)
     changed: dict[str, pl.Expr] = {}
     for side, least in (("up", pl.lit(1)), ("down", connected.cast(pl.Int64))):

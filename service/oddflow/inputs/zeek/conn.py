@@ -7,6 +7,7 @@ import polars as pl
 from oddflow.common.flows import ACK, FIN, PSH, RST, SYN, TCP
 from oddflow.inputs.logs.cells import Cells, by_distinct
 from oddflow.inputs.logs.records import IP_HEADER, Columns, Format, labels, packets_for
+from oddflow.inputs.logs.states import SMALLEST_TRANSPORT_HEADER
 from oddflow.inputs.logs.telling import filled
 from oddflow.inputs.zeek.protocols import TELLINGS
 
@@ -63,7 +64,7 @@ def _convert(cells: Cells) -> Columns:
         columns[f"{side}_packets"] = packets.fill_null(guessed).clip(lower_bound=seen.fill_null(False).cast(pl.Int64))
         columns[f"{side}_flags"], columns[f"{side}_payload"] = own, payload
         ip_bytes = cells.count(f"{party}_ip_bytes")
-        header = IP_HEADER + pl.when(pl.col("protocol") == TCP).then(20).otherwise(8)
+        header = IP_HEADER + SMALLEST_TRANSPORT_HEADER
         least = pl.col(f"{side}_packets") * header + payload.fill_null(0) * ip_bytes.is_null()
         columns[f"{side}_bytes"] = pl.when(ip_bytes > 0).then(ip_bytes).otherwise(least)
     return columns
