@@ -78,6 +78,11 @@ class Ledger:
         self.read += count
         self.ignored[reason] += count
 
+    def leave_out(self, reason: str, count: int) -> None:
+        """As `ignore`, for what has been counted as used already."""
+        self.used -= count
+        self.ignored[reason] += count
+
     def report(self, name: str, problem: str) -> None:
         """Note a file's first problem. Later ones tend to follow from it."""
         if len(self.problems) < MAX_PROBLEMS:

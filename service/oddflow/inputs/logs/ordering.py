@@ -83,8 +83,7 @@ class Sorter:
         reports = reports.with_columns(pl.col("start") - CLOUD_INTERVAL_MS, observer="vantage", sampling=0)
         is_copy = np.zeros(len(records), np.bool_)
         is_copy[reports["index"].to_numpy()] = self._sightings.are_copies(reports)
-        self._ledger.used -= (copies := int(is_copy.sum()))
-        self._ledger.ignored["duplicate"] += copies
+        self._ledger.leave_out("duplicate", int(is_copy.sum()))
         return records.filter(~is_copy)
 
     def _take_step(self, step: pl.DataFrame) -> Iterator[FlowBatch]:

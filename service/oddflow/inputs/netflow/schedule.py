@@ -42,10 +42,10 @@ class Schedule:
 
     def add(self, records: pl.DataFrame, now: int, at_own_times: bool = False) -> None:
         room = MOST_IN_ALL - len(self._whole) - len(self._single)
-        self._leave_out("too_many_records", max(len(records) - room, 0))
+        self._ledger.leave_out("too_many_records", max(len(records) - room, 0))
         records = _dated(records.head(room), now)
         is_copy = self._sightings.are_copies(records)
-        self._leave_out("duplicate", int(is_copy.sum()))
+        self._ledger.leave_out("duplicate", int(is_copy.sum()))
         records = records.filter(~is_copy)
         bursts = self._bursts(records["sender"].unique().to_list(), now)
         records = records.with_columns(due="end") if at_own_times else _with_due(records, now, bursts)
@@ -54,10 +54,6 @@ class Schedule:
         halves = halves.with_columns(due=pl.max_horizontal("due", "end"))
         self._single = halves.filter("one_way")
         self._whole = pl.concat([self._whole, *(each.filter(~column("one_way")) for each in (records, halves))])
-
-    def _leave_out(self, reason: str, count: int) -> None:
-        self._ledger.used -= count
-        self._ledger.ignored[reason] += count
 
     def _bursts(self, senders: list[int], now: int) -> dict[int, int]:
         """The senders that are in a burst, with the silence before it."""
