@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
+from oddflow.common.conversation import FIRST_UNPRIVILEGED_PORT
 from oddflow.common.flows import TCP, UDP
 from oddflow.common.ports import DNS_PORT
 from oddflow.inputs.logs import telling
@@ -32,7 +33,6 @@ OTHER_DNS_CODE = 15
 PROGRAMS = r"^application/(x-(msdownload|msdos-program|dosexec|executable)|vnd\.microsoft\.portable-executable)"
 PROGRAMS_MAGIC = r"^(PE(32)?|ELF|Mach-O|MS-DOS executable)\b"
 WRONG_PASSWORD = "0xc000006d"  # SMB's status
-FIRST_CLIENT_PORT = 1024
 
 
 def _connection(cells: Cells, is_turned: pl.Series | None = None) -> Columns:
@@ -213,7 +213,8 @@ def _dhcp(cells: Cells) -> Columns:
 
 def _alert(cells: Cells) -> Columns:
     """An alert has its packet's direction. Before version 7, only the ports tell which that was."""
-    from_service = (cells.count("src_port") < FIRST_CLIENT_PORT) & (cells.count("dest_port") >= FIRST_CLIENT_PORT)
+    src_port, dst_port = cells.count("src_port"), cells.count("dest_port")
+    from_service = (src_port < FIRST_UNPRIVILEGED_PORT) & (dst_port >= FIRST_UNPRIVILEGED_PORT)
     from_service &= cells.protocol("proto").is_in([TCP, UDP])
     return _connection(cells, (cells.text("direction") == "to_client").fill_null(from_service)) | {
         "is_answered": pl.lit(None),
