@@ -37,7 +37,7 @@ IDLE_MS = 250  # the longest wait for a packet, so that time runs on a silent li
 CHECK_SECONDS = 1.0  # between looks at the interface's state and the kernel's drops
 WORST_LEAD = 1800 * SECOND  # over a wall clock that was set back; waiting this out would take over an hour
 
-NO_SUCH_DEVICE, PERMISSION_DENIED, NOT_UP, PROMISCUOUS_DENIED = -5, -8, -9, -11
+PERMISSION_DENIED, NOT_UP, PROMISCUOUS_DENIED = -8, -9, -11
 GET_FLAGS, FLAG_UP, FLAG_RUNNING = 0x8913, 0x1, 0x40
 PACKET_HEADER = np.dtype([("seconds", "i8"), ("microseconds", "i8"), ("captured", "u4"), ("length", "u4")])
 BYTE = np.dtype(np.uint8)
