@@ -61,8 +61,8 @@ class Ranked(Detector):
         is_pooled = is_rare & (readings["server_addresses"] > 1) & (readings["beats"] >= LEAST_POOLED_BEATS)
         names = [name.decode("ascii", "replace") or None for name in readings["name"].tolist()]
         told = zip(rows["tick"].tolist(), names, points.tolist(), is_harmless.tolist(), is_rare.tolist(), strict=True)
-        for place, standing in enumerate(map(Standing._make, told)):
-            self._remember(rows[place], standing)
+        for place, (key, standing) in enumerate(zip(_keys_of(rows), map(Standing._make, told), strict=True)):
+            self._remember(key, standing)
             if is_pooled[place] and not standing.is_harmless:
                 yield _ranked(_pooled(batch, readings[place]), standing)
 
@@ -75,11 +75,10 @@ class Ranked(Detector):
         return None if standing and standing.is_harmless else self._describe(window)
 
     def _standing_of(self, timer: Window | Finding) -> Standing | None:
-        known = self._standings.get(f"{timer.src} {timer.dst} {timer.dst_port}", [])
+        known = self._standings.get(_key(timer.src, timer.dst, timer.dst_port), [])
         return next((each for each in reversed(known) if each.tick <= timer.tick), None)
 
-    def _remember(self, row: Record, standing: Standing) -> None:
-        key = f"{to_text(row['src_high'], row['src_low'])} {to_text(row['dst_high'], row['dst_low'])} {row['dst_port']}"
+    def _remember(self, key: str, standing: Standing) -> None:
         self._standings[key] = [*self._standings.pop(key, ()), standing]
         self._grown.add(key)
         if len(self._standings) > MOST_REMEMBERED:
@@ -93,6 +92,17 @@ class Ranked(Detector):
 
     def restore(self, saved: Mapping[str, Table]) -> None:
         self._standings = {key: [Standing(**known)] for key, known in from_json(saved["standings"]).items()}
+
+
+def _key(client: str | None, server: str | None, port: int | None) -> str:
+    return f"{client} {server} {port}"
+
+
+def _keys_of(rows: Table) -> Iterator[str]:
+    """From whole columns, since numpy is slow to give a record's fields one by one."""
+    clients = map(to_text, rows["src_high"].tolist(), rows["src_low"].tolist())
+    servers = map(to_text, rows["dst_high"].tolist(), rows["dst_low"].tolist())
+    return map(_key, clients, servers, rows["dst_port"].tolist())
 
 
 def _ranked(finding: Finding, standing: Standing | None) -> Finding:
