@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from oddflow.common.addresses import IPV4_PREFIX
 from oddflow.common.hashing import ODD_MULTIPLIER, mix, mix_address
 from oddflow.common.tables import Table
 from oddflow_detectors.compiled import helper, inlined
 
 # A name stands for all below it. A page is the host of a URL with a path, and stands for that name alone.
 RANGE, NAME, PAGE = 1, 2, 3
-IPV4_MARK = 0xFFFF
 BLOCKS = 1 << 17  # the /16s of both IP versions
 
 
 @inlined
 def is_ipv4(high: Any, low: Any) -> bool:
-    return bool(high == 0 and np.int64(low) >> 32 == IPV4_MARK)
+    return bool(high == 0 and np.int64(low) >> 32 == IPV4_PREFIX >> 32)
 
 
 @inlined
