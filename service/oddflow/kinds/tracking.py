@@ -54,7 +54,7 @@ class Tracker(Detector):
     def end_stream(self) -> None:
         for name, table in self.tables._asdict().items():
             if name not in self._lasting:
-                table.keys[np.flatnonzero(table.keys)] = table.counts[0] = 0
+                table.keys[np.flatnonzero(table.keys)] = table.counts[keyed.USED] = 0
 
     def snapshot(self) -> dict[str, Table]:
         parts = (under(name, keyed.saved(table)) for name, table in self.tables._asdict().items())
