@@ -10,8 +10,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import Connection
 
-from oddflow.common.alerts import Verdict
+from oddflow.common.alerts import Alert, Verdict
 from oddflow.common.suppression import NO_NUL, Note
 from oddflow.common.text import for_spreadsheet
 from oddflow.console.store import records, search, triage
@@ -25,6 +26,7 @@ CSV_COLUMNS = (
     *("first_seen", "last_seen", "raised_at", "summary", "note", "suppressed_by", "src_name", "dst_name"),
 )
 EXPORT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
+NO_SUCH_ALERT = "No alert has this id."
 
 
 class Page(BaseModel):
@@ -58,10 +60,20 @@ class Judged(records.StoredAlert):
     also_hidden: int = 0  # the other stored alerts that the suppression of a `false` verdict hides
 
 
+def stored_document(connection: Connection, alert_id: str) -> records.Document:
+    if (document := records.by_id(connection, alert_id)) is None:
+        raise HTTPException(404, NO_SUCH_ALERT)
+    return document
+
+
+def stored_alert(connection: Connection, alert_id: str) -> Alert:
+    return records.to_alerts([stored_document(connection, alert_id)])[0]
+
+
 def _json(content: object) -> Response:
     """Stored documents were checked when they were written, so they go out as they are."""
     if content is None:
-        raise HTTPException(404, "No alert has this id.")
+        raise HTTPException(404, NO_SUCH_ALERT)
     return Response(json.dumps(content, separators=(",", ":")), media_type="application/json")
 
 

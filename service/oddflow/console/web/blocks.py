@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from sqlalchemy import Connection
 
 from oddflow.common.suppression import AlertId, Moment, Network, Note
-from oddflow.console.store import blocking, keys, records
+from oddflow.console.store import blocking, keys
 from oddflow.console.store.blocking import Block
+from oddflow.console.web.alerts import stored_alert
 from oddflow.console.web.context import Context, Given, problems
 from oddflow.console.web.suppressions import Number
 
@@ -59,9 +60,7 @@ class Parties(Blocks):
 
 
 def _parties(context: Context, connection: Connection, alert_id: str) -> list[str]:
-    if not (found := records.by_id(connection, alert_id)):
-        raise HTTPException(404, "No alert has this id.")
-    return blocking.outside_parties(records.to_alerts([found])[0], context.local_networks(connection))
+    return blocking.outside_parties(stored_alert(connection, alert_id), context.local_networks(connection))
 
 
 def _in_force(context: Context) -> list[Block]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, field_validator
 
@@ -14,8 +14,8 @@ from oddflow.common.errors import OddflowError
 from oddflow.common.suppression import AlertId
 from oddflow.console.history.filters import Filter, Group, Order, Rank
 from oddflow.console.history.folder import Folder
-from oddflow.console.store import records, sightings
-from oddflow.console.web.alerts import EXPORT_TYPES
+from oddflow.console.store import sightings
+from oddflow.console.web.alerts import EXPORT_TYPES, stored_alert
 from oddflow.console.web.context import Context, Given, problems
 
 if TYPE_CHECKING:
@@ -102,11 +102,9 @@ def _search(context: Context, wanted: Wanted) -> "Search":
     from oddflow.console.history.search import Search
 
     with context.database.reading() as connection:
-        alert = records.by_id(connection, wanted.alert) if wanted.alert else None
+        alert = stored_alert(connection, wanted.alert) if wanted.alert else None
         bearers = sightings.addresses_named(connection, wanted.name) if wanted.name else []
-    if wanted.alert and alert is None:
-        raise HTTPException(404, "No alert has this id.")
-    scope = scope_of(records.to_alerts([alert])[0], wanted.part) if alert else None
+    scope = scope_of(alert, wanted.part) if alert else None
     return Search(context.history, wanted, scope, bearers)
 
 

@@ -3,17 +3,15 @@
 import re
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress
-from sqlalchemy import Connection
 
 from oddflow.common.addresses import plain
 from oddflow.common.suppression import Moment
 from oddflow.console.hosts.shapes import Host, Hosts, Parties
-from oddflow.console.store import records
 from oddflow.console.store.search import Words
-from oddflow.console.web.alerts import AlertId
+from oddflow.console.web.alerts import AlertId, stored_alert, stored_document
 from oddflow.console.web.context import Given, problems
 
 router = APIRouter(tags=["hosts"])
@@ -48,17 +46,11 @@ def get_host(context: Given, address: IPvAnyAddress, zoom: Annotated[Zoom, Query
         return context.inquiry(connection).host(plain(address), zoom.since, zoom.until, zoom.peers)
 
 
-def _stored(connection: Connection, alert_id: str) -> records.Document:
-    if (document := records.by_id(connection, alert_id)) is None:
-        raise HTTPException(404, "No alert has this id.")
-    return document
-
-
 @router.get("/alerts/{id}/hosts", responses=problems(404))
 def get_parties(context: Given, id: AlertId) -> Parties:
     """Its source and its target, as they were at the time."""
     with context.database.reading() as connection:
-        return context.inquiry(connection).parties(*records.to_alerts([_stored(connection, id)]))
+        return context.inquiry(connection).parties(stored_alert(connection, id))
 
 
 @router.get("/alerts/{id}/report", response_class=HTMLResponse, responses=problems(404))
@@ -67,7 +59,7 @@ def get_report(context: Given, id: AlertId) -> HTMLResponse:
     from oddflow.console.hosts.report import POLICY, report
 
     with context.database.reading() as connection:
-        page = report(context.inquiry(connection), _stored(connection, id))
+        page = report(context.inquiry(connection), stored_document(connection, id))
     name = re.sub(r"[^A-Za-z0-9-]", "_", id)
     headers = {"Content-Disposition": f'attachment; filename="incident-{name}.html"', "Content-Security-Policy": POLICY}
     return HTMLResponse(page, headers=headers)
