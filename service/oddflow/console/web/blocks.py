@@ -6,7 +6,6 @@ from typing import Annotated, Literal, Self
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
-from sqlalchemy import Connection
 
 from oddflow.common.suppression import AlertId, Moment, Network, Note
 from oddflow.console.store import blocking, keys
@@ -59,10 +58,6 @@ class Parties(Blocks):
     parties: list[str] = Field(description="The outside parties that can be blocked. `items` has those that are.")
 
 
-def _parties(context: Context, connection: Connection, alert_id: str) -> list[str]:
-    return blocking.outside_parties(stored_alert(connection, alert_id), context.local_networks(connection))
-
-
 def _in_force(context: Context) -> list[Block]:
     with context.database.reading() as connection:
         return blocking.in_force(connection, context.local_networks(connection))
@@ -77,21 +72,21 @@ def list_blocks(context: Given) -> Blocks:
 @router.get("/alerts/{id}/blocks", responses=problems(404))
 def get_parties(context: Given, id: AlertId) -> Parties:
     with context.database.reading() as connection:
-        parties = _parties(context, connection, id)
-        return Parties(
-            parties=parties, items=blocking.in_force(connection, context.local_networks(connection), parties)
-        )
+        local = context.local_networks(connection)
+        parties = blocking.outside_parties(stored_alert(connection, id), local)
+        return Parties(parties=parties, items=blocking.in_force(connection, local, parties))
 
 
 @router.post("/blocks", status_code=201, responses=problems(404, 409))
 def add_block(context: Given, order: Order) -> Block:
     """Puts an outside address or range on /blocklist until it expires. If it is there, it takes the new terms."""
     with context.database.writing() as connection:
-        parties = _parties(context, connection, order.alert_id) if order.alert_id else []
+        local = context.local_networks(connection)
+        parties = blocking.outside_parties(stored_alert(connection, order.alert_id), local) if order.alert_id else []
         if not order.address and len(parties) != 1:
             many = f"{len(parties)} outside parties, such as {' and '.join(parties[:2])}; give the address to block"
             raise HTTPException(409, f"This incident has {many if parties else 'no outside party to block'}.")
-        address, local = order.address or parties[0], context.local_networks(connection)
+        address = order.address or parties[0]
         return blocking.add(connection, address, order.alert_id, order.reason, keys.moment(order.expires), local)
 
 
