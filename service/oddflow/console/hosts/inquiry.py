@@ -44,7 +44,7 @@ class Inquiry:
         local_networks: Sequence[IPv4Network | IPv6Network],
     ) -> None:
         self.history, self._connection, self._places, self._local_networks = history, connection, places, local_networks
-        self._now = (traffic.extent(connection) or (0, 0))[1]
+        self._stored_from, self._now = traffic.extent(connection) or (0, 0)
 
     def who(self, address: str, time: int | None = None, most: int = sightings.MOST_READ) -> Who:
         """As of a time, or as it was last heard of."""
@@ -132,12 +132,12 @@ class Inquiry:
         self, address: str, since: int, until: int | None, done: "Activity | None"
     ) -> tuple[Totals | None, str | None]:
         """With a note on what they lack."""
-        begins, stored = self._history_from(), traffic.extent(self._connection) or (0, 0)
-        edges = 0 if since <= stored[0] else since, FOREVER if until is None or until >= stored[1] else until
+        begins = self._history_from()
+        edges = 0 if since <= self._stored_from else since, FOREVER if until is None or until >= self._now else until
         if done and not done.is_complete:
             return done.totals, f"Only its latest {done.totals.flows:,} flows are counted. Choose a shorter time."
         if done and begins is not None:
-            is_covered = begins <= max(since, stored[0] + traffic.LINK_STEPS[1])
+            is_covered = begins <= max(since, self._stored_from + traffic.LINK_STEPS[1])
             if is_covered and (
                 done.totals.flows or edges != (0, FOREVER)
             ):  # with no flow ever, it may be one of a flood
