@@ -6,6 +6,7 @@ import polars as pl
 
 from oddflow.common.alerts import Alert, milliseconds
 from oddflow.common.flows import ARP, ICMP, ICMPV6
+from oddflow.common.ports import DNS_PORT
 from oddflow.console.history import matching, tables
 from oddflow.kinds import kind_named
 
@@ -33,7 +34,7 @@ def scope_of(alert: Alert, part: Literal["own", "before", "after"]) -> Scope:
     elif protocols and protocols <= {ICMP, ICMPV6}:
         conditions.append(pl.col("protocol").is_in(protocols))
     # A domain narrows it only where the other party is a resolver, or is not known.
-    is_by_name = alert.dst is None or alert.dst_port == 53
+    is_by_name = alert.dst is None or alert.dst_port == DNS_PORT
     return Scope(first, last, conditions, alert.domain if is_by_name else None)
 
 

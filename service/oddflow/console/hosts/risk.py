@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
+from oddflow.common.durations import WEEK_MS
 from oddflow.console.store.involvement import Part
 
 # The risk of a local host with one fresh incident that it caused, by severity. No heap of lows reaches a medium's.
@@ -11,7 +12,7 @@ WEIGHTS = (0.02, 0.3, 0.6, 0.9)
 AS_TARGET = 0.4  # of that: most attacks fail
 AS_ONE_OF_MANY_TARGETS = 0.15
 FOR_OUTSIDERS = 0.4  # there is little to do about them but to block them
-HALF_LIFE_MS = 7 * 86_400_000  # counted back from the newest stored traffic, so an old capture ranks as it did then
+HALF_LIFE_MS = WEEK_MS  # counted back from the newest stored traffic, so an old capture ranks as it did then
 
 
 def weight(part: Part, now: int) -> float:

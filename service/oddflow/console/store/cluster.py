@@ -10,14 +10,15 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, Row, delete, func, select, update
 
 from oddflow.common.alerts import Alert
+from oddflow.common.durations import HOUR_MS, WEEK_MS
 from oddflow.common.errors import OddflowError
 from oddflow.common.own_traffic import OwnTraffic
 from oddflow.console.store import records
 from oddflow.console.store.database import now, revision, upsert
 from oddflow.console.store.schema import alerts, checkpoints, members, own_traffic
 
-FORGOTTEN_AFTER_MS = 7 * 86_400_000  # a member silent for a week was retired, and leaves the metrics
-OWN_FOR_MS = 3_600_000  # after its machine last told it: the address may soon be another host's
+FORGOTTEN_AFTER_MS = WEEK_MS  # a member silent for a week was retired, and leaves the metrics
+OWN_FOR_MS = HOUR_MS  # after its machine last told it: the address may soon be another host's
 WHOLE_TOPIC = -1  # in place of a partition's number: the row with Kafka's id of the topic that the offsets are in
 _OWN = TypeAdapter(OwnTraffic)
 
