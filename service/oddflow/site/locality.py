@@ -110,7 +110,7 @@ def _learn(state: State, numbers: Table) -> None:
 
 @inlined
 def _place_of(state: State, number: Any) -> int:
-    place = keyed.find(state.local_networks, mix(0, number)) if state.local_networks.counts[0] else keyed.NONE
+    place = keyed.find(state.local_networks, mix(0, number)) if state.local_networks.counts[keyed.USED] else keyed.NONE
     if place != keyed.NONE and state.local_networks.worths[place] + FORGOTTEN_MS <= state.clock[0]["tick"]:
         return keyed.NONE
     return place

@@ -37,7 +37,7 @@ class Site:
     def local_networks(self) -> dict[str, str]:
         """Each with how it is known."""
         given = dict.fromkeys(map(str, self._given), "private" if self._learns else "set")
-        has_learned = self._learns and self._locality.local_networks.counts[0]
+        has_learned = self._learns and self._locality.local_networks.counts[keyed.USED]
         return given | dict.fromkeys(locality.learned(self._locality) if has_learned else (), "learned")
 
     def warnings(self) -> list[str]:

@@ -1,5 +1,6 @@
 """When a channel is read, and what the site knows of its server and client by then."""
 
+from oddflow.common import keyed
 from oddflow.common.hashing import mix
 from oddflow.common.tables import Record
 from oddflow.site import prevalence, timing
@@ -33,7 +34,7 @@ def describe(state: State, life: Record, row: Record, reading: Record) -> None:
     prevalence.fetch(sightings, mix(PATHS, reading["client"]), reading["path"])
     client = client_of(state, row)
     timing.describe(life["rhythms"], reading)
-    reading["site_hosts"], reading["site_seconds"] = state.clients.counts[0], watched / 1000
+    reading["site_hosts"], reading["site_seconds"] = state.clients.counts[keyed.USED], watched / 1000
     reading["server_hosts"], reading["server_seconds"] = prevalence.recall(
         sightings, SERVERS, reading["server"], watched
     )
