@@ -10,6 +10,7 @@ from oddflow.common.hashing import mix, mix_address
 from oddflow.common.pointers import address_of
 from oddflow.common.ports import SERVICE, WEB
 from oddflow.common.tables import Record, Table
+from oddflow.signals.characters import find
 from oddflow.signals.domains import DOT
 from oddflow.windows import holding, keys, panes, rhythm, summary
 from oddflow.windows.columns import DISTINCT, NETWORKS, PORTS, SPOKE, SPURNED
@@ -87,7 +88,7 @@ def _keep_common_end(zone: Table, kept: Table) -> None:
     if not kept[0]:
         _keep_name(zone, kept)
         return
-    at, other = _length(kept), _length(zone)
+    at, other = find(kept, 0, 0), find(zone, 0, 0)
     start = end = at
     while at and other and kept[at - 1] == zone[other - 1]:
         at, other = at - 1, other - 1
@@ -95,14 +96,6 @@ def _keep_common_end(zone: Table, kept: Table) -> None:
             start = at
     for place in range(NAME_SIZE if 0 < start < end else 0):
         kept[place] = kept[start + place] if start + place < end else 0
-
-
-@inlined
-def _length(text: Table) -> int:
-    length = 0
-    while length < len(text) and text[length]:
-        length += 1
-    return length
 
 
 @inlined
