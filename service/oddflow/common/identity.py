@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+from oddflow.common.durations import DAY_MS, HOUR_MS
+
 # The most trusted first. `account` is a computer's account, or perhaps a service's. `dns` is what others call it.
 Source = Literal["dhcp", "kerberos", "netbios", "mdns", "ntlm", "account", "dns", "arp"]
 SOURCES: tuple[Source, ...] = get_args(Source)
 HEARSAY = ("account", "dns")  # names a host only if it gives no name itself
 REFRESH_MS = 600_000  # what goes on being said is sighted again this often
-SPELL_MS = 12 * 3_600_000  # the silence that ends a spell; a user who is at work renews a ticket sooner
-LAPSE_MS = 30 * 86_400_000  # after this silence, an address may well be another machine's
+SPELL_MS = 12 * HOUR_MS  # the silence that ends a spell; a user who is at work renews a ticket sooner
+LAPSE_MS = 30 * DAY_MS  # after this silence, an address may well be another machine's
 
 
 class Sighting(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 
+from oddflow.common.durations import DAY_MS
 from oddflow.common.settings import DEFAULT_MEMORY_MB
 from oddflow_detectors.compiled import inlined
 
@@ -10,7 +11,7 @@ from oddflow_detectors.compiled import inlined
 CROWDING = 32
 BURSTING = 16 * CROWDING
 EASING = 2048  # so losing under a two-hundredth of a table in five minutes is no shortage
-SHORTAGE_MS = 86_400_000  # for so long after a table was last too small, the sensor says what it may have missed
+SHORTAGE_MS = DAY_MS  # for so long after a table was last too small, the sensor says what it may have missed
 
 
 def allowed(at_default: int, memory_mb: int) -> int:

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from oddflow.common.batch import FlowBatch
+from oddflow.common.durations import DAY_MS
 from oddflow.common.flows import SUMMARISED, TICK_MS
 from oddflow.common.tables import Table
 
-LONGEST_GAP_MS = 24 * 3_600_000  # after which no window holds anything
+LONGEST_GAP_MS = DAY_MS  # after which no window holds anything
 # A flow is logged once it has timed out, so the next log can begin minutes before the last one ended.
 LOG_OVERLAP_MS, PACKET_OVERLAP_MS = 600_000, 2 * TICK_MS
 KEPT_ROWS = 1 << 16  # by which an overlap is told from the same traffic again

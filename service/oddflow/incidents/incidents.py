@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from oddflow.common.alerts import SEVERITIES, Alert, Finding, milliseconds
+from oddflow.common.durations import DAY_MS
 from oddflow.common.suppression import Rule
 from oddflow.incidents import crowds
 from oddflow.incidents.incident import Incident
@@ -11,7 +12,7 @@ from oddflow.kinds import kind_named
 
 MAX_INCIDENTS = 5000  # remembered at once; far more than anyone can triage
 MAX_ADDRESSES = 100  # under which one incident can be found
-MEMORY_MS = 24 * 3_600_000  # as long as the longest window, whose evidence can reopen an incident
+MEMORY_MS = DAY_MS  # as long as the longest window, whose evidence can reopen an incident
 NEVER = 1 << 62
 
 
