@@ -48,8 +48,8 @@ class Incidents:
 
     def follow(self, rules: Sequence[Rule]) -> None:
         """What a rule hides is kept apart, so that it is still hidden as an alert, and hides nothing else."""
-        if list(rules) != self._rules:
-            self._rules = list(rules)
+        before, self._rules = self._rules, list(rules)  # equal ones too: the same objects compare at once next time
+        if self._rules != before:
             for key, incident in self._by_key.items():
                 self._note_single(key, incident)
 
