@@ -239,3 +239,12 @@ def test_a_capture_that_is_replayed_again_is_named_again(office):
     engine.start_afresh()
     [second] = final_alerts(engine, batches_of(capture))
     assert (second.kind, second.summary) == ("lateral_movement", first.summary)
+
+
+def test_a_source_that_is_pushed_out_within_its_tick_hides_no_later_attack(office, monkeypatch):
+    monkeypatch.setattr("oddflow.kinds.lateral_movement.detector.allowed", lambda *_: 1)
+    visit = ways.planted_service(office.dice)
+    for client in office.desks[1:6]:
+        office.visit(0, office.desks[0], visit, client)
+    office.visit(60, office.desks[7], visit)
+    assert text(office.actor) in {alert.src for alert in office.pages()}

@@ -74,7 +74,8 @@ class MovementDetector(Tracker):
                 self._add(source, target, sign, self._deed(source, sign, each["name"], row, known))
                 fresh.setdefault(source, {}).setdefault(target, place)
             for source, targets in fresh.items():
-                yield from self._judge(batch, source, targets)
+                if source in self._stories:  # or a later one of this tick has taken its room
+                    yield from self._judge(batch, source, targets)
 
     def _deed(self, source: str, sign: Sign, name: bytes, row: Record, known: Record) -> Deed:
         tick, serves_few = int(row["tick"]), known["server_clients"] <= WORKSTATIONS_CLIENTS
