@@ -81,3 +81,16 @@ def test_spoofed_local_sources_take_little_room_and_hide_no_known_hosts_dead_end
     readings = readings_of(batches_of(written(site, tmp_path)), memory)
     assert memory.tables["clients"].counts[keyed.USED] == 1 + MOST_NEWCOMERS
     assert readings[-1]["unanswered"] == 1 and readings[-1]["client_seconds"] == pytest.approx(10, abs=1)
+
+
+@pytest.mark.parametrize("dot", [b"", b"."])
+def test_a_final_dot_changes_no_servers_name(tmp_path, dot):
+    site, traffic = new_site(seconds=1500)
+    for name in (b"one.duckdns.org", b"two.duckdns.org"):
+        host, server = traffic.local(), traffic.remote()
+        request = b"GET / HTTP/1.1\r\nHost: %s\r\n\r\n" % (name + dot)
+        for time in site.dice.beats(site.start, site.end, 100, 0):
+            traffic.connect(time, host, server, 80, protocols.alternating(request, 80), name="")
+    readings = readings_of(batches_of(written(site, tmp_path)))
+    assert set(readings["name"].tolist()) == {b"one.duckdns.org", b"two.duckdns.org"}
+    assert (readings["server_hosts"] == 1).all() and (readings["traits"] & channel.RENTED_NAME).all()
