@@ -111,3 +111,11 @@ def test_one_answer_does_not_excuse_a_torrent_of_datagrams(tmp_path):
 def test_the_docs_name_every_feature_in_use():
     documented = set(re.findall(r"`(\w+)`", (Path(__file__).parents[2] / "docs/features.md").read_text()))
     assert set(NAMES) <= set(Layout(signals_needed()).features) <= documented
+
+
+def test_an_ipv6_network_counts_once_whatever_its_hosts_addresses(tmp_path):
+    site, traffic = new_site(ipv6=True)
+    client, network = traffic.local(), traffic.remote()[:8]
+    for time in site.dice.arrivals(site.start, site.start + 2, 100):
+        traffic.knock(time, client, network + site.dice.randbytes(8), 22, "drop")
+    assert {window["networks"] for window in windows_of(site, tmp_path, Scope.fan_out)} == {1}

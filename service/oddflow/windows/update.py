@@ -220,7 +220,7 @@ def sighting(key: Any, which: int, column: int, row: Record) -> Any:
         return mix(key + np.uint64(SALTS[column]), _port_of(row))
     high, low = _peer_of(row, which)
     if ITEMS[column] == NETWORKS:
-        low >>= np.uint64(8 if high == 0 else 63)
+        low = low >> np.uint64(8) if high == 0 else np.uint64(0)
     return mix_address(key + np.uint64(SALTS[column]), high, low)
 
 
