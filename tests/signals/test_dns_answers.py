@@ -1,5 +1,6 @@
 import subprocess
 from ipaddress import ip_address
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -82,6 +83,13 @@ def test_a_long_name_keeps_its_end_and_a_cut_address_is_left_out():
 )
 def test_tcp_joins_and_splits_messages(payloads):
     assert records_of(flow(*payloads, protocol=TCP))["code"].tolist() == [3, 0, 0]
+
+
+@pytest.mark.parametrize("cuts", [(), (23,), (2, 23), (23, 25)])
+def test_tcp_joins_and_splits_questions_too(cuts):
+    stream = b"".join(framed(reply(name, flags=1)) for name in ("a.b", "c.d"))
+    segments = [(CLIENT, stream[start:end]) for start, end in pairwise([0, *cuts, None])]
+    assert records_of(Sample(dns.SIGNAL, segments, 53, TCP))["name"].tolist() == [b"a.b", b"c.d"]
 
 
 def test_real_replies_are_read_as_tshark_reads_them():

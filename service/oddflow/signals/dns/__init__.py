@@ -7,7 +7,7 @@ from oddflow.common.ports import DNS_PORT
 from oddflow.common.scopes import Scope
 from oddflow.common.tables import Table
 from oddflow.signals.contract import Count, Ratio, Reader, Signal
-from oddflow.signals.dns.reader import QUESTION, read
+from oddflow.signals.dns.reader import NOTE, QUESTION, read
 from oddflow.signals.domains import suffix_table
 
 LEAST_DATA_PREFIX = 6  # characters; shorter subdomains, such as www, carry no data
@@ -29,7 +29,7 @@ def _amounts(questions: Table, _: Table) -> dict[str, Table | int]:
 SIGNAL = Signal(
     "dns",
     QUESTION,
-    Reader(read, protocols=(TCP, UDP), ports=(DNS_PORT,), lookup=suffix_table),
+    Reader(read, protocols=(TCP, UDP), ports=(DNS_PORT,), note=NOTE, lookup=suffix_table),
     counts=(
         Count("queries", "DNS queries", SCOPES),
         Count("new_names", "DNS names not asked for before", SCOPES, {Scope.domain: 15}, only_new=True),

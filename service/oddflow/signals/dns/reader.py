@@ -4,15 +4,17 @@ import numpy as np
 
 from oddflow.common.flows import TCP
 from oddflow.common.pointers import stack_bytes
+from oddflow.common.raw import be16
 from oddflow.common.tables import Record, Table, with_bytes
 from oddflow.signals.characters import keep_tail, lower
 from oddflow.signals.domains import DOT, domain_start, name_hashes
-from oddflow.signals.reading import CLIENT, lookup_of, new_record, payload_of
-from oddflow_detectors.compiled import helper
+from oddflow.signals.reading import CLIENT, MOST_RECORDS_A_PACKET, lookup_of, new_record, note_of, payload_of
+from oddflow_detectors.compiled import helper, inlined
 
 HEADER_SIZE = 12
 MAX_LABEL, MAX_NAME = 63, 255  # by RFC 1035
 DOMAIN_SIZE = 64
+LENGTH_SIZE = 2  # TCP puts each message's length before it
 
 QUESTION = np.dtype(
     [
@@ -30,18 +32,49 @@ QUESTION = np.dtype(
     align=True,
 )
 _QUESTION = with_bytes(QUESTION)
+NOTE = np.dtype([("had_length", "?")])  # the last segment was a length alone, as some programs send it
 
 
 def read(packet: Record) -> bool:
-    message = payload_of(packet)[2 * (packet["protocol"] == TCP) :]  # TCP puts the length first
-    if packet["side"] == CLIENT and is_query(message):
+    if packet["side"] != CLIENT:
+        return True
+    rest, is_framed = payload_of(packet), has_lengths(packet)
+    for _ in range(MOST_RECORDS_A_PACKET):
+        message, rest = first_message(rest, is_framed)
+        _read_query(packet, message)
+        if not len(rest):
+            break
+    return True
+
+
+@inlined
+def has_lengths(packet: Record) -> bool:
+    """Whether each message in it follows its length. Ask once for each packet of one side."""
+    if packet["protocol"] != TCP:
+        return False
+    note = note_of(packet, NOTE)
+    had_length, note["had_length"] = note["had_length"], packet["size"] == LENGTH_SIZE
+    return not had_length
+
+
+@helper
+def first_message(payload: Table, is_framed: bool) -> tuple[Table, Table]:
+    """And what follows it."""
+    start, end = 0, len(payload)
+    if is_framed and end > LENGTH_SIZE:
+        start, end = LENGTH_SIZE, LENGTH_SIZE + be16(payload, 0)
+    return payload[start:end], payload[end:]
+
+
+@helper
+def _read_query(packet: Record, message: Table) -> None:
+    if is_query(message):
         name = stack_bytes(MAX_NAME)
         length, longest = spell(message, name)
         if length:
             question, end = new_record(packet, _QUESTION), HEADER_SIZE + length + 1
             question["type"], question["longest_label"] = message[end + 1] << 8 | message[end + 2], longest
             describe(question, name[:length], domain_start(name[:length], lookup_of(packet, np.int64)))
-    return True
 
 
 @helper

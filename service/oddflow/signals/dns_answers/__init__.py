@@ -3,7 +3,8 @@
 from oddflow.common.flows import TCP, UDP
 from oddflow.common.ports import DNS_PORT
 from oddflow.signals.contract import Reader, Signal
-from oddflow.signals.dns_answers.reader import ANSWER, NOTE, read
+from oddflow.signals.dns.reader import NOTE
+from oddflow.signals.dns_answers.reader import ANSWER, read
 from oddflow.signals.domains import suffix_table
 
 NO_ERROR, SERVER_FAILURE, NO_SUCH_NAME = 0, 2, 3  # values of `code`

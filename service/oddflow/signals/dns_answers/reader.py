@@ -5,19 +5,17 @@ from typing import Any
 import numpy as np
 
 from oddflow.common.addresses import IPV4_PREFIX
-from oddflow.common.flows import TCP
 from oddflow.common.pointers import stack_bytes
 from oddflow.common.raw import be16, be32, byte
 from oddflow.common.tables import Record, Table, with_bytes
 from oddflow.signals.characters import keep_tail
-from oddflow.signals.dns.reader import HEADER_SIZE, MAX_LABEL, MAX_NAME, spell
+from oddflow.signals.dns.reader import HEADER_SIZE, MAX_LABEL, MAX_NAME, first_message, has_lengths, spell
 from oddflow.signals.domains import domain_start, name_hashes
-from oddflow.signals.reading import MOST_RECORDS_A_PACKET, SERVER, lookup_of, new_record, note_of, payload_of
+from oddflow.signals.reading import MOST_RECORDS_A_PACKET, SERVER, lookup_of, new_record, payload_of
 from oddflow_detectors.compiled import helper, inlined
 
 A, AAAA = 1, 28
 MOST_ADDRESSES = 8  # of one reply; clients all but always use one of the first
-LENGTH_SIZE = 2  # TCP puts each message's length before it
 FIXED_SIZE = 10  # a resource record's type, class, time to live and data length
 
 ANSWER = np.dtype(
@@ -37,23 +35,17 @@ ANSWER = np.dtype(
     align=True,
 )
 _ANSWER = with_bytes(ANSWER)
-NOTE = np.dtype([("had_length", "?")])  # the last segment was a length alone, as some servers send it
 
 
 def read(packet: Record) -> bool:
     if packet["side"] != SERVER:
         return True
-    payload, at = payload_of(packet), 0
-    if packet["protocol"] == TCP:
-        note = note_of(packet, NOTE)
-        had_length, note["had_length"] = note["had_length"], packet["size"] == LENGTH_SIZE
-        if not had_length:
-            for _ in range(MOST_RECORDS_A_PACKET // MOST_ADDRESSES):
-                if at + LENGTH_SIZE < len(payload):
-                    start, at = at + LENGTH_SIZE, at + LENGTH_SIZE + be16(payload, at)
-                    _read_reply(packet, payload[start:at])
-            return True
-    _read_reply(packet, payload)
+    rest, is_framed = payload_of(packet), has_lengths(packet)
+    for _ in range(MOST_RECORDS_A_PACKET // MOST_ADDRESSES):
+        message, rest = first_message(rest, is_framed)
+        _read_reply(packet, message)
+        if not len(rest):
+            break
     return True
 
 
