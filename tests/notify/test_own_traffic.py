@@ -88,3 +88,8 @@ def test_a_clusters_sensor_keeps_its_own_connections_to_itself(tmp_path):
     sent = [without_own(batch, replace(own.traffic, sources=frozenset({sensor}))) for batch in batches_of(capture)]
     callers = {low for batch in sent for low in batch.rows["src_low"][batch.rows["dst_port"] == 9092].tolist()}
     assert callers == {to_halves(other)[1]}
+
+
+def test_a_destination_in_ipv6_spelling_is_known_by_its_ipv4_address():
+    with own_addresses.OwnAddresses(lambda: [Destination("::ffff:127.0.0.1", 9092)]) as own:
+        assert [each.addresses for each in own.traffic.destinations] == [{"127.0.0.1"}]

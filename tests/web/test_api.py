@@ -181,4 +181,6 @@ def test_names_are_those_of_each_addresss_own_time(client, database):
         )
     asked = {"address": ["10.0.0.5", "::1", "10.0.0.5"], "at": [rfc3339(START + each) for each in (1, 1, 61_000)]}
     assert client.get("/names", params=asked).json() == {"items": ["desk", None, "laptop"]}
+    mapped = {"address": "::ffff:10.0.0.5", "at": rfc3339(START + 1)}
+    assert client.get("/names", params=mapped).json() == {"items": ["desk"]}
     assert client.get("/names?address=10.0.0.5").status_code == 422

@@ -10,6 +10,7 @@ from typing import Self
 
 import psutil
 
+from oddflow.common.addresses import plain
 from oddflow.common.own_traffic import Destination, OwnTraffic
 
 REFRESH_SECONDS = 60  # leases and DNS answers change, but more slowly than a beacon takes to show
@@ -46,17 +47,15 @@ class OwnAddresses:
 def _of_this_machine() -> frozenset[str]:
     with suppress(OSError):
         found = [each for addresses in psutil.net_if_addrs().values() for each in addresses]
-        return frozenset(_plain(each.address) for each in found if each.family in (socket.AF_INET, socket.AF_INET6))
+        return frozenset(
+            plain(ip_address(each.address)) for each in found if each.family in (socket.AF_INET, socket.AF_INET6)
+        )
     return frozenset()
 
 
 def _resolved(destination: Destination) -> Destination:
     with suppress(OSError, ValueError):
         known = destination.addresses if len(destination.addresses) < MOST_ADDRESSES else frozenset()
-        found = {_plain(str(answer[4][0])) for answer in socket.getaddrinfo(destination.host, None)}
+        found = {plain(ip_address(answer[4][0])) for answer in socket.getaddrinfo(destination.host, None)}
         return replace(destination, addresses=known | found)
     return destination
-
-
-def _plain(address: str) -> str:
-    return str(ip_address(address.partition("%")[0]))

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress
 
+from oddflow.common.addresses import plain
 from oddflow.common.identity import identity_at
 from oddflow.common.suppression import Moment
 from oddflow.console.store import keys, sightings
@@ -33,6 +34,6 @@ def get_names(context: Given, asked: Annotated[Asked, Query()]) -> Names:
         raise RequestValidationError([{"loc": ["query", "at"], "msg": "give one for each address", "type": "missing"}])
     times = [keys.moment(each) for each in asked.at]
     with context.database.reading() as connection:
-        known = {each: sightings.of(connection, str(each), max(times)) for each in set(asked.address)}
+        known = {each: sightings.of(connection, plain(each), max(times)) for each in set(asked.address)}
     found = (identity_at(known[address], time) for address, time in zip(asked.address, times, strict=True))
     return Names(items=[each.name for each in found])
