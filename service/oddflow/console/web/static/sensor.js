@@ -16,7 +16,8 @@ function sensorCards(sensor, shed) {
   return [
     ...(sensor.exporters.length ? [card("Exporters", "Gaps in the sequence numbers are datagrams lost on the way.",
       table(["Address", "Sends", "Heard", "Records", "Gaps"], sensor.exporters.map((each) =>
-        [each.address, each.formats.join(", "), `${duration(each.silence_seconds * 1000)} ago`, whole(each.records), whole(each.gaps)]), [3, 4]))] : []),
+        [each.address, each.formats.join(", "), `${duration(each.silence_seconds * 1000)} ago`, whole(each.records), whole(each.gaps)]),
+      { numeric: [3, 4] }))] : []),
     card("Warm-up", "Known attacks are named from the first packet. These stages first learn what is usual.",
       table(["Stage", "", "Learned"], warmUp, { numeric: [2] })),
     card("Local networks", "Uploads that leave them can be exfiltration. The setting local_networks overrides them.",
