@@ -90,3 +90,8 @@ def test_the_packets_that_lead_up_to_an_incident_are_extracted_too(capture, tmp_
         return {flow[3] for flow in read(tmp_path / name).flows}
 
     assert ports("exact", "--margin", 1) < ports("whole") == set(range(2, len(seconds) + 1))
+
+
+def test_a_margin_is_refused_for_kept_packets(tmp_path, capsys):
+    assert run(["extract", "a", "--state", str(tmp_path), "-o", str(tmp_path / "cut"), "--margin", "5"]) == 1
+    assert "--margin needs captures" in capsys.readouterr().err

@@ -177,6 +177,8 @@ def extract(
 
     refuse_to_overwrite(output, [*(inputs or []), *settings.paths()])  # before a replay, which can take long
     if not inputs:
+        if margin is not None:
+            raise OddflowError("--margin needs captures to cut from; what the sensor kept is written whole")
         with connect(settings, url) as api, api.open("GET", f"{alert_path(alert_id)}/packets") as answer:
             output.write_bytes(answer.read())
         return print(f"Wrote the packets that the sensor kept to {output}.", file=sys.stderr)
