@@ -124,3 +124,10 @@ def test_each_paper_runs_on_a_sample(capsys, tmp_path, paper, table, row, column
     figures = next(rows for title, rows in json.loads(printed).items() if title.startswith(table))
     assert figures[row][column][0] > least
     assert next(tmp_path.glob("*.png")).read_bytes().startswith(b"\x89PNG")
+
+
+def test_ids_named_like_the_score_stay_apart(capsys, tmp_path):
+    rows = [f"{row},{-row},{a},{b}" for row, (a, b, _) in enumerate(X)]
+    (path := tmp_path / "scored.csv").write_text("\n".join(["score,input_score,a,b", *rows]))
+    lines = output(capsys, "score", str(path), "--id", "score", "--id", "input_score").splitlines()
+    assert lines[0] == "input_input_score,input_score,score" and lines[2].startswith("1,-1,")

@@ -61,6 +61,11 @@ def score_table(scores: Array, ids: pl.DataFrame, top: int | None) -> pl.DataFra
     """The scores after their rows' ids. The top rows are out of order, so without ids they get their numbers."""
     if top and not ids.width:
         ids = pl.DataFrame({"row": np.arange(1, len(scores) + 1)})
+    if "score" in ids.columns:
+        name = "input_score"
+        while name in ids.columns:
+            name = f"input_{name}"
+        ids = ids.rename({"score": name})
     order = np.argsort(-scores, kind="stable")[:top] if top else np.arange(len(scores))
     shown = [_as_text(column.gather(order).cast(pl.String)) for column in ids]
     return pl.DataFrame([*shown, pl.Series("score", scores[order])])
@@ -70,8 +75,7 @@ def _as_text(column: pl.Series) -> pl.Series:
     """No cell becomes a formula or a terminal's command."""
     words = column.filter(column.cast(pl.Float64, strict=False).is_null()).drop_nulls().unique()
     changed = {word: safe for word in words if (safe := for_spreadsheet(word)) != word}
-    name = "input_score" if column.name == "score" else for_spreadsheet(column.name)
-    return (column.replace(changed) if changed else column).alias(name)
+    return (column.replace(changed) if changed else column).alias(for_spreadsheet(column.name))
 
 
 def service_ids(table: pl.DataFrame, name: str) -> Array:
