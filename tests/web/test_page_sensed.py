@@ -35,7 +35,10 @@ def only(client, kind, source):
 
 def packets_accounted_for(page):
     """On the Sensor view, whose counts must add up. 0 until it is drawn."""
-    cells = page.locator(".tile:first-child strong, [aria-label=Packets] td.number").all_text_contents()
+    cells = page.evaluate(  # in one step: a locator finds and then reads, and a redraw in between can add a row
+        "selector => [...document.querySelectorAll(selector)].map(cell => cell.textContent)",
+        ".tile:first-child strong, [aria-label=Packets] td.number",
+    )
     read, *parts = [int(cell.replace(",", "")) for cell in cells] or [0]
     assert read == sum(parts)
     return read
