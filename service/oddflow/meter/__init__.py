@@ -14,6 +14,7 @@ from oddflow.meter.readers import new_readers
 from oddflow.meter.state import APPLICATIONS, MAX_FLOWS, ROWS, TOTALS, new_state, room_for
 from oddflow.signals import SIGNALS
 from oddflow.signals.contract import Signal
+from oddflow.signals.server_names import drop_final_dots
 
 
 class Meter:
@@ -84,6 +85,7 @@ class Meter:
         tables = {name: _take(*each) for name, each in self._tables.items() if each[1]["closed"] > each[1]["taken"]}
         for table in tables.values():
             table["row"] -= first_row
+        drop_final_dots(tables)
         self._meter["most_closed"] = 0
         return FlowBatch(self._delivered_until, rows, tables)
 

@@ -22,6 +22,7 @@ from oddflow.signals.kerberos import logged as kerberos
 from oddflow.signals.logged import Fields
 from oddflow.signals.logins import logged as logins
 from oddflow.signals.ntlm import logged as ntlm
+from oddflow.signals.server_names import ASKED_IN, drop_final_dots
 from oddflow.signals.tls import logged as tls
 from oddflow.signals.windows_rpc import logged as windows_rpc
 from oddflow_detectors.compiled import helper, lean_kernel
@@ -86,6 +87,7 @@ class Carriers:
             bounds = np.column_stack([np.append(0, ends[:-1, -1]), ends])
             places = own["index"].to_numpy().astype(np.int64)
             tables |= self.readers[name](Fields(text, bounds, places, rows, self._notes))
+        drop_final_dots(tables)
         return FlowBatch(int(ticks[-1]), rows, {name: table for name, table in tables.items() if len(table)})
 
     def _with_names(self, batch: FlowBatch) -> FlowBatch:
@@ -93,7 +95,7 @@ class Carriers:
         if not (self._names.counts[keyed.USED] or "tls" in batch.tables or "http" in batch.tables):
             return batch
         names = np.zeros(len(batch.rows), NAME)
-        for table, column in (("http", "host"), ("tls", "server_name")):
+        for table, column in ASKED_IN.items():
             if table in batch.tables:
                 rows, told = batch.tables[table]["row"], batch.tables[table][column]
                 is_name = (np.strings.strip(told, b"0123456789.") != b"") & (np.strings.find(told, b":") < 0)

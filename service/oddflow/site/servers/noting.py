@@ -12,7 +12,7 @@ from oddflow.common.ports import PORT_ROLES, SERVICE
 from oddflow.common.raw import copy, int64
 from oddflow.common.tables import Record, Table
 from oddflow.signals.characters import find
-from oddflow.signals.domains import DOT, domain_start, is_rented, name_hashes
+from oddflow.signals.domains import domain_start, is_rented, name_hashes
 from oddflow.site import channel as traits
 from oddflow.site import prevalence, timing
 from oddflow.site.channel import BURSTS, CONTACTS, MESSAGES
@@ -82,8 +82,6 @@ def _name_of(state: State, client: Any, address: Any, told: Record, is_contact: 
             known = names.records[place]
             _copy_text(told["name"][:], known["name"][:])
             name = known["name"][: find(known["name"][:], 0, 0)]
-            if name[-1] == DOT:  # the root's, which names the same server
-                name[-1], name = 0, name[:-1]
             known["name_hash"], known["domain_hash"] = name_hashes(name, domain_start(name, state.suffixes))
             known["traits"] |= traits.ASKED_BY_NAME
     if place != keyed.NONE:
