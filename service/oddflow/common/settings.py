@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
-from ipaddress import ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any, get_origin
 from urllib.parse import urlsplit
@@ -26,7 +26,7 @@ from pydantic import (
 
 from oddflow.common.alerts import Severity
 from oddflow.common.errors import OddflowError
-from oddflow.common.suppression import Rule
+from oddflow.common.suppression import Rule, parse_network
 
 PREFIX = "ODDFLOW_"
 CONFIG_VARIABLE = "ODDFLOW_CONFIG"
@@ -56,6 +56,11 @@ class DetectionSettings(BaseModel):
         description="Megabytes that the tables may grow to on a large site.",
     )
     model: Path | None = Field(default=None, description="A per-flow forest made by `oddflow train`.")
+
+    @field_validator("local_networks")
+    @classmethod
+    def _in_their_own_version(cls, networks: list[IPv4Network | IPv6Network]) -> list[IPv4Network | IPv6Network]:
+        return [parse_network(str(each)) for each in networks]
 
 
 class ListSettings(BaseModel):
